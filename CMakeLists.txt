@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.26)
+project(cudakit LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Threads REQUIRED)
+include(cmake/Targets.cmake)
+include_directories(generated)
+
+foreach(layer cpu bindings core)
+  add_subdirectory(src/cudakit/${layer})
+endforeach()

@@ -1,0 +1,71 @@
+# Every target does its own set-up, in virtual environments inside this folder.
+PYTHON ?= python3
+PY := .venv/bin/python
+PIP := $(PY) -m pip install --quiet
+EDITABLE := --no-build-isolation --config-settings=build-dir=build/editable --editable
+PYTEST := $(PY) -m pytest --numprocesses=auto --quiet
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: build demo test test-floor test-libraries lint generate check-generated benchmark clean
+
+$(PY):
+	$(PYTHON) -m venv .venv
+	$(PIP) 'scikit-build-core>=0.10' 'cython>=3.1' cmake ninja
+
+build/installed: pyproject.toml | $(PY)
+	$(PIP) $(EDITABLE) '.[cu13]'
+	touch $@
+
+build/installed-dev: pyproject.toml | $(PY)
+	$(PIP) $(EDITABLE) '.[cu13,dev]'
+	touch $@ build/installed
+
+build: build/installed
+	cmake --build build/editable
+
+demo: build
+	$(PY) -m cudakit demo
+
+# Once on the GPU, if there is one, and once on the CPU device.
+test: build/installed-dev build
+	$(PYTEST)
+	CUDAKIT_DEVICE=cpu $(PYTEST) -m device
+
+# The compiler's tests with the oldest CUDA 12 wheels that we support, on the same build.
+test-floor: build/installed-dev build build/cuda12/installed
+	PYTHONPATH=build/cuda12 CUDAKIT_TOOLKIT=12 $(PYTEST) tests/core/compiler
+
+build/cuda12/installed: tests/floor-requirements.txt | $(PY)
+	$(PIP) --no-deps --upgrade --target $(@D) --requirement $<
+	touch $@
+
+# Downloads several gigabytes of NVIDIA's libraries, and loads each one.
+test-libraries: build/installed-dev build
+	$(PY) -m pytest --timeout=0 tests/pathfinder/real_libraries.py
+
+lint: build/installed-dev build
+	$(PY) -m ruff check
+	$(PY) -m ruff format --check
+	$(PY) -m mypy
+	$(PY) -m mypy.stubtest --mypy-config-file pyproject.toml \
+		$(subst /,.,$(patsubst src/%.pyx,%,$(shell find src -name '*.pyx')))
+	$(PY) -c 'from importlinter.cli import lint_imports_command as main; main()'
+
+# The headers that the generator reads stay apart from the NVRTC under test.
+.venv-codegen/installed: codegen/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-deps --requirement $<
+	touch $@
+
+generate: .venv-codegen/installed
+	.venv-codegen/bin/python -m codegen
+
+check-generated: .venv-codegen/installed
+	.venv-codegen/bin/python -m codegen --check
+
+benchmark: build/installed-dev build
+	$(PY) -m benchmarks
+
+clean:
+	rm -rf .venv .venv-codegen build
+	find src -name '*.so' -delete

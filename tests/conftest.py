@@ -1,0 +1,82 @@
+"""Decides which tests this machine can run, and gives them a device."""
+
+import ctypes
+import functools
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+ON_CPU = os.environ.get("CUDAKIT_DEVICE") == "cpu"
+
+
+@functools.cache
+def has_gpu():
+    try:
+        return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+    except OSError:
+        return False
+
+
+def reason_to_skip(marks):
+    if ON_CPU:
+        if "gpu" in marks:
+            return "needs a real GPU"
+        return "needs NVIDIA's cubins: unset CUDAKIT_DEVICE" if "nvidia_compiler" in marks else None
+    if "cpu" in marks:
+        return "needs CUDAKIT_DEVICE=cpu"
+    if marks & {"gpu", "device"} and not has_gpu():
+        return "needs a real GPU" if "gpu" in marks else "needs a GPU or CUDAKIT_DEVICE=cpu"
+    return None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "device" in item.fixturenames or item.get_closest_marker("cpu"):
+            item.add_marker("device")
+        if reason := reason_to_skip({mark.name for mark in item.iter_markers()}):
+            item.add_marker(pytest.mark.skip(reason=reason))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps the tests out of the user's compile cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUDAKIT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def device():
+    from cudakit.core import Device
+
+    device = Device(0)
+    device.set_current()
+    return device
+
+
+@pytest.fixture
+def stream(device):
+    with device.create_stream() as stream:
+        yield stream
+
+
+@pytest.fixture
+def run_python():
+    """Runs a program in a new interpreter. Keywords set its environment variables; None unsets one."""
+
+    def run(program, *, check=True, **variables):
+        environment = {name: str(text) for name, text in (os.environ | variables).items() if text is not None}
+        command = [sys.executable, "-c", textwrap.dedent(program)]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=100)
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    return run
