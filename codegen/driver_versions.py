@@ -1,0 +1,35 @@
+"""Works out at which versions the driver offers each function with the signature that we declare."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from clang.cindex import CursorKind
+
+from codegen.headers import GenerationError, Headers
+
+TYPEDEFS = [f"cuda{part}Typedefs.h" for part in ("", "Profiler", "GL", "EGL", "VDPAU")]
+
+# The name to ask cuGetProcAddress for; its versions, newest first; and those of its per-thread-stream twin.
+Entry = tuple[str, tuple[int, ...], tuple[int, ...]]
+
+
+def entry_points(folder: Path) -> dict[str, Entry]:
+    headers = Headers(folder, ["vdpau/vdpau.h", *TYPEDEFS])
+    offered = defaultdict(list)
+    for cursor in headers.of_kind(CursorKind.TYPEDEF_DECL):
+        if match := re.fullmatch(r"PFN_(\w+)_v(\d+)(_ptsz|_ptds)?", cursor.spelling):
+            signature = cursor.underlying_typedef_type.get_pointee().get_canonical().spelling
+            offered[match[1], signature, bool(match[3])].append(int(match[2]))
+    entries = {}
+    for name, cursor in headers.functions.items():
+        base, signature = re.sub(r"_v\d+$", "", cursor.spelling), cursor.type.get_canonical().spelling
+        plain, per_thread = (tuple(sorted(offered[base, signature, twin])[::-1]) for twin in (False, True))
+        if not plain:
+            raise GenerationError(f"no version of {base} has the signature {signature}")
+        entries[name] = (base, plain, per_thread)
+    # A function declared beside its successor may share its signature, and still means something else.
+    for name, (base, versions, twins) in entries.items():
+        if name != base and name.startswith(f"{base}_v") and entries[base][1] == versions:
+            entries[name], entries[base] = (base, versions[:1], twins[:1]), (base, versions[1:], twins[1:])
+    return entries

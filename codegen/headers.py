@@ -1,0 +1,77 @@
+"""Parses NVIDIA's headers with libclang."""
+
+import re
+import subprocess
+from collections.abc import Sequence
+from functools import cache, cached_property
+from pathlib import Path
+
+from clang.cindex import Cursor, CursorKind, Index, TranslationUnit
+
+STAND_INS = Path(__file__).parent / "include"
+
+
+class GenerationError(Exception):
+    """The headers hold something that the generator or a library's rules do not cover."""
+
+
+@cache
+def compiler_includes() -> str:
+    return subprocess.check_output(["gcc", "-print-file-name=include"], text=True).strip()
+
+
+class Headers:
+    """The declarations in some headers of one folder."""
+
+    def __init__(self, folder: Path, names: Sequence[str], defines: Sequence[str] = ()) -> None:
+        self.folder = folder
+        self.names = names
+        self.defines = defines
+        self.unit = self.parse("")
+        # Without the compiler's own headers size_t silently becomes int, so no diagnostic is harmless.
+        if problems := [str(problem) for problem in self.unit.diagnostics]:
+            raise GenerationError("\n".join(problems))
+
+    def parse(self, appendix: str) -> TranslationUnit:
+        source = "".join(f"#include <{name}>\n" for name in self.names) + appendix
+        options = [f"-I{STAND_INS}", f"-I{self.folder}", "-isystem", compiler_includes(), "-ferror-limit=0"]
+        options += ["-Wno-deprecated-declarations", *(f"-D{name}" for name in self.defines)]
+        return Index.create().parse(
+            "all.c", options, [("all.c", source)], TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
+        )
+
+    @cached_property
+    def declarations(self) -> list[Cursor]:
+        """What NVIDIA's headers and our stand-ins declare at the top level."""
+        folders = (str(self.folder), str(STAND_INS))
+        return [
+            cursor
+            for cursor in self.unit.cursor.get_children()
+            if cursor.location.file and cursor.location.file.name.startswith(folders)
+        ]
+
+    def of_kind(self, kind: CursorKind) -> list[Cursor]:
+        return [cursor for cursor in self.declarations if cursor.kind == kind]
+
+    @cached_property
+    def macros(self) -> dict[str, str]:
+        """The text of each macro that has a body and no parameters."""
+        found = {}
+        for cursor in self.of_kind(CursorKind.MACRO_DEFINITION):
+            name, *body = (token for token in cursor.get_tokens() if token.kind.name != "COMMENT")
+            if body and body[0].extent.start.offset > name.extent.end.offset:
+                found[name.spelling] = "".join(token.spelling for token in body)
+        return found
+
+    @cached_property
+    def functions(self) -> dict[str, Cursor]:
+        """Each exported function under the name that a C program writes: cuMemAlloc, not cuMemAlloc_v2."""
+        symbols = {c.spelling: c for c in self.of_kind(CursorKind.FUNCTION_DECL) if not c.is_definition()}
+        renamed = {}
+        for name, text in self.macros.items():
+            symbol = re.sub(r"^\w+\((\w+)\)$", r"\1", text)
+            if symbol in symbols:
+                renamed[symbol] = name
+        plain = {name: cursor for name, cursor in symbols.items() if not re.search(r"_v\d+$", name)}
+        named = {renamed.get(symbol, symbol): cursor for symbol, cursor in symbols.items()}
+        return plain | named

@@ -1,0 +1,3 @@
+// Stands in for EGL's header: only the types that CUDA's interop functions name.
+#pragma once
+typedef int EGLint;

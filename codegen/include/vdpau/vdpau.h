@@ -1,0 +1,6 @@
+// Stands in for VDPAU's header: only the types that CUDA's interop functions name.
+#pragma once
+typedef unsigned int VdpDevice;
+typedef unsigned int VdpVideoSurface;
+typedef unsigned int VdpOutputSurface;
+typedef struct VdpGetProcAddress VdpGetProcAddress;
