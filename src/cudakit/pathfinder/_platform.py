@@ -1,0 +1,164 @@
+"""All that differs between Linux and Windows: file names, folder layouts and the system's loader."""
+
+import os
+import sys
+
+from ._errors import UnsupportedArchError
+
+
+class Linux:
+    """Names and layouts on Linux, and `dlopen`."""
+
+    name = "Linux"
+    static_library = "lib{}.a"
+    executables: tuple[str, ...] = ("{}",)
+    nvrtc_builtins = "libnvrtc-builtins.so."
+
+    def library_files(self, stem: str, abi: int | None, dll: str | None) -> list[str]:
+        return [f"lib{stem}.so" if abi is None else f"lib{stem}.so.{abi}"]
+
+    def builtins_version(self, suffix: str) -> list[str]:
+        return suffix.split(".")[:2]
+
+    def prefixes(self) -> tuple[str, ...]:
+        """The folders of a toolkit or conda environment that hold its `lib` and `include`."""
+        targets = ("sbsa", "aarch64") if os.uname().machine == "aarch64" else ("x86_64",)
+        return ("", *(f"targets/{target}-linux" for target in targets))
+
+    def folders(self, kind: str) -> tuple[str, ...]:
+        """Where one kind of file lies under a prefix."""
+        multiarch = f"{os.uname().machine}-linux-gnu"
+        return {
+            "library": ("lib64", "lib"),
+            "static": ("lib64", "lib", f"lib/{multiarch}"),
+            "bitcode": ("libdevice", "lib64", "lib", f"lib/{multiarch}"),
+            "header": ("include", "include/cccl", f"include/{multiarch}"),
+            "tool": ("bin", "compute-sanitizer"),
+        }[kind]
+
+    def loader_folders(self) -> list[str]:
+        """The folders that the loader searches, in its order."""
+        folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+        if os.access("/etc/ld.so.cache", os.R_OK):
+            with open("/etc/ld.so.cache", "rb") as cache:
+                texts = cache.read().split(b"\0")
+            # The cache is a binary table followed by the libraries' paths.
+            paths = (text for text in texts if text.startswith(b"/") and b".so" in text)
+            folders += map(os.fsdecode, dict.fromkeys(path.rpartition(b"/")[0] for path in paths))
+        return [folder for folder in folders if folder]
+
+    def standard_roots(self) -> list[str]:
+        """Where NVIDIA's installers and the distributions put a toolkit."""
+        return ["/usr/local/cuda", *newest_first("/usr/local", "cuda-"), "/opt/cuda", "/usr"]
+
+    def product_roots(self, product: str) -> list[str]:
+        """Where NVIDIA's installer for a product outside the toolkit puts it."""
+        return newest_first(f"/opt/nvidia/{product.lower().replace(' ', '-')}")
+
+    def open(self, path: str) -> int:
+        """Loads a library and returns its handle. Raises OSError with the loader's message."""
+        import ctypes
+
+        # Local symbols keep two CUDA majors apart; dependants find a loaded library by its soname.
+        return ctypes.CDLL(path, os.RTLD_LOCAL)._handle
+
+    def loaded_path(self, filename: str) -> str | None:
+        """The path of the library of this name that the process already holds, if any."""
+        import ctypes
+
+        try:
+            handle = ctypes.CDLL(filename, os.RTLD_NOLOAD)._handle
+        except OSError:
+            return None
+        link_map = ctypes.POINTER(ctypes.c_char_p)()  # Its second word points to the path.
+        rtld_di_linkmap = 2
+        ctypes.CDLL("libdl.so.2").dlinfo(ctypes.c_void_p(handle), rtld_di_linkmap, ctypes.byref(link_map))
+        return os.path.abspath(os.fsdecode(link_map[1]))
+
+
+class Windows(Linux):
+    """Names and layouts on Windows, and `LoadLibraryEx`."""
+
+    name = "Windows"
+    static_library = "{}.lib"
+    executables = ("{}.bat", "{}.exe")
+    nvrtc_builtins = "nvrtc-builtins64_"
+
+    def __init__(self, platform_tag: str) -> None:
+        self.platform_tag = platform_tag
+
+    def library_files(self, stem: str, abi: int | None, dll: str | None) -> list[str]:
+        return [dll.format(stem=stem, abi=abi)] if dll and abi is not None else []
+
+    def builtins_version(self, suffix: str) -> list[str]:
+        return [suffix[:2], suffix[2:].removesuffix(".dll")]
+
+    def prefixes(self) -> tuple[str, ...]:
+        return ("", "Library")
+
+    def folders(self, kind: str) -> tuple[str, ...]:
+        processors = {"win-amd64": ("x64", "x86_64"), "win-arm64": ("arm64",)}.get(self.platform_tag)
+        if processors is None:
+            raise UnsupportedArchError(self.platform_tag)
+        binaries = (*(f"bin/{processor}" for processor in processors), "bin")
+        return {
+            "library": (*binaries, "lib64", "lib"),
+            "static": (f"lib/{processors[0]}", "lib"),
+            "bitcode": ("libdevice", "lib"),
+            "header": ("include", "include/cccl", f"include/targets/{processors[0]}"),
+            "tool": (*binaries, "compute-sanitizer", f"target-windows-{processors[0]}"),
+        }[kind]
+
+    def loader_folders(self) -> list[str]:
+        system = os.path.join(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32")
+        return [system, *filter(None, os.environ.get("PATH", "").split(os.pathsep))]
+
+    def standard_roots(self) -> list[str]:
+        return newest_first(self._program_files("NVIDIA GPU Computing Toolkit/CUDA"), "v")
+
+    def product_roots(self, product: str) -> list[str]:
+        return [
+            *newest_first(self._program_files("NVIDIA Corporation"), product),
+            *newest_first(self._program_files(f"NVIDIA/{product}"), "v"),
+        ]
+
+    def _program_files(self, folder: str) -> str:
+        return os.path.join(os.environ.get("PROGRAMFILES", "C:/Program Files"), folder)
+
+    def open(self, path: str) -> int:
+        import ctypes
+
+        # Given a full path, ctypes also searches the library's own folder for what it imports.
+        return ctypes.CDLL(path)._handle
+
+    def loaded_path(self, filename: str) -> str | None:
+        import ctypes
+
+        kernel32 = ctypes.CDLL("kernel32")
+        kernel32.GetModuleHandleW.restype = ctypes.c_void_p
+        if not (handle := kernel32.GetModuleHandleW(filename)):
+            return None
+        path = ctypes.create_unicode_buffer(32768)
+        kernel32.GetModuleFileNameW(ctypes.c_void_p(handle), path, len(path))
+        return path.value
+
+
+def newest_first(folder: str, prefix: str = "") -> list[str]:
+    """The paths in a folder whose names start with `prefix`, by falling version number."""
+
+    def numbers(name: str) -> list[int]:
+        return [int(word) for word in "".join(c if c.isdecimal() else " " for c in name).split()]
+
+    try:
+        names = [name for name in os.listdir(folder) if name.startswith(prefix)]
+    except OSError:
+        return []
+    return [os.path.join(folder, name) for name in sorted(names, key=numbers, reverse=True)]
+
+
+if sys.platform == "win32":
+    import sysconfig
+
+    host: Linux = Windows(sysconfig.get_platform())
+else:
+    host = Linux()

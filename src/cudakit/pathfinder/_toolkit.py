@@ -1,0 +1,178 @@
+"""Chooses one toolkit for the process, so that NVRTC, nvJitLink and the headers match and suit the driver."""
+
+import os
+from _thread import RLock
+from collections.abc import Iterable, Iterator
+
+from . import _platform
+from ._catalogue import COMPILER_LIBRARIES, LIBRARIES, MAJORS, Package
+from ._errors import ToolkitError
+from ._floors import Version, as_version, floor
+from ._installs import ALREADY_LOADED, Install, Tree, Wheels, install_around, installs, library_files
+
+VARIABLE = "CUDAKIT_TOOLKIT"
+
+# Guards every choice that is made once. A fork waits for it, so that no child inherits it held.
+lock = RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+
+class Found:
+    """A file, the install that it is part of, and the CUDA major that it was built for."""
+
+    def __init__(self, path: str, install: Install, major: int) -> None:
+        self.path = path
+        self.install = install
+        self.major = major
+
+
+class Toolkit:
+    """The choice: a CUDA major, and the NVRTC whose install is searched first. Either may be missing."""
+
+    def __init__(self, major: int | None, nvrtc: Found | None, override: str) -> None:
+        self.major = major
+        self.nvrtc = nvrtc
+        self.override = override
+
+    def majors(self, *, strict: bool) -> list[int]:
+        """The majors to search. Only files that need not match the compiler may come from another."""
+        if self.major and (strict or self.override):
+            return [self.major]
+        return sorted(MAJORS, key=lambda major: major != self.major)
+
+    def installs(self, package: Package) -> Iterator[Install]:
+        if self.nvrtc:
+            yield self.nvrtc.install
+            if self.nvrtc.install.found_via == "system-search":
+                yield install_around(os.path.dirname(self.nvrtc.path), "system-ctk-root")
+        yield from installs(package)
+
+    def find(self, package: Package, kind: str, filenames: list[str], *, strict: bool) -> Found | None:
+        for major in self.majors(strict=strict):
+            for install in self.installs(package):
+                if path := install.find(package, kind, major, filenames):
+                    return Found(path, install, major)
+        return None
+
+    def not_found(self, package: Package, filenames: Iterable[str], major: int | None = None) -> str:
+        """Says what is missing, where it was looked for and how to install it."""
+        lines = [f"{' or '.join(dict.fromkeys(filenames))} was not found. Searched:"]
+        places: dict[str, dict[str, None]] = {"site-packages": {}, "conda": {}, "CUDA_PATH": {}}
+        for install in self.installs(package):
+            places.setdefault(install.found_via, {})[install.root] = None
+        lines += (f"  {kind}: {', '.join(roots) or 'none'}" for kind, roots in places.items())
+        if self.override:
+            lines.append(f"{VARIABLE}={self.override} limits the search to CUDA {self.major}.")
+        elif self.nvrtc and major == self.major:
+            lines.append(f"It has to be for CUDA {major}, like {self.nvrtc.path}.")
+        command = self.install_command(package, major)
+        lines.append(f"Install it with: {command}" if command else "It comes with NVIDIA's CUDA toolkit.")
+        return "\n".join(lines)
+
+    def install_command(self, package: Package, major: int | None = None) -> str | None:
+        if not (major := major or self.major):
+            driver = driver_version()
+            major = min(MAJORS) if driver and driver[0] < max(MAJORS) else max(MAJORS)
+        wheel = package.wheels[major]
+        return wheel and f"pip install {wheel}"
+
+
+_chosen: Toolkit | None = None
+
+
+def toolkit() -> Toolkit:
+    """This process's toolkit. Raises ToolkitError if `CUDAKIT_TOOLKIT` is wrong."""
+    global _chosen
+    with lock:
+        choice = _chosen or _choose(os.environ.get(VARIABLE, "").strip())
+        if choice.nvrtc:  # Without NVRTC the choice stays open, so that installing it needs no restart.
+            _chosen = choice
+        return choice
+
+
+def _choose(override: str) -> Toolkit:
+    if override and not override.isdecimal():
+        return _toolkit_in(override)
+    if override and int(override) not in MAJORS:
+        raise ToolkitError(f"{VARIABLE} is {override}; it must be 12, 13 or the folder of a toolkit")
+    majors = (int(override),) if override else MAJORS
+    for name in COMPILER_LIBRARIES:
+        if best := _best(name, _copies(name, majors)):
+            return Toolkit(best.major, best if name == "nvrtc" else None, override)
+    return Toolkit(int(override) if override else None, None, override)
+
+
+def _toolkit_in(override: str) -> Toolkit:
+    folder = os.path.expanduser(override)
+    if not os.path.isdir(folder):
+        raise ToolkitError(f"{VARIABLE} is {override!r}, which is neither 12, 13 nor a folder")
+    layouts = (Tree(folder, VARIABLE), Wheels(folder, VARIABLE))
+    if not (nvrtc := _best("nvrtc", _copies_in(layouts, "nvrtc", MAJORS))):
+        names = " or ".join(file for major in MAJORS for file in library_files("nvrtc", major))
+        raise ToolkitError(
+            f"{VARIABLE} is {override!r}, which holds no NVRTC ({names}). "
+            "Name the root of a toolkit or conda environment, or a folder that pip installed into."
+        )
+    return Toolkit(nvrtc.major, nvrtc, override)
+
+
+def already_loaded(name: str, major: int) -> Found | None:
+    for filename in library_files(name, major):
+        if path := _platform.host.loaded_path(filename):
+            return Found(path, install_around(os.path.dirname(path), ALREADY_LOADED), major)
+    return None
+
+
+def _copies(name: str, majors: tuple[int, ...]) -> Iterator[Found]:
+    yield from filter(None, (already_loaded(name, major) for major in majors))
+    yield from _copies_in(installs(LIBRARIES[name].package), name, majors)
+
+
+def _copies_in(places: Iterable[Install], name: str, majors: tuple[int, ...]) -> Iterator[Found]:
+    for install in places:
+        for major in majors:
+            if path := install.find_library(name, major):
+                yield Found(path, install, major)
+
+
+def _best(name: str, copies: Iterable[Found]) -> Found | None:
+    """The first copy that is new enough for cudakit and old enough for the driver, else the first."""
+    found = list(copies)
+    found = [copy for copy in found if name != "nvrtc" or not _is_below_floor(copy)] or found
+    # Opening the driver takes milliseconds, so it is asked only when its answer can matter.
+    if any(copy.major < found[0].major for copy in found) and (driver := driver_version()):
+        found = [copy for copy in found if copy.major <= driver[0]] or found
+    return found[0] if found else None
+
+
+def _is_below_floor(nvrtc: Found) -> bool:
+    version = nvrtc_version(nvrtc.path, nvrtc.major)
+    return version is not None and version < floor("nvrtc", nvrtc.major)
+
+
+def nvrtc_builtins(nvrtc_path: str, major: int) -> str | None:
+    """The library beside NVRTC that it opens by name at its first compile."""
+    paths = _platform.newest_first(os.path.dirname(nvrtc_path), f"{_platform.host.nvrtc_builtins}{major}")
+    return paths[0] if paths else None
+
+
+def nvrtc_version(nvrtc_path: str, major: int) -> Version | None:
+    """NVRTC's version, read from the name of its builtins so that nothing is loaded."""
+    if not (builtins := nvrtc_builtins(nvrtc_path, major)):
+        return None
+    suffix = os.path.basename(builtins).removeprefix(_platform.host.nvrtc_builtins)
+    minor = _platform.host.builtins_version(suffix)[-1]
+    return (major, int(minor)) if minor.isdecimal() else None
+
+
+def driver_version() -> Version | None:
+    """The CUDA version of the installed driver, or None without one. The driver is not initialised."""
+    import ctypes
+
+    version = ctypes.c_int()
+    try:
+        status = ctypes.CDLL(library_files("cuda", MAJORS[0])[0]).cuDriverGetVersion(ctypes.byref(version))
+    except OSError:
+        return None
+    return as_version(version.value) if status == 0 else None
