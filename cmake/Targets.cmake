@@ -25,7 +25,7 @@ function(cudakit_cython module)
   add_custom_command(
     OUTPUT ${output}
     COMMAND Python::Interpreter -m cython --cplus -3 --depfile -I ${PROJECT_SOURCE_DIR}/src
-            -X auto_pickle=False,annotation_typing=False,embedsignature=True,embedsignature.format=clinic
+            -X auto_pickle=False,binding=False,embedsignature=True,embedsignature.format=clinic
             ${source} -o ${output}
     DEPENDS ${source}
     DEPFILE ${output}.dep

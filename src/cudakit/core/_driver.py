@@ -1,0 +1,103 @@
+"""Starts the driver, calls it, and turns each failing status into an exception."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from typing import Any, NoReturn
+
+from ._errors import CUDAError, CUDAOutOfMemoryError
+
+OUT_OF_MEMORY = 2
+NOT_INITIALIZED = 3
+DEINITIALIZED = 4
+NO_DEVICE = 100
+INVALID_CONTEXT = 201
+CONTEXT_IS_DESTROYED = 709
+
+# After one of these, a GPU's context fails every call until the process ends.
+KERNEL_FAULTS = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})
+
+_NO_GPU = "To run kernels with no GPU, set CUDAKIT_DEVICE=cpu."
+_FORKED = (
+    "CUDA cannot be used in a process that was forked after CUDA was initialised. "
+    "Start it with the 'spawn' method: multiprocessing.get_context('spawn')."
+)
+_ADVICE = {
+    NOT_INITIALIZED: _FORKED,
+    NO_DEVICE: _NO_GPU,
+    INVALID_CONTEXT: "If this thread has no current context, call Device.set_current() or use `with device:`.",
+}
+
+_is_forked = False
+
+
+def _note_fork() -> None:
+    global _is_forked
+    _is_forked = True
+
+
+@cache
+def _start() -> Any:
+    from cudakit.bindings import driver
+    from cudakit.pathfinder import DynamicLibNotFoundError
+    from cudakit.pathfinder._floors import require_floor
+
+    try:
+        (status,) = driver.cuInit(0)
+    except DynamicLibNotFoundError as error:
+        raise DynamicLibNotFoundError(f"No NVIDIA driver was found. {_NO_GPU}") from error
+    if status:
+        raise error_for(status, "cuInit")
+    require_floor("driver", driver.cuDriverGetVersion()[1])
+    os.register_at_fork(after_in_child=_note_fork)
+    return driver
+
+
+def started() -> Any:
+    """The driver's bindings, initialised. A forked child is refused, because calls can crash there."""
+    if _is_forked:
+        raise CUDAError(_FORKED, NOT_INITIALIZED)
+    return _start()
+
+
+def call(name: str, *arguments: object) -> Any:
+    """Calls a driver function. Returns None, its one output or a tuple of them, or raises CUDAError."""
+    status, *outputs = getattr(started(), name)(*arguments)
+    if status:
+        raise error_for(status, name)
+    return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
+
+
+@cache
+def driver_version() -> int:
+    """The CUDA version that the driver supports, such as 12040."""
+    version: int = call("cuDriverGetVersion")
+    return version
+
+
+def address_of(name: str) -> int:
+    """Where compiled code finds a function of the initialised driver."""
+    from cudakit.bindings import _loader
+
+    started()
+    return _loader.address_of("driver", name)
+
+
+def error_for(status: int, name: str) -> CUDAError:
+    """The exception for the status that the driver function `name` has just returned on this thread."""
+    from cudakit.bindings import driver
+
+    code: Any = int(status)
+    meaning = driver.cuGetErrorString(code)[1] or b"unknown status"
+    label = driver.cuGetErrorName(code)[1] or b"CUDA error %d" % code
+    message = f"{label.decode()}: {meaning.decode(errors='replace')} (in {name})"
+    if code in _ADVICE:
+        message += f". {_ADVICE[code]}"
+    return (CUDAOutOfMemoryError if code == OUT_OF_MEMORY else CUDAError)(message, code, name)
+
+
+def raise_for(status: int, name: str) -> NoReturn:
+    """Raises for a call from compiled code, which also gives a status for a function that it cannot find."""
+    address_of(name)
+    raise error_for(status, name)

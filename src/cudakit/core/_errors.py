@@ -1,0 +1,44 @@
+"""The exceptions and warnings of core. All of them pickle, so they cross process boundaries whole."""
+
+
+class CUDAError(Exception):
+    """A call to CUDA failed.
+
+    Attributes:
+        status: The status code that the call returned, or None.
+        call: The name of the C function that failed, or None.
+    """
+
+    def __init__(self, message: str = "", status: int | None = None, call: str | None = None) -> None:
+        super().__init__(message)
+        self.status = None if status is None else int(status)
+        self.call = call
+
+
+class CUDAOutOfMemoryError(CUDAError, MemoryError):
+    """The device has too little free memory. The context stays usable."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self.args, self.__dict__
+
+
+class NVRTCError(CUDAError):
+    """A compile failed.
+
+    Attributes:
+        log: What the compiler printed.
+    """
+
+    def __init__(
+        self, message: str = "", status: int | None = None, call: str | None = None, log: str = ""
+    ) -> None:
+        super().__init__(message, status, call)
+        self.log = log
+
+
+class KernelArgumentError(TypeError, ValueError):
+    """The arguments of a launch do not fit the kernel's parameters. Nothing was launched."""
+
+
+class CUDAWarning(RuntimeWarning):
+    """CUDA failed where nothing can be raised, such as in a destructor. A resource may have leaked."""

@@ -1,0 +1,1 @@
+"""Memory, and the arrays of this and other libraries."""

@@ -1,0 +1,49 @@
+cimport cython
+from libc.stdint cimport uintptr_t
+
+from cudakit.core._native.driver cimport CUresult
+
+ctypedef CUresult (*Destructor)(uintptr_t value, uintptr_t stream) noexcept nogil
+
+
+@cython.final
+cdef class Handle:
+    cdef readonly uintptr_t value
+    cdef public int device
+    cdef public Handle context
+    cdef public Handle stream
+    cdef public object parent
+    cdef public object destroy
+    cdef Destructor destructor
+
+
+cdef class Resource:
+    cdef Handle _handle
+    cdef uintptr_t _identity
+    cdef object __weakref__
+
+
+cdef list postponed
+
+cdef Handle new_handle(uintptr_t value, Handle context, Destructor destructor)
+cdef int fail(CUresult status, const char* call) except -1
+cdef int fail_closed(Resource resource) except -1
+cdef int enter(Handle context) except -1
+cdef void leave(bint pushed) noexcept
+cdef bint is_capturing(uintptr_t stream) noexcept
+
+
+cdef inline int check(CUresult status, const char* call) except -1:
+    return fail(status, call) if status else 0
+
+
+cdef inline void adopt(Resource resource, Handle handle) noexcept:
+    resource._handle = handle
+    resource._identity = handle.value
+
+
+cdef inline Handle use(Resource resource):
+    """The handle of an open resource. Holding it keeps it valid, even if another thread closes the resource."""
+    if resource._handle is None:
+        fail_closed(resource)
+    return resource._handle
