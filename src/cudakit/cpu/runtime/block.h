@@ -1,0 +1,99 @@
+// Runs the threads of one block on one host thread.
+//
+// Threads run one after another, as plain calls. Only a thread that has to wait keeps its stack,
+// and the next one starts on a new stack. When all have ended or wait, the round is over: the block
+// decides whose waits are met, and resumes those threads in the next round.
+#pragma once
+
+#include "checker.h"
+#include "faults.h"
+#include "fiber.h"
+#include "launch.h"
+
+namespace cudakit::runtime {
+
+struct Index {
+  unsigned x, y, z;
+};
+
+// The set bits of a mask, to loop over.
+struct Lanes {
+  unsigned mask;
+  Lanes begin() const { return *this; }
+  Lanes end() const { return {0}; }
+  bool operator!=(Lanes other) const { return mask != other.mask; }
+  unsigned operator*() const { return __builtin_ctz(mask); }
+  void operator++() { mask &= mask - 1; }
+};
+
+enum class Wait : unsigned char {
+  nothing,  // the thread runs, or has ended
+  turn,  // for the others to run a little
+  lockstep,  // for the lanes of its warp that are at earlier lines
+  warp,
+  block,
+  grid,
+};
+
+struct Thread {
+  void* fiber;
+  Site site;
+  Bits value;
+  Index index;
+  unsigned mask;  // the lanes to wait for, and then those that came
+  Wait wait;
+};
+
+struct Warp {
+  Bits values[32];
+  unsigned yes;
+  unsigned times_passed_over;
+};
+
+class Block {
+ public:
+  // This host thread's block, made ready for a launch.
+  static Block& of_this_thread(Grid& grid);
+  void run(uint64_t number);
+
+  // These are for the running thread.
+  Thread& wait(Wait reason, Site site, Bits value = 0, unsigned mask = 0);
+  void relax();
+  Warp& warp() { return warps[current / 32]; }
+  // Ends the launch. The message gains the kernel, the line, the block and the thread.
+  [[noreturn]] void fail(Status status, Site site, std::string message);
+  std::string describe_thread(unsigned thread) const;
+
+  Grid* grid;
+  char* shared_memory;
+  unsigned current;
+  Votes votes;  // at the last barrier
+  Stacks stacks;
+  std::unique_ptr<Checker> checker;  // for checked launches only
+
+ private:
+  static void start_threads();
+  void switch_to_next(void** from);
+  void end_round();
+  void release_warp(unsigned first);
+  void release_lanes(unsigned first, unsigned lanes);
+  void release_stuck_warps();
+  void release_barrier();
+  void check_barrier(unsigned waiter);
+  [[noreturn]] void leave();
+
+  SignalStack signal_stack;
+  Thread threads[max_block_threads];
+  Warp warps[max_block_threads / 32];
+  unsigned short ready[max_block_threads];
+  unsigned count, started, stacks_used, ready_count, resumed, relaxations;
+  unsigned waiting, at_barrier;
+  void* host_fiber;
+};
+
+// Null unless this host thread is inside a kernel.
+extern CUDAKIT_PER_THREAD Block* running;
+
+std::string describe(Site site);
+
+}  // namespace cudakit::runtime
