@@ -8,9 +8,9 @@ Abi = tuple[int | None, ...]
 class Package:
     """How NVIDIA distributes a group of files.
 
-    wheel: its name on the package index, less any `-cu12` or `-cu13`.
-    folder: its own folder in site-packages. Any wheel may use the shared `nvidia/cu13` instead.
-    in_toolkit: whether it is part of the CUDA toolkit, whose CUDA 13 wheels have no suffix.
+    wheel, wheel_12: its name on the package index, and its name for CUDA 12 if that follows no pattern.
+    folder: its own folder in site-packages. Any wheel may use the shared `nvidia/cu{major}` instead.
+    in_toolkit: whether it is part of the CUDA toolkit, whose wheels had own folders only until CUDA 13.
     subfolder: its own prefix inside a toolkit or wheel.
     variable, product: the environment variable, and the installer's name, of a separate install.
     """
@@ -43,7 +43,7 @@ def _toolkit(name: str, *, name_12: str | None = None, subfolder: str | None = N
     )
 
 
-def _product(name: str, folder: str, **details: str) -> Package:
+def _product(name: str, folder: str | None = None, **details: str) -> Package:
     return Package(name + "-cu{major}", folder, in_toolkit=False, **details)
 
 
@@ -52,8 +52,8 @@ class Library:
 
     abi: the numbers that may follow `.so.`, newest first. A dict gives them by CUDA major, and the
         default is the major itself. None is a bare `.so`.
-    dll: the pattern of its name on Windows, or None if there is none.
-    needs: the libraries that it links against. uses: those that it opens only if they are there.
+    dll: the patterns of its name on Windows, if it exists there. A final `*` stands for a version.
+    needs: the libraries that some release of it links against or opens by name.
     header: a header by which its include folder is known.
     """
 
@@ -62,18 +62,16 @@ class Library:
         package: Package,
         abi: Abi | dict[int, Abi] | None = None,
         *,
-        dll: str | None = "{stem}64_{abi}.dll",
+        dll: str = "{stem}64_{abi}.dll",
         stem: str | None = None,
         needs: str = "",
-        uses: str = "",
         header: str | None = None,
     ) -> None:
         self.package = package
         self.abi = abi if isinstance(abi, dict) else {major: abi or (major,) for major in MAJORS}
-        self.dll = dll
+        self.dll = dll.split()
         self.stem = stem
         self.needs = needs.split()
-        self.uses = uses.split()
         self.header = header
 
 
@@ -88,6 +86,7 @@ _NPP = _toolkit("npp")
 _CUTENSOR = _product("cutensor", "cutensor")
 _NCCL = _product("nvidia-nccl", "nvidia/nccl", variable="NCCL_HOME")
 _NVSHMEM = _product("nvidia-nvshmem", "nvidia/nvshmem", variable="NVSHMEM_HOME")
+_CUTLASS = Package("nvidia-cutlass", "cutlass_library/source")
 _ONLY_IN_TOOLKIT = Package(in_toolkit=True)
 
 _ONE_BEHIND: dict[int, Abi] = {13: (12,), 12: (11,)}
@@ -96,14 +95,14 @@ _NPP_PARTS = ("nppial", "nppicc", "nppidei", "nppif", "nppig", "nppim", "nppist"
 
 
 def _cuquantum(name: str, abi: int, needs: str = "") -> Library:
-    return Library(_product(name, "cuquantum"), (abi,), dll=None, needs=needs, header=f"{name}.h")
+    return Library(_product(name, "cuquantum"), (abi,), dll="", needs=needs, header=f"{name}.h")
 
 
 LIBRARIES = {
     # The display driver
     "cuda": Library(DRIVER, (1,), dll="nvcuda.dll"),
     "nvml": Library(DRIVER, (1,), dll="nvml.dll", stem="nvidia-ml"),
-    "nvcudla": Library(DRIVER, (None,), dll=None),
+    "nvcudla": Library(DRIVER, (None,), dll=""),
     # The toolkit
     "cudart": Library(_RUNTIME, header="cuda_runtime.h"),
     "nvfatbin": Library(_toolkit("nvfatbin"), dll="{stem}_{abi}0_0.dll", header="nvFatbin.h"),
@@ -112,61 +111,62 @@ LIBRARIES = {
     "nvvm": Library(_NVVM, {13: (4,), 12: (4, None)}, dll="{stem}64_{abi}0_0.dll", header="nvvm.h"),
     "cublas": Library(_CUBLAS, needs="cublasLt", header="cublas.h"),
     "cublasLt": Library(_CUBLAS),
-    "cufft": Library(_CUFFT, _ONE_BEHIND, uses="nvJitLink", header="cufft.h"),
+    "cufft": Library(_CUFFT, _ONE_BEHIND, needs="nvJitLink", header="cufft.h"),
     "cufftw": Library(_CUFFT, _ONE_BEHIND, needs="cufft"),
     "curand": Library(_toolkit("curand"), {13: (11, 10), 12: (10,)}, header="curand.h"),
-    "cusolver": Library(_CUSOLVER, _ONE_BEHIND, needs=f"nvJitLink cusparse {_BLAS}", header="cusolverDn.h"),
-    "cusolverMg": Library(_CUSOLVER, _ONE_BEHIND, needs=f"nvJitLink {_BLAS}"),
+    "cusolver": Library(_CUSOLVER, _ONE_BEHIND, needs=f"cusparse {_BLAS}", header="cusolverDn.h"),
+    "cusolverMg": Library(_CUSOLVER, _ONE_BEHIND, needs=f"cusparse {_BLAS}"),
     "cusparse": Library(_toolkit("cusparse"), (12,), needs="nvJitLink", header="cusparse.h"),
     "nppc": Library(_NPP),
     **{part: Library(_NPP, needs="nppc") for part in _NPP_PARTS},
     "nvblas": Library(_CUBLAS, needs=_BLAS),
     "nvjpeg": Library(_toolkit("nvjpeg"), header="nvjpeg.h"),
-    "cupti": Library(_toolkit("cuda-cupti", subfolder="extras/CUPTI"), dll="cupti64_*"),
-    "cudla": Library(_toolkit("cudla"), (1,), dll=None, header="cudla.h"),
-    "cufile": Library(_toolkit("cufile"), (0,), dll=None, header="cufile.h"),
+    "cupti": Library(_toolkit("cuda-cupti", subfolder="extras/CUPTI"), dll="cupti64_{abi}.dll cupti64_20*"),
+    "cudla": Library(_toolkit("cudla"), (1,), dll="", header="cudla.h"),
+    "cufile": Library(_toolkit("cufile"), (0,), dll="", header="cufile.h"),
     # Products that ship apart from it
     "cublasmp": Library(
         _product("nvidia-cublasmp", "nvidia/cublasmp/cu{major}"),
         (0,),
-        dll=None,
-        needs=f"{_BLAS} nccl",
-        uses="nvshmem_host",
+        dll="",
+        needs=f"{_BLAS} nccl nvshmem_host",
         header="cublasmp.h",
     ),
     "cudnn": Library(
         _product("nvidia-cudnn", "nvidia/cudnn", variable="CUDNN_PATH", product="CUDNN"),
         (9,),
-        needs="cublasLt",
-        uses="nvrtc",
+        needs="cublasLt nvrtc",
         header="cudnn.h",
     ),
-    "cudss": Library(_product("nvidia-cudss", "nvidia/cudss"), (1, 0), needs=_BLAS, header="cudss.h"),
+    "cudss": Library(_product("nvidia-cudss"), (1, 0), needs=f"{_BLAS} nvrtc", header="cudss.h"),
     "cufftMp": Library(
-        _product("nvidia-cufftmp", "nvidia/cufftmp/cu{major}"), _ONE_BEHIND, dll=None, needs="nvshmem_host"
+        _product("nvidia-cufftmp", "nvidia/cufftmp/cu{major}"), _ONE_BEHIND, dll="", needs="nvshmem_host"
     ),
     "cusolverMp": Library(
-        _product("nvidia-cusolvermp", "nvidia/cusolvermp"),
+        _product("nvidia-cusolvermp"),
         (0,),
-        dll=None,
-        needs=f"{_BLAS} cudart cusolver nccl",
+        dll="",
+        needs=f"{_BLAS} cudart cusolver nccl cublasmp",
         header="cusolverMp.h",
     ),
     "cusparseLt": Library(
-        _product("nvidia-cusparselt", "nvidia/cusparselt"), (0,), dll="{stem}.dll", header="cusparseLt.h"
+        _product("nvidia-cusparselt", "nvidia/cusparselt"),
+        (0,),
+        dll="{stem}_{major}.dll {stem}.dll",
+        header="cusparseLt.h",
     ),
     "cutensor": Library(_CUTENSOR, (2,), dll="{stem}.dll", needs="cublasLt", header="cutensor.h"),
     "cutensorMg": Library(_CUTENSOR, (2,), dll="{stem}.dll", needs="cutensor"),
-    "cutensorMp": Library(_CUTENSOR, (2,), dll=None, needs="cutensor nccl", uses="cudart"),
+    "cutensorMp": Library(_CUTENSOR, (2,), dll="", needs="cutensor nccl cudart"),
     "cudensitymat": _cuquantum("cudensitymat", 0, f"{_BLAS} cusolver cusparse curand cutensornet"),
     "cupauliprop": _cuquantum("cupauliprop", 0),
     "custabilizer": _cuquantum("custabilizer", 0),
     "custatevec": _cuquantum("custatevec", 1, _BLAS),
     "cutensornet": _cuquantum("cutensornet", 2, f"{_BLAS} cusolver cutensor"),
-    "mathdx": Library(_product("nvidia-libmathdx", "nvidia/mathdx"), (0,), needs="nvrtc"),
-    "nccl": Library(_NCCL, (2,), dll=None, header="nccl.h"),
-    "nvpl_fftw": Library(Package("nvpl-fft", "nvpl"), (0,), dll=None),
-    "nvshmem_host": Library(_NVSHMEM, (3,), dll=None),
+    "mathdx": Library(_product("nvidia-libmathdx"), (0,), needs="nvrtc", header="libmathdx.h"),
+    "nccl": Library(_NCCL, (2,), dll="", header="nccl.h"),
+    "nvpl_fftw": Library(Package("nvpl-fft", "nvpl"), (0,), dll=""),
+    "nvshmem_host": Library(_NVSHMEM, (3,), dll=""),
 }
 
 # These exchange code with each other, so they always come from one CUDA major. NVRTC leads.
@@ -175,6 +175,8 @@ COMPILER_LIBRARIES = ("nvrtc", "nvJitLink", "nvvm", "nvfatbin", "cudart")
 HEADERS = {
     **{name: (entry.package, entry.header) for name, entry in LIBRARIES.items() if entry.header},
     "cccl": (_toolkit("cuda-cccl"), "cuda/std/version"),
+    "cute": (_CUTLASS, "cute/tensor.hpp"),
+    "cutlass": (_CUTLASS, "cutlass/cutlass.h"),
     "npp": (_NPP, "npp.h"),
     "nvcc": (_NVCC, "fatbinary_section.h"),
     "nvshmem": (_NVSHMEM, "nvshmem.h"),

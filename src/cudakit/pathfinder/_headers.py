@@ -50,15 +50,26 @@ class HeaderSet:
         self.install_command = install_command
 
 
-@functools.cache
+_complete: tuple[HeaderSet, ...] = ()
+
+
 def kernel_header_sets() -> tuple[HeaderSet, ...]:
-    """The sets for the chosen NVRTC: each from beside it, else from any install of the same major."""
-    chosen = toolkit()
-    version = chosen.nvrtc and nvrtc_version(chosen.nvrtc.path, chosen.nvrtc.major)
-    sets = []
-    for name, (package, header) in KERNEL_HEADERS.items():
-        command = f"{chosen.install_command(package)}"
-        if version and name != "cccl":  # CCCL's wheels are numbered apart from the toolkit's.
-            command += f"~={dotted(version)}.0"
-        sets.append(HeaderSet(name, _locate(package, header), command))
-    return tuple(sets)
+    """The sets for the chosen NVRTC: each from beside it, else from any install of the same major.
+
+    While one is missing each call looks again, so that installing it needs no restart.
+    """
+    global _complete
+    sets = _complete or tuple(map(_header_set, KERNEL_HEADERS))
+    if all(header_set.folder for header_set in sets) and toolkit().nvrtc:
+        _complete = sets
+    return sets
+
+
+def _header_set(name: str) -> HeaderSet:
+    package, header = KERNEL_HEADERS[name]
+    chosen = toolkit(for_nvrtc=True)
+    command = f"{chosen.install_command(package)}"
+    # CCCL's wheels are numbered apart from the toolkit's.
+    if name != "cccl" and chosen.nvrtc and (version := nvrtc_version(chosen.nvrtc)):
+        command += f"~={dotted(version)}.0"
+    return HeaderSet(name, _locate(package, header), command)

@@ -10,15 +10,16 @@ from . import _platform
 from ._catalogue import LIBRARIES, MAJORS, Package
 
 ALREADY_LOADED = "was-already-loaded-from-elsewhere"
+_WHEEL_FOLDERS = {
+    *(f"nvidia/cu{major}" for major in MAJORS),
+    *(entry.package.folder for entry in LIBRARIES.values()),
+}
 
 
 def library_files(name: str, major: int) -> list[str]:
-    """The file names that a library may have under one CUDA major. A final `*` stands for a version."""
+    """The file names that a library may have under one CUDA major."""
     library = LIBRARIES[name]
-    stem = library.stem or name
-    return [
-        file for abi in library.abi[major] for file in _platform.host.library_files(stem, abi, library.dll)
-    ]
+    return _platform.host.library_files(library.stem or name, library, major)
 
 
 class Install:
@@ -48,6 +49,10 @@ class Install:
     def find_library(self, name: str, major: int) -> str | None:
         return self.find(LIBRARIES[name].package, "library", major, library_files(name, major))
 
+    def version_of(self, package: Package, major: int) -> str | None:
+        """The version that the installer recorded for a package, if it keeps records."""
+        return None
+
     def _under(self, prefixes: Iterable[str], package: Package, kind: str) -> Iterator[str]:
         for prefix in prefixes:
             for subfolder in (package.subfolder, "") if package.subfolder else ("",):
@@ -68,12 +73,16 @@ class Wheels(Install):
 
     def _may_hold(self, package: Package, major: int) -> bool:
         # A package's own folder is the same for every major: only pip's record tells which one is in it.
-        wheel = (package.wheels[major] or "").replace("-", "_")
-        family, suffix, _ = wheel.rpartition("_cu")
-        records = (
-            _platform.newest_first(self.root, family + suffix + "1") if wheel.endswith(str(major)) else []
+        recorded = (
+            [] if package.in_toolkit else [other for other in MAJORS if self.version_of(package, other)]
         )
-        return not records or any(os.path.basename(record).startswith(f"{wheel}-") for record in records)
+        return major in recorded or not recorded
+
+    def version_of(self, package: Package, major: int) -> str | None:
+        if not (wheel := package.wheels[major]):
+            return None
+        records = _platform.newest_first(self.root, wheel.replace("-", "_") + "-")
+        return records[0].removesuffix(".dist-info").rpartition("-")[2] if records else None
 
 
 class Tree(Install):
@@ -135,7 +144,7 @@ def install_around(folder: str, found_via: str) -> Install:
     ends = [index for index, part in enumerate(parts) if part in ("lib", "lib64", "bin")]
     if ends and len(parts) - ends[-1] <= 2:
         parts = parts[: ends[-1]]
-    if parts[-2:-1] == ["nvidia"] and "." not in parts[-1] and parts[-1] != "cuda":
+    if "/".join(parts[-2:]) in _WHEEL_FOLDERS:
         return Wheels(os.sep.join(parts[:-2]), found_via)
     return Tree(os.sep.join(parts[:-2] if parts[-2:-1] == ["targets"] else parts) or os.sep, found_via)
 
@@ -148,9 +157,8 @@ def loader_installs() -> list[LoaderFolder]:
 
 def installs(package: Package) -> Iterator[Install]:
     """Every place that may hold a package, nearest to this Python first."""
-    top = (package.folder or "nvidia").partition("/")[0]
-    for entry in dict.fromkeys(map(os.fspath, sys.path)):
-        if any(os.path.isdir(os.path.join(entry, name)) for name in {"nvidia", top}):
+    for entry in dict.fromkeys(entry for entry in sys.path if isinstance(entry, str)):
+        if os.path.isdir(entry or os.curdir):
             yield Wheels(entry, "site-packages")
     if conda := os.environ.get("CONDA_PREFIX"):
         yield Tree(conda, "conda")

@@ -1,12 +1,12 @@
 """Finds dynamic libraries, and loads them after their dependencies."""
 
-import contextlib
+import itertools
 import os
 
 from . import _platform
 from ._catalogue import COMPILER_LIBRARIES, DRIVER, LIBRARIES, MAJORS
 from ._errors import DynamicLibNotAvailableError, DynamicLibNotFoundError, DynamicLibUnknownError
-from ._installs import ALREADY_LOADED, LoaderFolder, library_files, loader_installs
+from ._installs import ALREADY_LOADED, library_files, loader_installs
 from ._results import LoadedDL, LocatedDynamicLib
 from ._toolkit import VARIABLE, Found, already_loaded, lock, nvrtc_builtins, toolkit
 
@@ -25,7 +25,7 @@ def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
     """
     with lock:
         if libname not in _by_name:
-            _by_name[libname] = _load(libname, _find(libname))
+            _by_name[libname] = _load_by_system(libname) or _load(libname, find(libname))
         return _by_name[libname]
 
 
@@ -35,14 +35,14 @@ def locate_nvidia_dynamic_lib(libname: str) -> LocatedDynamicLib:
         if loaded := _by_name.get(libname):
             path, found_via = loaded.abs_path, loaded.found_via
         else:
-            found = _find(libname)
+            found = find(libname)
             path = found.path
             found_via = _by_path[path].found_via if path in _by_path else found.install.found_via
     return LocatedDynamicLib(libname, path, os.path.basename(path), found_via)
 
 
-def _find(name: str, major: int | None = None) -> Found:
-    """Finds a library for the chosen toolkit or, as a dependency, for its dependant's major."""
+def find(name: str, dependant: Found | None = None) -> Found:
+    """Finds a library for the chosen toolkit or, as a dependency, beside its dependant and for its major."""
     if name not in LIBRARIES:
         raise DynamicLibUnknownError(f"unknown library {name!r}; choose from {', '.join(sorted(LIBRARIES))}")
     if not library_files(name, MAJORS[0]):
@@ -50,8 +50,8 @@ def _find(name: str, major: int | None = None) -> Found:
     package = LIBRARIES[name].package
     if package is DRIVER:
         return _find_in_driver(name)
-    chosen = toolkit()
-    majors = [major] if major else chosen.majors(strict=name in COMPILER_LIBRARIES)
+    chosen = toolkit(for_nvrtc=name == "nvrtc" and not dependant)
+    majors = [dependant.major] if dependant else chosen.majors(strict=name in COMPILER_LIBRARIES)
     if (nvrtc := chosen.nvrtc) and nvrtc.major in majors:
         if name == "nvrtc":
             return nvrtc
@@ -62,7 +62,7 @@ def _find(name: str, major: int | None = None) -> Found:
         if found := already_loaded(name, candidate):
             return found
     for candidate in majors:
-        for install in chosen.installs(package):
+        for install in itertools.chain([dependant.install] if dependant else [], chosen.installs(package)):
             if path := install.find_library(name, candidate):
                 return Found(path, install, candidate)
     filenames = [filename for candidate in majors for filename in library_files(name, candidate)]
@@ -86,33 +86,50 @@ def _find_in_driver(name: str) -> Found:
     )
 
 
-def _load(name: str, found: Found) -> LoadedDL:
-    if found.path in _by_path:
-        return _by_path[found.path]
-    was_loaded = found.install.found_via == ALREADY_LOADED
-    if not was_loaded:
-        _load_dependencies(name, found.major)
-    # The loader knows more than its folders show, such as which of two driver builds suits this process.
-    by_name = LIBRARIES[name].package is DRIVER and isinstance(found.install, LoaderFolder)
-    target = os.path.basename(found.path) if by_name else found.path
-    try:
-        if name == "nvrtc" and (builtins := nvrtc_builtins(found.path, found.major)):
-            _platform.host.open(builtins)
-        handle = _platform.host.open(target)
-    except OSError as error:
-        raise DynamicLibNotFoundError(f"{found.path} was found but does not load: {error}") from error
-    path = (by_name and _platform.host.loaded_path(target)) or found.path
-    _by_path[path] = LoadedDL(path, was_loaded, handle, found.install.found_via)
-    return _by_path[path]
-
-
-def _load_dependencies(name: str, major: int) -> None:
-    library = LIBRARIES[name]
-    for needed in library.needs:
+def _load_by_system(name: str) -> LoadedDL | None:
+    """Asks the loader itself for a driver library: it knows places that no listing of folders shows."""
+    if name not in LIBRARIES or LIBRARIES[name].package is not DRIVER:
+        return None
+    for filename in library_files(name, MAJORS[0]):
+        earlier = _platform.host.loaded_path(filename)
         try:
-            _load(needed, _find(needed, major))
+            handle = _platform.host.open(earlier or filename)
+        except OSError:
+            continue
+        path = _platform.host.loaded_path(filename) or filename
+        return LoadedDL(path, bool(earlier), handle, ALREADY_LOADED if earlier else "system-search")
+    return None
+
+
+def _load(name: str, found: Found) -> LoadedDL:
+    if found.path not in _by_path:
+        was_loaded = found.install.found_via == ALREADY_LOADED
+        handle = _platform.host.open(found.path) if was_loaded else _open(name, found)
+        _by_path[found.path] = LoadedDL(found.path, was_loaded, handle, found.install.found_via)
+    return _by_path[found.path]
+
+
+def _open(name: str, found: Found, *, is_retry: bool = False) -> int:
+    # Releases differ in what they need, so a missing dependency is an error only if the load then fails.
+    missing = []
+    for needed in LIBRARIES[name].needs:
+        try:
+            _load(needed, find(needed, found))
         except DynamicLibNotFoundError as error:
-            raise DynamicLibNotFoundError(f"{name} needs {needed}: {error}") from None
-    for optional in library.uses:
-        with contextlib.suppress(DynamicLibNotFoundError):
-            _load(optional, _find(optional, major))
+            missing.append(f"{name} needs {needed}: {error}")
+    try:
+        if name == "nvrtc" and (builtins := nvrtc_builtins(found)):
+            _platform.host.open(builtins)
+        return _platform.host.open(found.path)
+    except OSError as error:
+        # A loose libcudss.so.1 does not show its major, but the loader's complaint about its needs does.
+        major = _major_named(LIBRARIES[name].needs, str(error))
+        if major and major != found.major and not is_retry and major in toolkit().majors(strict=False):
+            return _open(name, Found(found.path, found.install, major), is_retry=True)
+        lines = (f"{found.path} was found but does not load: {error}", *missing[:1])
+        raise DynamicLibNotFoundError("\n".join(lines)) from None
+
+
+def _major_named(names: list[str], complaint: str) -> int | None:
+    named = {m for m in MAJORS for name in names if any(file in complaint for file in library_files(name, m))}
+    return named.pop() if len(named) == 1 else None

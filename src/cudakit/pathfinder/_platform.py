@@ -3,6 +3,7 @@
 import os
 import sys
 
+from ._catalogue import Library
 from ._errors import UnsupportedArchError
 
 
@@ -12,13 +13,10 @@ class Linux:
     name = "Linux"
     static_library = "lib{}.a"
     executables: tuple[str, ...] = ("{}",)
-    nvrtc_builtins = "libnvrtc-builtins.so."
+    nvrtc_builtins = "libnvrtc-builtins.so.{major}."  # The minor version follows.
 
-    def library_files(self, stem: str, abi: int | None, dll: str | None) -> list[str]:
-        return [f"lib{stem}.so" if abi is None else f"lib{stem}.so.{abi}"]
-
-    def builtins_version(self, suffix: str) -> list[str]:
-        return suffix.split(".")[:2]
+    def library_files(self, stem: str, library: Library, major: int) -> list[str]:
+        return [f"lib{stem}.so" if abi is None else f"lib{stem}.so.{abi}" for abi in library.abi[major]]
 
     def prefixes(self) -> tuple[str, ...]:
         """The folders of a toolkit or conda environment that hold its `lib` and `include`."""
@@ -33,19 +31,18 @@ class Linux:
             "static": ("lib64", "lib", f"lib/{multiarch}"),
             "bitcode": ("libdevice", "lib64", "lib", f"lib/{multiarch}"),
             "header": ("include", "include/cccl", f"include/{multiarch}"),
-            "tool": ("bin", "compute-sanitizer"),
+            "tool": ("bin",),
         }[kind]
 
     def loader_folders(self) -> list[str]:
         """The folders that the loader searches, in its order."""
         folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
-        if os.access("/etc/ld.so.cache", os.R_OK):
-            with open("/etc/ld.so.cache", "rb") as cache:
-                texts = cache.read().split(b"\0")
-            # The cache is a binary table followed by the libraries' paths.
-            paths = (text for text in texts if text.startswith(b"/") and b".so" in text)
-            folders += map(os.fsdecode, dict.fromkeys(path.rpartition(b"/")[0] for path in paths))
-        return [folder for folder in folders if folder]
+        for path in (*sorted(newest_first("/etc/ld.so.conf.d")), "/etc/ld.so.conf"):
+            if path.endswith(".conf") and os.access(path, os.R_OK):
+                with open(path, "rb") as lines:
+                    listed = [os.fsdecode(line.partition(b"#")[0].strip()) for line in lines]
+                folders += (folder for folder in listed if folder.startswith("/") and _is_64_bit(folder))
+        return [folder for folder in (*folders, "/usr/lib64", "/usr/lib") if os.path.isdir(folder)]
 
     def standard_roots(self) -> list[str]:
         """Where NVIDIA's installers and the distributions put a toolkit."""
@@ -82,16 +79,14 @@ class Windows(Linux):
     name = "Windows"
     static_library = "{}.lib"
     executables = ("{}.bat", "{}.exe")
-    nvrtc_builtins = "nvrtc-builtins64_"
+    nvrtc_builtins = "nvrtc-builtins64_{major}"
 
     def __init__(self, platform_tag: str) -> None:
         self.platform_tag = platform_tag
 
-    def library_files(self, stem: str, abi: int | None, dll: str | None) -> list[str]:
-        return [dll.format(stem=stem, abi=abi)] if dll and abi is not None else []
-
-    def builtins_version(self, suffix: str) -> list[str]:
-        return [suffix[:2], suffix[2:].removesuffix(".dll")]
+    def library_files(self, stem: str, library: Library, major: int) -> list[str]:
+        abis = [abi for abi in library.abi[major] if abi is not None]
+        return [dll.format(stem=stem, abi=abi, major=major) for abi in abis for dll in library.dll]
 
     def prefixes(self) -> tuple[str, ...]:
         return ("", "Library")
@@ -111,7 +106,7 @@ class Windows(Linux):
 
     def loader_folders(self) -> list[str]:
         system = os.path.join(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32")
-        return [system, *filter(None, os.environ.get("PATH", "").split(os.pathsep))]
+        return list(filter(os.path.isdir, (system, *os.environ.get("PATH", "").split(os.pathsep))))
 
     def standard_roots(self) -> list[str]:
         return newest_first(self._program_files("NVIDIA GPU Computing Toolkit/CUDA"), "v")
@@ -141,6 +136,10 @@ class Windows(Linux):
         path = ctypes.create_unicode_buffer(32768)
         kernel32.GetModuleFileNameW(ctypes.c_void_p(handle), path, len(path))
         return path.value
+
+
+def _is_64_bit(folder: str) -> bool:
+    return not any(mark in folder for mark in ("i386", "i686", "lib32", "libx32"))
 
 
 def newest_first(folder: str, prefix: str = "") -> list[str]:

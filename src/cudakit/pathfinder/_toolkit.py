@@ -81,14 +81,16 @@ class Toolkit:
 _chosen: Toolkit | None = None
 
 
-def toolkit() -> Toolkit:
-    """This process's toolkit. Raises ToolkitError if `CUDAKIT_TOOLKIT` is wrong."""
+def toolkit(*, for_nvrtc: bool = False) -> Toolkit:
+    """This process's toolkit. Raises ToolkitError if `CUDAKIT_TOOLKIT` is wrong.
+
+    A choice that lacks NVRTC is made again when NVRTC is wanted, so that installing it needs no restart.
+    """
     global _chosen
     with lock:
-        choice = _chosen or _choose(os.environ.get(VARIABLE, "").strip())
-        if choice.nvrtc:  # Without NVRTC the choice stays open, so that installing it needs no restart.
-            _chosen = choice
-        return choice
+        if _chosen is None or (for_nvrtc and not _chosen.nvrtc):
+            _chosen = _choose(os.environ.get(VARIABLE, "").strip())
+        return _chosen
 
 
 def _choose(override: str) -> Toolkit:
@@ -147,23 +149,21 @@ def _best(name: str, copies: Iterable[Found]) -> Found | None:
 
 
 def _is_below_floor(nvrtc: Found) -> bool:
-    version = nvrtc_version(nvrtc.path, nvrtc.major)
+    version = nvrtc_version(nvrtc)
     return version is not None and version < floor("nvrtc", nvrtc.major)
 
 
-def nvrtc_builtins(nvrtc_path: str, major: int) -> str | None:
+def nvrtc_builtins(nvrtc: Found) -> str | None:
     """The library beside NVRTC that it opens by name at its first compile."""
-    paths = _platform.newest_first(os.path.dirname(nvrtc_path), f"{_platform.host.nvrtc_builtins}{major}")
-    return paths[0] if paths else None
+    prefix = _platform.host.nvrtc_builtins.format(major=nvrtc.major)
+    return next(iter(_platform.newest_first(os.path.dirname(nvrtc.path), prefix)), None)
 
 
-def nvrtc_version(nvrtc_path: str, major: int) -> Version | None:
+def nvrtc_version(nvrtc: Found) -> Version | None:
     """NVRTC's version, read from the name of its builtins so that nothing is loaded."""
-    if not (builtins := nvrtc_builtins(nvrtc_path, major)):
-        return None
-    suffix = os.path.basename(builtins).removeprefix(_platform.host.nvrtc_builtins)
-    minor = _platform.host.builtins_version(suffix)[-1]
-    return (major, int(minor)) if minor.isdecimal() else None
+    prefix = _platform.host.nvrtc_builtins.format(major=nvrtc.major)
+    minor = (nvrtc_builtins(nvrtc) or "").rpartition(prefix)[2].partition(".")[0]
+    return (nvrtc.major, int(minor)) if minor.isdecimal() else None
 
 
 def driver_version() -> Version | None:

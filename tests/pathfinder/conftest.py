@@ -1,0 +1,3 @@
+from pathfinder.made_up_machine import machine
+
+__all__ = ["machine"]
