@@ -66,6 +66,8 @@ bool cudakit_is_shared(const void* address) {
   return Size(static_cast<const char*>(address) - running->shared_memory) < running->grid->program.table->shared_size;
 }
 
+bool cudakit_is_cooperative() { return running->grid->launch.is_cooperative; }
+
 void cudakit_trap(Site site) { running->fail(launch_failed, site, "__trap() was called"); }
 
 // The linker's --wrap sends an image's calls of the C library here.

@@ -84,6 +84,7 @@ void cudakit_check_atomic(const void* address, Size size, bool may_be_lock);
 void cudakit_set_conditional(Bits handle, unsigned value);
 Bits cudakit_nanoseconds();
 bool cudakit_is_shared(const void* address);
+bool cudakit_is_cooperative();
 [[noreturn]] void cudakit_trap(Site site);
 }
 

@@ -1,0 +1,193 @@
+"""Reads the host compiler's assembly, and adds the tables that the runtime loads (cudakit/runtime.h).
+
+Only here do all the kernels and variables have their symbols. Only directives are read, and those
+are the same for GCC and Clang, on x86-64 and aarch64.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+IMAGE_FORMAT = 1
+_GAP = 4096  # bytes between variables in a checked image, which catch an index that runs over
+_DYNAMIC_SHARED = "cudakit_dynamic_shared"
+_MAX_SHARED_BYTES = 227 * 1024
+
+_SYMBOL = re.compile(r"[\w.$]*\w")
+_ENTRY = re.compile(r"_ZZ(\w+)E13cudakit_entry")
+_STRING = r'"((?:[^"\\]|\\.)*)"'
+
+
+class Image(NamedTuple):
+    assembly: str
+    probes: dict[str, str]  # by the kernel's symbol
+    shared_bytes: dict[str, int]  # likewise
+    names: list[str]  # the symbol of each name expression
+
+
+def finish(assembly: str, is_users: Callable[[str], bool], is_checked: bool) -> Image:
+    """Gathers the shared variables in one stretch, marks the user's lines, and appends the tables."""
+    listing = _Listing(assembly, is_users, _GAP if is_checked else 0)
+    entries = {_kernel_symbol(match[1]): match[0] for match in map(_ENTRY.fullmatch, listing.uses) if match}
+    shared_bytes = {kernel: listing.shared_bytes(entry) for kernel, entry in entries.items()}
+    probes = {
+        kernel: next(symbol for symbol in listing.uses[entry] if symbol.startswith("_Z13cudakit_probe"))
+        for kernel, entry in entries.items()
+    }
+    names: list[str] = []
+    while (pointer := f"cudakit_name_{len(names)}") in listing.uses:
+        names.append(next((symbol for symbol in listing.uses[pointer] if symbol in listing.sizes), ""))
+    listing.append_tables(entries, shared_bytes)
+    return Image("\n".join(listing.output) + "\n", probes, shared_bytes, names)
+
+
+def _kernel_symbol(encoding: str) -> str:
+    """The symbol of the function that a local variable's mangled name holds."""
+    match = re.fullmatch(r"L?(\d+)(\w+)", encoding)
+    return match[2] if match and int(match[1]) == len(match[2]) else f"_Z{encoding}"
+
+
+def plain_name(symbol: str) -> str:
+    """A function's or variable's name as written, with its namespaces and without its types."""
+    if symbol.startswith("_ZZ"):  # a local variable: its name comes last
+        matches = re.finditer(r"E(\d+)(?=(\w+?)(?:_\d|__\d+_)?$)", symbol)
+        return next((match[2] for match in matches if int(match[1]) == len(match[2])), symbol)
+    if not symbol.startswith("_Z"):
+        return symbol
+    parts, rest = [], symbol[2:].removeprefix("N")
+    while match := re.match(r"L?(\d+)", rest):
+        end = match.end() + int(match[1])
+        parts.append(rest[match.end() : end])
+        rest = rest[end:] if symbol.startswith("_ZN") else ""
+    return "::".join(part for part in parts if not part.startswith("_GLOBAL__N"))
+
+
+class _Listing:
+    def __init__(self, assembly: str, is_users: Callable[[str], bool], gap: int) -> None:
+        self.gap = gap
+        self.sizes = dict(re.findall(r"(?m)^\s*\.size\s+([^,\s]+),\s*(\S+)", assembly))
+        self.sizes |= re.findall(r"(?m)^\s*\.comm\s+([^,\s]+),\s*(\d+)", assembly)
+        self.uses: dict[str, dict[str, None]] = {}  # the words in each symbol's definition, in order
+        self.shared: list[str] = []
+        self.files: dict[str, str] = {}  # the user's, as string literals, by number
+        self.lines: list[tuple[str, str]] = []
+        self.strings: dict[str, str] = {}
+        self.output = [
+            '.section .tbss.cudakit,"awT",%nobits',
+            ".balign 1024",
+            "cudakit_shared_start:",
+            ".text",
+        ]
+        self._read(assembly, is_users)
+
+    def _read(self, assembly: str, is_users: Callable[[str], bool]) -> None:
+        words: dict[str, None] = {}
+        section = ""
+        for line in assembly.split("\n"):
+            directive, operands, *_ = [*line.split(None, 1), "", ""]
+            if directive in (".section", ".text", ".data", ".bss"):
+                section, words = operands or directive, words if section.startswith(".text") else {}
+                if section.startswith(".tbss"):
+                    line = '.section .tbss.cudakit,"awT",%nobits'
+            elif directive == ".file" and (
+                match := re.match(rf"(\d+)\s+(?:{_STRING}\s+)?{_STRING}", operands)
+            ):
+                if is_users(match[3]):
+                    self.files[match[1]] = match[3]
+            elif directive == ".loc":
+                file, number = operands.split()[:2]
+                if file in self.files and number != "0":
+                    self._mark(file, number)
+            elif directive.endswith(":") and (symbol := directive[:-1]) in self.sizes:
+                words = self.uses[symbol] = {}
+                self._define(symbol, section)
+            elif directive == ".cfi_endproc":
+                words = {}
+            elif not section.startswith(".debug"):
+                words |= dict.fromkeys(_SYMBOL.findall(operands))
+            self.output.append(line)
+
+    def _mark(self, file: str, number: str) -> None:
+        self.output.append(f".Lcudakit_line{len(self.lines)}:")
+        self.lines.append((file, number))
+
+    def _define(self, symbol: str, section: str) -> None:
+        if section.startswith(".tbss"):
+            self.output += [f".fill {self.gap}", ".balign 16", f".Lcudakit_shared{len(self.shared)}:"]
+            self.shared.append(symbol)
+        elif section.startswith(".tdata"):
+            raise ValueError(f"the __shared__ variable '{plain_name(symbol)}' cannot have an initial value")
+        elif self.gap and self.sizes[symbol].isdigit() and not _is_internal(symbol):
+            self.output += [".subsection 1", f".fill {self.gap}", ".subsection 0", f".fill {self.gap}"]
+
+    def shared_bytes(self, entry: str) -> int:
+        reached, pending = {entry}, [entry]
+        while pending:
+            new = (self.uses[pending.pop()].keys() & self.uses.keys()) - reached
+            reached |= new
+            pending += new
+        return sum(int(self.sizes[name]) for name in self.shared if name in reached and not _is_guard(name))
+
+    def _string(self, literal: str) -> str:
+        return self.strings.setdefault(literal, f".Lcudakit_string{len(self.strings)}")
+
+    def _rows(self, rows: Iterable[Iterable[object]]) -> str:
+        table = f"table{len(self.output)}"
+        self.output += [f".Lcudakit_{table}:", *(_quad(row) for row in rows), f".Lcudakit_{table}_end:"]
+        return f".Lcudakit_{table}, .Lcudakit_{table}_end"
+
+    def append_tables(self, entries: dict[str, str], shared_bytes: dict[str, int]) -> None:
+        text = self._string
+        shared = [
+            (
+                text("" if _is_guard(name) else f"the shared variable '{plain_name(name)}'"),
+                f".Lcudakit_shared{index} - cudakit_shared_start",
+                self.sizes[name],
+            )
+            for index, name in enumerate(self.shared)
+        ]
+        self.output.append('.section .tbss.cudakit,"awT",%nobits')
+        if any(_DYNAMIC_SHARED in words for words in self.uses.values()):
+            self.output += [
+                f".fill {self.gap}",
+                ".balign 1024",
+                f"{_DYNAMIC_SHARED}:",
+                f".zero {_MAX_SHARED_BYTES}",
+            ]
+            shared.append((text("dynamic shared memory"), f"{_DYNAMIC_SHARED} - cudakit_shared_start", "0"))
+        self.output += [f".fill {self.gap if shared else 0}", ".Lcudakit_shared_stop:"]
+
+        kernels = [(text(k), text(plain_name(k)), entry, shared_bytes[k]) for k, entry in entries.items()]
+        variables = [
+            (text(name), name, size)
+            for name, size in self.sizes.items()
+            if size.isdigit() and name not in self.shared and not _is_internal(name)
+        ]
+        lines = [(f".Lcudakit_line{i}", text(self.files[file]), n) for i, (file, n) in enumerate(self.lines)]
+        self.output += ['.section .data.rel.ro.cudakit,"aw"', ".balign 8"]
+        bounds = [self._rows(rows) for rows in (kernels, variables, shared, lines)]
+        shared_size = ".Lcudakit_shared_stop - cudakit_shared_start"
+        self.output += [".globl cudakit_image", "cudakit_image:"]
+        self.output.append(
+            _quad([IMAGE_FORMAT, int(self.gap > 0), self.gap, "cudakit_shared_memory", shared_size, *bounds])
+        )
+        self.output += [f'{label}: .asciz "{literal}"' for literal, label in self.strings.items()]
+
+
+def _quad(values: Iterable[object]) -> str:
+    return ".quad " + ", ".join(map(str, values))
+
+
+def _is_guard(symbol: str) -> bool:
+    return symbol.startswith(("_ZGV", "__tls_guard"))
+
+
+def _is_internal(symbol: str) -> bool:
+    """Whether it is a vtable, a guard, a table of the compiler's, or one of ours."""
+    return (
+        "." in symbol
+        or symbol.startswith(("_ZT", "_ZG", "_ZN7cudakit", "cudakit_"))
+        or symbol.endswith("cudakit_entry")
+    )

@@ -1,0 +1,281 @@
+"""Builds CUDA C++ source for the CPU device, with the host's C++ compiler.
+
+The steps are: preprocess, rewrite the CUDA syntax (`_rewrite`), compile to assembly, add the
+tables (`_assembly`), and link to the block runtime.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from cudakit.cpu import _assembly, _headers, _rewrite
+
+_PACKAGE = Path(__file__).parent
+_MAX_STATIC_SHARED_BYTES = 48 * 1024
+
+# Kernels pun types and let integers wrap, and a GPU's compiler lets them.
+_LANGUAGE = "-fPIC -fno-exceptions -fno-rtti -fno-strict-aliasing -fwrapv -fno-math-errno"
+_CODE = (
+    "-fvisibility=hidden -fdata-sections -fno-plt -fno-threadsafe-statics -fno-stack-protector "
+    "-fno-builtin-printf -fno-delete-null-pointer-checks -ffp-contract=off -Wno-narrowing -Wno-attributes "
+    "-Wno-pragmas -Wno-psabi -fdiagnostics-color=never"
+)
+
+
+class _Family(NamedTuple):
+    preprocess: str
+    compile: str
+    instrument: str
+
+
+_GCC = _Family(
+    "-ftrack-macro-expansion=0",
+    "-fno-ipa-icf -fno-gnu-unique -fno-section-anchors -fno-reorder-blocks-and-partition "
+    "-fno-aggressive-loop-optimizations -fno-diagnostics-show-caret -fmax-errors=20",
+    # It must not read ahead of a condition, which would look like a race.
+    "--param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0 -Wno-tsan "
+    "-fno-tree-loop-im -fno-hoist-adjacent-loads -fno-tree-pre -fno-code-hoisting -fno-tree-tail-merge "
+    "-fno-crossjumping -fno-tree-vectorize -fno-optimize-sibling-calls",
+)
+_CLANG = _Family(
+    "",
+    "-fno-caret-diagnostics -fno-addrsig -fdebug-default-version=4 -fdebug-compilation-dir=. "
+    "-Wno-c++11-narrowing -Wno-unknown-warning-option",
+    "-mllvm -tsan-distinguish-volatile -mllvm -tsan-instrument-func-entry-exit=0 "
+    "-mllvm -tsan-instrument-atomics=0 -mllvm -tsan-instrument-read-before-write "
+    "-fno-vectorize -fno-slp-vectorize -fno-optimize-sibling-calls",
+)
+
+
+class BuildError(Exception):
+    """The source did not compile, or there is no host compiler. `log` says why."""
+
+    @property
+    def log(self) -> str:
+        return str(self)
+
+
+class Build(NamedTuple):
+    """A compiled program.
+
+    Attributes:
+        image: What the CPU device's driver loads.
+        log: The warnings.
+        symbols: The symbol of each name expression.
+        kernels: For each kernel's symbol, the mangled name of ``cudakit_probe<its type>``.
+        includes: The absolute paths of the user's files that were included.
+    """
+
+    image: bytes
+    log: str
+    symbols: dict[str, str]
+    kernels: dict[str, str]
+    includes: tuple[str, ...]
+
+
+def identity() -> str:
+    """Changes whenever the same source would give another image. Runs no compiler."""
+    compiler = os.path.realpath(_find_compiler())
+    return f"{compiler} {_stamp(compiler)} {_our_files()} checked={_is_checked()}"
+
+
+def build(
+    source: str,
+    name: str,
+    *,
+    name_expressions: Iterable[str] = (),
+    macros: Iterable[str] = (),
+    undefined_macros: Iterable[str] = (),
+    include_paths: Iterable[str] = (),
+    pre_includes: Iterable[str] = (),
+    std: str = "c++17",
+    debug: bool = False,
+    warnings: bool = True,
+) -> Build:
+    """Compiles `source`, which messages call `name`. A macro is ``"A"`` or ``"A=1"``.
+
+    Raises:
+        BuildError: With the compiler's messages, or the command that installs a compiler.
+    """
+    expressions = list(name_expressions)
+    text = f'#line 1 "{_escape(name)}"\n{source.removeprefix(chr(0xFEFF))}\n\n#line 1 "name expression"\n'
+    text += "".join(f"auto* cudakit_name_{i} = {expression};\n" for i, expression in enumerate(expressions))
+    options = ["-iquote", os.path.dirname(name) or "."]
+    for flag, values in (
+        ("-I", include_paths),
+        ("-D", macros),
+        ("-U", undefined_macros),
+        ("-include", pre_includes),
+    ):
+        options += [word for value in values for word in (flag, value)]
+
+    with tempfile.TemporaryDirectory(prefix="cudakit-") as folder:
+        job = _Job(Path(folder), name, source, std, warnings)
+        rewritten = _rewrite.rewrite(job.preprocess(text, options), job.is_users)
+        try:
+            image = _assembly.finish(job.compile(rewritten, debug), job.is_users, _is_checked())
+            _check_limits(image, expressions)
+        except ValueError as error:
+            raise BuildError(f"{job.log}{name}: error: {error}\n") from None
+        symbols = dict(zip(expressions, image.names, strict=True))
+        return Build(job.link(image.assembly, debug), job.log, symbols, image.probes, tuple(job.includes))
+
+
+def _check_limits(image: _assembly.Image, expressions: list[str]) -> None:
+    for expression, symbol in zip(expressions, image.names, strict=True):
+        if not symbol:
+            raise ValueError(
+                f"the name expression '{expression}' is not a kernel or a variable of this program"
+            )
+    for kernel, size in image.shared_bytes.items():
+        if size > _MAX_STATIC_SHARED_BYTES:
+            raise ValueError(
+                f"kernel '{_assembly.plain_name(kernel)}' uses {size} bytes of static shared memory, and the "
+                f"limit is {_MAX_STATIC_SHARED_BYTES}: use dynamic shared memory"
+            )
+
+
+class _Job:
+    """The runs of the host compiler for one build."""
+
+    def __init__(self, folder: Path, name: str, source: str, std: str, warnings: bool) -> None:
+        self.folder, self.name, self.source = folder, name, source
+        self.compiler = _find_compiler()
+        self.family = _family(self.compiler)
+        # Our headers need C++17, which accepts nearly all older code.
+        standard = "c++17" if std in ("c++03", "c++11", "c++14") else std
+        self.language = [f"-std={standard}", *_LANGUAGE.split(), *([] if warnings else ["-w"])]
+        self.log = ""
+        self.includes: list[str] = []
+        self.system_files: set[str] = set()
+
+    def is_users(self, file: str) -> bool:
+        return file not in self.system_files and not file.startswith(
+            (str(_headers.INCLUDE), str(self.folder))
+        )
+
+    def preprocess(self, text: str, options: list[str]) -> str:
+        _headers.write_stand_ins(self.folder)
+        ours = [
+            "-I",
+            str(_headers.INCLUDE),
+            "-I",
+            str(self.folder),
+            "-include",
+            "cudakit/prelude.h",
+            "-U_FORTIFY_SOURCE",
+        ]
+        ours += ["-DCUDAKIT_CHECKED"] * _is_checked() + self.family.preprocess.split()
+        output = self._run("source.cpp", text, ["-E", *self.language, *ours, *options]).decode(
+            errors="surrogateescape"
+        )
+        for file, flags in dict(re.findall(r'(?m)^# \d+ "([^<].*)" 1\b(.*)', output)).items():
+            if "3" in flags:
+                self.system_files.add(file)
+            elif self.is_users(file):
+                self.includes.append(os.path.abspath(_unescape(file)))
+        return output
+
+    def compile(self, rewritten: _rewrite.Rewritten, debug: bool) -> str:
+        options = ["-S", *self.language, *_CODE.split(), *self.family.compile.split()]
+        options += ["-O1", "-g"] if debug else ["-O2", "-g1"]
+        if _is_checked() or rewritten.has_volatile:
+            options += ["-fsanitize=thread", *self.family.instrument.split()]
+        return self._run("source.ii", rewritten.text, options).decode(errors="surrogateescape")
+
+    def link(self, assembly: str, debug: bool) -> bytes:
+        wrapped = ["printf", "malloc", "free", "__assert_fail", "memcpy", "memmove", "memset"]
+        options = [
+            "-shared",
+            "-nostartfiles",
+            "-Wl,-z,defs,-z,noexecstack,--as-needed",
+            *([] if debug else ["-s"]),
+        ]
+        options += [f"-Wl,--wrap={function}" for function in wrapped]
+        return self._run("image.s", assembly, [*options, str(_PACKAGE / "libcudakit_runtime.so")])
+
+    def _run(self, file: str, text: str, options: list[str]) -> bytes:
+        path, output = self.folder / file, self.folder / "output"
+        path.write_bytes(text.encode(errors="surrogateescape"))
+        done = subprocess.run(
+            [self.compiler, str(path), *options, "-o", str(output)],
+            capture_output=True,
+            stdin=subprocess.DEVNULL,
+            env=os.environ | {"LC_ALL": "C"},
+        )
+        self.log += self._tidy(done.stderr.decode(errors="replace"))
+        if done.returncode:
+            raise BuildError(self.log or f"{self.compiler} ended with status {done.returncode}")
+        return output.read_bytes()
+
+    def _tidy(self, log: str) -> str:
+        """Hides our rewriting, shows the user's lines, and names what the device lacks."""
+        source = self.source.split("\n")
+        messages = []
+        for line in dict.fromkeys(re.sub(r"::cudakit_body::cudakit_run(\(.*?\))?", "", log).splitlines()):
+            if re.search(r": (In (static member )?function|At global scope)|compilation terminated", line):
+                continue
+            if match := re.match(r"(.*?:(\d+):\d+: )(?:fatal )?(error|warning): (.*)", line):
+                place, number, severity, message = match.groups()
+                missing = re.match(r"'?(.+?)(: No such file|' file not found)", message)
+                lacking = _headers.lacking_header(missing[1]) if missing else _headers.lacking_name(message)
+                if "cudakit_inline_ptx" in message:
+                    lacking = "inline PTX"
+                line = f"{place}{severity}: " + (f"the CPU device lacks {lacking}" if lacking else message)
+                if place.startswith(f"{self.name}:") and 0 < int(number) <= len(source):
+                    line += f"\n  {source[int(number) - 1].strip()}"
+            messages.append(line + "\n")
+        return "".join(dict.fromkeys(messages))
+
+
+def _is_checked() -> bool:
+    return os.environ.get("CUDAKIT_CHECK", "0") not in ("", "0")
+
+
+def _find_compiler() -> str:
+    chosen = os.environ.get("CUDAKIT_CXX")
+    for name in [chosen] if chosen else ["g++", "clang++", "c++"]:
+        if path := shutil.which(name):
+            return path
+    problem = (
+        f"CUDAKIT_CXX names '{chosen}', which is no program"
+        if chosen
+        else "there is no g++ or clang++ on PATH"
+    )
+    raise BuildError(
+        f"The CPU device needs a C++ compiler, and {problem}. Install one with `sudo apt install g++` "
+        "(Debian, Ubuntu), `sudo dnf install gcc-c++` (Fedora, RHEL) or `conda install -c conda-forge gxx`."
+    )
+
+
+@functools.cache
+def _family(compiler: str) -> _Family:
+    return _CLANG if b"clang" in subprocess.run([compiler, "--version"], capture_output=True).stdout else _GCC
+
+
+@functools.cache
+def _our_files() -> str:
+    return " ".join(
+        _stamp(path) for path in sorted([*_headers.INCLUDE.rglob("*.h"), *_PACKAGE.glob("_*.py")])
+    )
+
+
+def _stamp(path: str | Path) -> str:
+    status = os.stat(path)
+    return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def _escape(text: str) -> str:
+    return re.sub(r'["\\\x00-\x1f]', lambda match: f"\\{ord(match[0]):03o}", text)
+
+
+def _unescape(literal: str) -> str:
+    return os.fsdecode(os.fsencode(literal).decode("unicode_escape").encode("latin-1"))

@@ -1,0 +1,64 @@
+// What the rewriting step makes kernels and dynamic shared memory out of.
+#pragma once
+
+template <class Signature> void cudakit_probe() {}
+
+// The compile step defines it, after the static shared variables.
+extern __thread char cudakit_dynamic_shared[] __attribute__((visibility("hidden")));
+extern __thread char cudakit_shared_start[] __attribute__((visibility("hidden")));
+extern "C" char* cudakit_shared_memory() { return cudakit_shared_start; }
+
+// It stands in for an asm statement, so that only code that is really generated is refused.
+void cudakit_inline_ptx() __attribute__((error("the CPU device lacks inline PTX")));
+
+namespace cudakit {
+
+struct DynamicShared {
+  template <class Array> CUDAKIT_INLINE operator Array&() const {
+    char* memory = cudakit_dynamic_shared;
+    asm("" : "+r"(memory));  // every such array is at this address, whatever its type
+    return *reinterpret_cast<Array*>(memory);
+  }
+};
+
+constexpr Size max_threads(Size bound = 1024, Size = 0, Size = 0) { return bound < 1024 ? bound : 1024; }
+
+template <Size... indices> struct Indices {};
+template <Size count, Size... indices> struct Count : Count<count - 1, count - 1, indices...> {};
+template <Size... indices> struct Count<0, indices...> { using type = Indices<indices...>; };
+
+// Parameters are packed like the members of a struct.
+template <class... Parameters> struct Layout {
+  Size sizes[sizeof...(Parameters) + 1] = {sizeof(Parameters)...};
+  Size offsets[sizeof...(Parameters) + 1] = {};
+  constexpr Layout() {
+    Size alignments[] = {alignof(Parameters)..., 1};
+    for (Size i = 1; i < sizeof...(Parameters); ++i)
+      offsets[i] = (offsets[i - 1] + sizes[i - 1] + alignments[i] - 1) / alignments[i] * alignments[i];
+  }
+};
+
+template <class Body, class Signature = decltype(Body::cudakit_run)> struct Kernel;
+template <class Body, class... Parameters> struct Kernel<Body, void(Parameters...)> {
+  static constexpr Layout<Parameters...> layout{};
+
+  template <Size index> static constexpr Size offset = layout.offsets[index];
+  template <class> struct Caller;
+  template <Size... indices> struct Caller<Indices<indices...>> {
+    CUDAKIT_UNCHECKED static void run_thread(const char* packed) {
+      Body::cudakit_run(*reinterpret_cast<Parameters*>(const_cast<char*>(packed) + offset<indices>)...);
+    }
+  };
+
+  static constexpr Entry entry(Size max_threads) {
+    return {Caller<typename Count<sizeof...(Parameters)>::type>::run_thread, cudakit_probe<void(Parameters...)>,
+            max_threads, sizeof...(Parameters), layout.offsets, layout.sizes};
+  }
+};
+
+}  // namespace cudakit
+
+typedef unsigned long long cudaGraphConditionalHandle;
+CUDAKIT_INLINE void cudaGraphSetConditional(cudaGraphConditionalHandle handle, unsigned value) {
+  cudakit::cudakit_set_conditional(handle, value);
+}

@@ -1,0 +1,89 @@
+// What CUDA C++ has without an #include. Every source is compiled with this in front of it.
+#pragma once
+#pragma GCC system_header
+
+#include "runtime.h"
+
+#define __CUDACC__ 1
+#define __CUDACC_RTC__ 1
+#define __CUDACC_VER_MAJOR__ 13
+#define __CUDACC_VER_MINOR__ 0
+#define __CUDA_ARCH__ 900
+#define __CUDAKIT_CPU__ 1
+
+// These three need more than a macro can do, so they stay for the rewriting step to find.
+#define __global__ __global__
+#define __shared__ __shared__
+#define __launch_bounds__(...) __launch_bounds__(__VA_ARGS__)
+
+#define __device__
+#define __host__
+#define __constant__ __attribute__((used))
+#define __managed__
+#define __grid_constant__
+#define __forceinline__ inline
+#define __noinline__
+#define __maxnreg__(count)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+// To a host compiler it would promise that no other thread writes there during a barrier.
+#define __restrict__
+#define __restrict
+#if !__has_builtin(__builtin_assume)
+#define __builtin_assume(condition) ((void)0)
+#endif
+
+// Inlined code is reported at the user's line.
+#define CUDAKIT_INLINE inline __attribute__((always_inline))
+#define CUDAKIT_UNCHECKED __attribute__((no_sanitize_thread))
+#define CUDAKIT_SITE ::cudakit::Site site = ::cudakit::Site::here()
+
+typedef __SIZE_TYPE__ size_t;
+typedef __PTRDIFF_TYPE__ ptrdiff_t;
+typedef long clock_t;
+#define NULL __null
+
+namespace cudakit {
+
+template <bool> struct Enable {};
+template <> struct Enable<true> { using type = int; };
+template <bool condition> using If = typename Enable<condition>::type;
+template <class T> struct Identity { using type = T; };
+template <class T> using Same = typename Identity<T>::type;  // keeps an argument out of deduction
+
+template <class To, class From> CUDAKIT_INLINE To bit_cast(From from) {
+  To to{};
+  __builtin_memcpy(&to, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+  return to;
+}
+
+}  // namespace cudakit
+
+extern "C" {
+int printf(const char*, ...);
+void* malloc(size_t) noexcept;
+void free(void*) noexcept;
+void* memcpy(void*, const void*, size_t) noexcept;
+void* memset(void*, int, size_t) noexcept;
+__attribute__((noreturn)) void __assert_fail(const char*, const char*, unsigned, const char*) noexcept;
+}
+
+#ifdef NDEBUG
+#define assert(...) ((void)0)
+#else
+#define assert(...) ((__VA_ARGS__) ? (void)0 : __assert_fail(#__VA_ARGS__, __FILE__, __LINE__, ""))
+#endif
+
+#include "vectors.h"
+
+#pragma GCC visibility push(default)
+extern const CUDAKIT_PER_THREAD uint3 threadIdx asm("cudakit_thread_index"), blockIdx asm("cudakit_block_index");
+// Not dim3: its constructor would keep the compiler from seeing constants, which need no checking.
+extern const CUDAKIT_PER_THREAD uint3 blockDim asm("cudakit_block_size"), gridDim asm("cudakit_grid_size");
+#pragma GCC visibility pop
+constexpr int warpSize = 32;
+
+#include "atomics.h"
+#include "entry.h"
+#include "intrinsics.h"
+#include "mathematics.h"
+#include "synchronization.h"
