@@ -19,6 +19,9 @@ FLOORS: dict[str, dict[int, Version]] = {
 # Each key starts a sentence: "... needs NVRTC 12.8".
 FEATURES: dict[str, tuple[str, Version]] = {
     "a precompiled header": ("nvrtc", (12, 8)),
+    "turning off NVRTC's own cache": ("nvrtc", (12, 9)),
+    "an incremental link": ("nvJitLink", (13, 2)),
+    "linking to LTO IR": ("nvJitLink", (13, 3)),
 }
 
 TITLES = {"driver": "a driver for CUDA", "nvrtc": "NVRTC", "nvJitLink": "nvJitLink"}

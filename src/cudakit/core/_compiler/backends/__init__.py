@@ -1,0 +1,1 @@
+"""The compilers and linkers behind Program and Linker, one a module."""

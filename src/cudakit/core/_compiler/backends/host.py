@@ -1,0 +1,48 @@
+"""Compiles CUDA C++ for the CPU device, with the host's C++ compiler."""
+
+from __future__ import annotations
+
+import os
+
+from cudakit.cpu import _compiler
+
+from ..._errors import NVRTCError
+from ..contents import Contents
+from ..flags import UnsupportedOptionError
+from ..job import Backend, Identity, Include, Job, Output
+from ..source import decode
+
+# Options that tune code for a GPU are accepted, so that one program serves both devices. These promise
+# a file, which would be missed.
+_NEEDS_NVRTC = ("time", "fdevice_time_trace", "create_pch")
+
+
+class Host(Backend):
+    def identity(self, job: Job) -> Identity:
+        return Identity(_compiler.identity())
+
+    def compile(self, job: Job, *, trace_includes: bool) -> Output:
+        settings = job.settings
+        if refused := [name for name in _NEEDS_NVRTC if name in settings]:
+            raise UnsupportedOptionError(f"options not supported by the CPU device: {', '.join(refused)}")
+        try:
+            build = _compiler.build(
+                decode(job.code),
+                job.name,
+                name_expressions=job.expressions,
+                macros=settings.get("define_macro", ()),
+                undefined_macros=settings.get("undefine_macro", ()),
+                include_paths=settings.get("include_path", ()),
+                pre_includes=settings.get("pre_include", ()),
+                std=settings.get("std", ("c++17",))[0],
+                debug="debug" in settings,
+                warnings="disable_warnings" not in settings,
+            )
+        except _compiler.BuildError as error:
+            message = f"{job.name} does not compile for the CPU device, compilation log:\n\n{error.log}"
+            raise NVRTCError(message, log=error.log) from None
+        contents = Contents(
+            {symbol: (probe, None) for symbol, probe in build.kernels.items()}, True, build.symbols
+        )
+        nearby = ("", *dict.fromkeys(map(os.path.dirname, (job.name, *build.includes))))
+        return Output(build.image, build.log, contents, [Include(path, nearby) for path in build.includes])

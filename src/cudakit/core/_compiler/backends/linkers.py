@@ -1,0 +1,187 @@
+"""One link, by nvJitLink or by the driver."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from cudakit.bindings import nvjitlink
+from cudakit.bindings._loader import FunctionNotFoundError
+from cudakit.pathfinder import DynamicLibNotFoundError, VersionError, _floors
+
+from ... import _driver
+from ..._errors import CUDAError
+from ..._native.resource import Handle
+from .. import flags
+from ..job import require_real_arch
+from ..kinds import CompilerBackendType
+from ..source import decode_log, encode
+from .failures import with_log
+
+
+class Link(ABC):
+    """Takes inputs, and then is finished once."""
+
+    kind: ClassVar[CompilerBackendType]
+    column: ClassVar[str]  # In the table of options
+    library: ClassVar[str]  # Pathfinder's name for it
+    failure: ClassVar[type[Exception]]
+    handle: Handle
+
+    def __init__(self, settings: flags.Settings) -> None:
+        self.settings = settings
+
+    @staticmethod
+    def wrap(value: int) -> object:
+        return value
+
+    @abstractmethod
+    def add(self, code: bytes, code_type: str, name: str) -> None: ...
+
+    @abstractmethod
+    def finish(self, target: str) -> bytes: ...
+
+    @abstractmethod
+    def log(self, which: str) -> str:
+        """Returns the "error" or the "info" log."""
+
+    @contextmanager
+    def logging_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except self.failure as error:
+            raise with_log(error, f"{self.kind} error log", self.log("error")) from None
+
+
+class JitLink(Link):
+    kind = CompilerBackendType.NVJITLINK
+    column = "nvjitlink"
+    library = "nvJitLink"
+    failure = nvjitlink.nvJitLinkError
+
+    def __init__(self, settings: flags.Settings) -> None:
+        super().__init__(settings)
+        options = flags.render(settings, self.column)
+        if "incremental" in settings:
+            _floors.require("an incremental link", nvjitlink.version())
+            # nvJitLink's cache is not safe for incremental LTO before 13.6.
+            if "link_time_optimization" in settings and nvjitlink.version() < (13, 6):
+                options = list(dict.fromkeys([*options, "-no-cache"]))
+        try:
+            self.handle = Handle(nvjitlink.create(len(options), options), nvjitlink.destroy)
+        except self.failure as error:
+            raise with_log(error, "nvJitLink refused one of these options", " ".join(options)) from None
+        self._is_complete = False
+
+    def add(self, code: bytes, code_type: str, name: str) -> None:
+        if code_type == "ltoir" and "link_time_optimization" not in self.settings:
+            raise ValueError(f"{name} is LTO IR, which links only with link_time_optimization=True")
+        with self.logging_errors():
+            nvjitlink.add_data(
+                self.handle.value, nvjitlink.InputType[code_type.upper()], code, len(code), name
+            )
+
+    def finish(self, target: str) -> bytes:
+        self._check(target)
+        with self.logging_errors():
+            if not self._is_complete:
+                nvjitlink.complete(self.handle.value)
+                self._is_complete = True
+            return self._fetch(f"get_linked_{target}")
+
+    def _check(self, target: str) -> None:
+        if target == "cubin":
+            require_real_arch(self.settings)
+            if "ptx" in self.settings:
+                raise ValueError("with ptx=True a link makes no cubin: ask for 'ptx'")
+        elif "link_time_optimization" not in self.settings:
+            raise ValueError(f"only a link with link_time_optimization=True makes {target}")
+        elif target == "ltoir":
+            _floors.require("linking to LTO IR", nvjitlink.version())
+
+    def log(self, which: str) -> str:
+        return decode_log(self._fetch(f"get_{which}_log"))
+
+    def _fetch(self, getter: str) -> bytes:
+        buffer = bytearray(getattr(nvjitlink, f"{getter}_size")(self.handle.value))
+        if buffer:
+            getattr(nvjitlink, getter)(self.handle.value, buffer)
+        return bytes(buffer)
+
+
+class DriverLink(Link):
+    """It needs a current context, and makes only cubins."""
+
+    kind = CompilerBackendType.DRIVER
+    column = "driver"
+    library = "cuda"
+    failure = CUDAError
+    LOG_SIZE = 1 << 20
+
+    def __init__(self, settings: flags.Settings) -> None:
+        super().__init__(settings)
+        require_real_arch(settings)
+        given = dict(flag.split("=") for flag in flags.render(settings, self.column))
+        driver = _driver.started()
+        self._logs = {which: bytearray(self.LOG_SIZE) for which in ("info", "error")}
+        options: dict[str, Any] = {"TARGET": self._target(given.pop("TARGET"))}
+        options |= {name: int(value) for name, value in given.items()}
+        if "CACHE_MODE" in options:
+            options["CACHE_MODE"] = driver.CUjit_cacheMode(options["CACHE_MODE"])
+        for which, log in self._logs.items():
+            options |= {
+                f"{which.upper()}_LOG_BUFFER": log,
+                f"{which.upper()}_LOG_BUFFER_SIZE_BYTES": len(log),
+            }
+        keys = [driver.CUjit_option[f"CU_JIT_{name}"] for name in options]
+        state = _driver.call("cuLinkCreate", len(keys), keys, list(options.values()))
+        # Until it is destroyed, the driver writes to the logs and to the array of values that `state` holds.
+        self.handle = Handle(int(state), "cuLinkDestroy", (state, self._logs))
+        self._cubin = b""
+
+    @staticmethod
+    def _target(arch: str) -> object:
+        targets = _driver.started().CUjit_target.__members__
+        if (name := f"CU_TARGET_COMPUTE_{arch.removeprefix('sm_').upper()}") not in targets:
+            raise ValueError(f"the driver's linker knows no architecture {arch!r}")
+        return targets[name]
+
+    @staticmethod
+    def wrap(value: int) -> object:
+        return _driver.started().CUlinkState(value)
+
+    def add(self, code: bytes, code_type: str, name: str) -> None:
+        if code_type == "ltoir":
+            raise ValueError(f"{name} is LTO IR, which only nvJitLink can link, and it is not installed")
+        spelled = "FATBINARY" if code_type == "fatbin" else code_type.upper()
+        input_type = _driver.started().CUjitInputType[f"CU_JIT_INPUT_{spelled}"]
+        with self.logging_errors():
+            _driver.call(
+                "cuLinkAddData", self.handle.value, input_type, code, len(code), encode(name), 0, [], []
+            )
+
+    def finish(self, target: str) -> bytes:
+        if target != "cubin":
+            raise ValueError(f"only nvJitLink can link to {target}, and it is not installed")
+        if not self._cubin:
+            with self.logging_errors():
+                address, size = _driver.call("cuLinkComplete", self.handle.value)
+            self._cubin = ctypes.string_at(address, size)
+        return self._cubin
+
+    def log(self, which: str) -> str:
+        return decode_log(self._logs[which])
+
+
+@functools.cache
+def chosen() -> type[Link]:
+    """Returns nvJitLink's link, or the driver's where nvJitLink is absent or too old."""
+    try:
+        _floors.require_floor("nvJitLink", nvjitlink.version())
+    except (DynamicLibNotFoundError, FunctionNotFoundError, VersionError):
+        return DriverLink
+    return JitLink

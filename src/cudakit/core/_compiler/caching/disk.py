@@ -1,0 +1,161 @@
+"""The program cache on disk.
+
+An entry is one file: the code, its notes, and a trailer. It is written under another name and then
+renamed, so a reader sees all of it or none, with no lock. Its modification time is its last use.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import struct
+import time
+import zlib
+from contextlib import suppress
+from typing import NamedTuple
+
+from .entry import FORMAT_VERSION, Entry
+from .folders import cache_folder
+from .stores import Key, ProgramCacheResource, Value, as_entry, checked_cap, key_bytes
+
+# The size of the notes, a checksum of the file's name and of all before the trailer, and the format.
+_TRAILER = struct.Struct("<QI7sB")
+_MAGIC = b"cudakit"
+# Nothing else in the folder is ours to delete.
+_OUR_FILE = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.partial)?")
+_ABANDONED_AFTER_NS = 3600 * 10**9
+_TALLY_UNIT = 1024
+
+
+class _File(NamedTuple):
+    last_use: int
+    size: int
+    path: str
+
+
+def _touch(path: str) -> None:
+    # The file system's own clock ticks too slowly to order uses.
+    now = time.time_ns()
+    os.utime(path, ns=(now, now))
+
+
+def _remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+class FileStreamProgramCache(ProgramCacheResource):
+    """A cache in a folder, which processes may share. An entry that was damaged reads as absent.
+
+    Args:
+        path: The folder, made when it is first written to. By default, one in the user's cache folder.
+        max_size_bytes: The most to hold. The least recently used goes first.
+    """
+
+    _keeps_notes = True
+
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, *, max_size_bytes: int | None = None
+    ) -> None:
+        self._cap = checked_cap(max_size_bytes)
+        self._folder = (
+            os.path.join(cache_folder(), "program-cache") if path is None else os.path.abspath(path)
+        )
+        self._entries = os.path.join(self._folder, "entries", "")
+        self._tally = os.path.join(self._folder, "cudakit-tally")
+
+    def _locate(self, key: Key) -> tuple[str, int]:
+        """Returns an entry's path, and the value that its checksum starts from."""
+        digest = hashlib.sha256(key_bytes(key)).digest()
+        return self._entries + digest.hex(), zlib.crc32(digest)
+
+    def __getitem__(self, key: Key) -> bytes:
+        path, seed = self._locate(key)
+        try:
+            with open(path, "rb", buffering=0) as file:
+                stored = file.readall()
+            notes_size, checksum, magic, version = _TRAILER.unpack(stored[-_TRAILER.size :])
+        except (OSError, struct.error):
+            raise KeyError(key) from None
+        body = memoryview(stored)[: -_TRAILER.size]
+        code_size = len(body) - notes_size
+        if (magic, version) != (_MAGIC, FORMAT_VERSION) or code_size < 0:
+            raise KeyError(key)
+        if checksum != zlib.crc32(body, (seed + notes_size) & 0xFFFFFFFF):
+            raise KeyError(key)
+        with suppress(OSError):  # A folder that is read-only still gives hits.
+            _touch(path)
+        return Entry.of(body[:code_size], bytes(body[code_size:]))
+
+    def __setitem__(self, key: Key, value: Value) -> None:
+        (path, seed), entry = self._locate(key), as_entry(value)
+        body = entry + entry.notes
+        if len(body) > self._cap:
+            return _remove(path)
+        checksum = zlib.crc32(body, (seed + len(entry.notes)) & 0xFFFFFFFF)
+        os.makedirs(self._entries, exist_ok=True)
+        partial = f"{path}.{os.urandom(8).hex()}.partial"
+        try:
+            with open(partial, "xb") as file:
+                file.write(body + _TRAILER.pack(len(entry.notes), checksum, _MAGIC, FORMAT_VERSION))
+            _touch(partial)
+            os.replace(partial, path)
+        except BaseException:
+            _remove(partial)
+            raise
+        self._count(len(body))
+
+    def _count(self, size: int) -> None:
+        """Keeps to the cap without listing the folder at each write.
+
+        The tally is a file with a byte for each KiB written, since appending needs no lock. It counts
+        replaced entries too, so it errs high, and each listing sets it right.
+        """
+        with open(self._tally, "ab") as tally:
+            before = tally.tell()
+            tally.write(bytes(size // _TALLY_UNIT + 1))
+            if not before or tally.tell() * _TALLY_UNIT > self._cap:
+                tally.truncate(self._evict() // _TALLY_UNIT + 1)
+
+    def _evict(self) -> int:
+        """Removes what is over the cap, and what killed writers left. Returns the size that remains."""
+        for file in self._files(partial=True):
+            if time.time_ns() - file.last_use > _ABANDONED_AFTER_NS:
+                _remove(file.path)
+        files = sorted(self._files(), reverse=True)
+        size = sum(file.size for file in files)
+        # Going a tenth under the cap spares a large cache a listing at every write.
+        goal = self._cap * 0.9 if len(files) > 100 else self._cap
+        while size > goal:
+            oldest = files.pop()
+            _remove(oldest.path)
+            size -= oldest.size
+        return size
+
+    def _files(self, *, partial: bool = False) -> list[_File]:
+        files = []
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self._entries) as listing:
+            for item in listing:
+                if (ours := _OUR_FILE.fullmatch(item.name)) and bool(ours[1]) == partial:
+                    with suppress(FileNotFoundError):
+                        status = item.stat()
+                        files.append(
+                            _File(status.st_mtime_ns, max(status.st_size - _TRAILER.size, 0), item.path)
+                        )
+        return files
+
+    def __delitem__(self, key: Key) -> None:
+        try:
+            os.unlink(self._locate(key)[0])
+        except FileNotFoundError:
+            raise KeyError(key) from None
+
+    def __len__(self) -> int:
+        return len(self._files())
+
+    def clear(self) -> None:
+        for file in self._files():
+            _remove(file.path)
+        self._evict()
+        _remove(self._tally)

@@ -1,0 +1,47 @@
+"""What is known about the inside of object code. It follows the code through links, caches and pickles."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+# The symbol of a kernel's probe or "", and its parameter types in PTX ("u64 b8[12]") or None. These are
+# the compiler's own words, read only when the kernel is asked for: so a compile pays nothing for
+# signatures, and what is stored does not depend on the form of `Signature`.
+Record = tuple[str, str | None]
+NO_RECORD: Record = ("", None)
+
+
+class Contents(NamedTuple):
+    """The kernels by symbol, whether those are all and only its kernels, and symbols by name expression."""
+
+    kernels: dict[str, Record]
+    is_complete: bool
+    symbols: dict[str, str]
+
+    @classmethod
+    def from_stored(cls, stored: Any) -> Contents:
+        """Takes the fields in order, as JSON or a pickle gives them back."""
+        kernels, is_complete, symbols = stored
+        return cls({symbol: (probe, ptx) for symbol, (probe, ptx) in kernels.items()}, is_complete, symbols)
+
+    @classmethod
+    def unknown(cls) -> Contents:
+        return cls({}, False, {})
+
+    @classmethod
+    def in_ptx(cls, ptx: bytes) -> Contents:
+        from .kernels import records_in_ptx
+
+        return cls(records_in_ptx(ptx), True, {})
+
+    @classmethod
+    def linked(cls, parts: Iterable[Contents], *, is_pruned: bool) -> Contents:
+        """Returns the contents of a link of these parts, which may have dropped kernels if pruned."""
+        # An incomplete part's records are guesses, so a complete part's replace them.
+        ordered = sorted(parts, key=lambda part: part.is_complete)
+        return cls(
+            {symbol: record for part in ordered for symbol, record in part.kernels.items()},
+            ordered[0].is_complete and not is_pruned,
+            {name: symbol for part in ordered for name, symbol in part.symbols.items()},
+        )

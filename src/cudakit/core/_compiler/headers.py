@@ -1,0 +1,38 @@
+"""The folders that are searched for headers after the user's own, and advice when one is missing."""
+
+from __future__ import annotations
+
+import functools
+import os
+
+from cudakit.pathfinder._headers import kernel_header_sets
+
+from .flags import Settings
+
+STAND_INS = os.path.join(os.path.dirname(__file__), "include")
+
+
+@functools.cache
+def _toolkit_then_stand_ins() -> tuple[str, ...]:
+    folders = dict.fromkeys(header_set.folder for header_set in kernel_header_sets() if header_set.folder)
+    # Debian puts the toolkit's headers in /usr/include, whose C library NVRTC cannot compile.
+    with_libc = [folder for folder in folders if os.path.exists(os.path.join(folder, "stdint.h"))]
+    return (*(folder for folder in folders if folder not in with_libc), STAND_INS, *with_libc)
+
+
+def automatic_folders(settings: Settings) -> tuple[str, ...]:
+    """Returns the folders to add to the include path."""
+    return (STAND_INS,) if "use_bundled_headers" in settings else _toolkit_then_stand_ins()
+
+
+def advice(log: str) -> str:
+    """Returns what to do about a failed include, as lines to follow the log, or ""."""
+    if "unrecognized token\n  \ufeff" in log:
+        return "\nNVRTC cannot read a header that starts with a byte-order mark: save it as plain UTF-8."
+    if "open source file" not in log:
+        return ""
+    return "".join(
+        f"\nCUDA's {header_set.name} headers are not installed. To get them: {header_set.install_command}"
+        for header_set in kernel_header_sets()
+        if not header_set.folder
+    )

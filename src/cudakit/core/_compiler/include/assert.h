@@ -1,0 +1,2 @@
+// Stands in for the C library's header. NVRTC has assert built in.
+#pragma once

@@ -1,0 +1,2 @@
+// Stands in for the C library's header. NVRTC has printf built in.
+#pragma once

@@ -1,0 +1,92 @@
+"""Finds the kernels in PTX, and works out names and signatures from kernels' symbols and records."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from . import mangling
+from .contents import Record
+from .signature import Kind, Parameter, Signature
+
+_PTX_COMMENT_OR_STRING = re.compile(r'//.*|/\*(?s:.*?)\*/|"[^"\n]*"')
+_PTX_ENTRY = re.compile(r"\.entry\s+([\w$%]+)\s*(?:\(([^)]*)\))?")
+_PTX_TYPE = re.compile(r"\.([busf](?:8|16|32|64|128))\s[^[]*(\[\d+\])?")
+_PTX_KINDS: dict[str, Kind] = {"u": "integer", "s": "integer", "f": "float", "b": "unknown"}
+
+
+def records_in_ptx(ptx: bytes) -> dict[str, Record]:
+    """Returns a record for each kernel in PTX, by its symbol."""
+    code = _PTX_COMMENT_OR_STRING.sub(" ", ptx.decode("latin-1"))
+    records: dict[str, Record] = {}
+    for symbol, declared in _PTX_ENTRY.findall(code):
+        types = [_PTX_TYPE.search(parameter) for parameter in declared.split(",") if parameter.strip()]
+        spelled = " ".join("".join(found.groups("")) for found in types if found)
+        records[symbol] = ("", spelled if all(types) else None)
+    return records
+
+
+def ptx_origin(ptx: bytes) -> str:
+    """Returns words such as "PTX 9.5 from CUDA 13.5"."""
+    version = re.search(rb"\.version\s+([\d.]+)", ptx)
+    release = re.search(rb"release ([\d.]+)", ptx)
+    words = f"PTX {version[1].decode()}" if version else "PTX"
+    return f"{words} from CUDA {release[1].decode()}" if release else words
+
+
+def _ptx_parameter(spelled: str) -> Parameter:
+    element, _, count = spelled.rstrip("]").partition("[")
+    size = int(element[1:]) // 8
+    if count:
+        return Parameter("named", size * int(count))
+    return Parameter("half" if element == "f16" else _PTX_KINDS[element[0]], size)
+
+
+def _combine(declared: Parameter, lowered: Parameter) -> Parameter:
+    kind = lowered.kind if declared.kind == "unknown" else declared.kind
+    return declared._replace(kind=kind, size=lowered.size)
+
+
+def signature_of(symbol: str, record: Record) -> Signature | None:
+    """Returns the most that a kernel's symbol and record tell, or None if they tell nothing."""
+    probe, ptx = record
+    parameters = mangling.parameters_in_probe(probe)
+    if parameters is None:
+        parameters = mangling.parameters_of(symbol)
+    if ptx is not None:
+        lowered = tuple(map(_ptx_parameter, ptx.split()))
+        if parameters is None or len(parameters) != len(lowered):
+            parameters = lowered
+        else:
+            parameters = tuple(map(_combine, parameters, lowered))
+    return None if parameters is None else Signature(mangling.written_name(symbol), parameters)
+
+
+def _declaration(symbol: str) -> str:
+    if (parameters := mangling.parameters_of(symbol)) is None:
+        return symbol
+    return f"{mangling.written_name(symbol)}({', '.join(parameter.spelling for parameter in parameters)})"
+
+
+def names_of(symbols: Iterable[str]) -> dict[str, str]:
+    """Returns each kernel's symbol by a name of its own: overloads carry their parameter types."""
+    groups: dict[str, list[str]] = {}
+    for symbol in symbols:
+        groups.setdefault(mangling.written_name(symbol), []).append(symbol)
+    names: dict[str, str] = {}
+    for name, group in groups.items():
+        for symbol in group:
+            wanted = name if len(group) == 1 else _declaration(symbol)
+            names[symbol if wanted in names else wanted] = symbol
+    return names
+
+
+def symbols_named(name: str, symbols: list[str]) -> list[str]:
+    """Returns the kernels that a name could mean. It may leave out namespaces that no other needs."""
+    wanted = "".join(name.split()).removeprefix("::")
+    spellings = {
+        symbol: [text.replace(" ", "") for text in (mangling.written_name(symbol), _declaration(symbol))]
+        for symbol in symbols
+    }
+    exact = [symbol for symbol, texts in spellings.items() if wanted in texts]
+    return exact or [symbol for symbol, texts in spellings.items() if texts[0].endswith(f"::{wanted}")]

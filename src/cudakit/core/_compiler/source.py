@@ -1,0 +1,30 @@
+"""Turns files into source text, and text into the bytes that NVIDIA's compilers take."""
+
+from __future__ import annotations
+
+import os
+
+
+def read_source(path: str | os.PathLike[str]) -> str:
+    """Returns a UTF-8 file's text, without a byte-order mark and with Unix line ends.
+
+    Bytes that are not UTF-8, such as Latin-1 accents, reach the compiler as they are.
+
+    Raises:
+        OSError: The file cannot be read.
+    """
+    with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+        return file.read()
+
+
+def encode(text: str | bytes) -> bytes:
+    return text.encode(errors="surrogateescape") if isinstance(text, str) else text
+
+
+def decode(text: str | bytes) -> str:
+    return text if isinstance(text, str) else text.decode(errors="surrogateescape")
+
+
+def decode_log(log: bytes | bytearray) -> str:
+    """Returns a compiler's zero-terminated log as text that can be printed."""
+    return log.partition(b"\0")[0].decode(errors="replace")
