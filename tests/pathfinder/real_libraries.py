@@ -23,10 +23,11 @@ WHEELS = {
 }
 
 ASK_VERSION = """
-import ctypes
+import ctypes, sys
 from cudakit.pathfinder import load_nvidia_dynamic_lib
 
 name = {name!r}
+sys.path = [entry for entry in sys.path if "site-packages" not in entry]  # Hides the tests' own wheels.
 loaded = load_nvidia_dynamic_lib(name)
 library = ctypes.CDLL(None, handle=loaded._handle_uint)
 major, minor = ctypes.c_int(), ctypes.c_int()
@@ -69,11 +70,12 @@ def test_a_wheels_library_loads_and_reports_the_wheels_version(run_python, wheel
     assert list(folder.glob(f"{names[name].replace('-', '_')}-{version}*.dist-info")), version
 
 
-@pytest.fixture(scope="module")
-def conda_environment():
+@pytest.fixture(scope="module", params=[12, 13])
+def conda_environment(request):
     if not (conda := shutil.which("micromamba") or shutil.which("conda")):
         pytest.skip("needs micromamba or conda")
     packages = ["libcudss", "cuda-nvrtc", "libnvjitlink", "libcublas", "libcufft", "libcusparse", "nccl"]
+    packages.append(f"cuda-version={request.param}")
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("CONDA_PKGS_DIRS", f"{folder}/packages")
         create = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
@@ -84,9 +86,6 @@ def conda_environment():
 @pytest.mark.parametrize("name", WHEELS)
 def test_a_conda_library_loads_and_reports_the_packages_version(run_python, conda_environment, name):
     folder = conda_environment
-    # The wheels of the environment that runs the tests would come first, so the choice of NVRTC is forced.
-    forced = name in ("nvrtc", "nvJitLink")
-    variables = {"CONDA_PREFIX": folder, "CUDAKIT_TOOLKIT": folder if forced else None}
-    version, found_via = ask_version(run_python, name, folder, **variables)
-    assert found_via == ("CUDAKIT_TOOLKIT" if forced else "conda")
+    version, found_via = ask_version(run_python, name, folder, CONDA_PREFIX=folder, CUDAKIT_TOOLKIT=None)
+    assert found_via == "conda"
     assert list(folder.glob(f"conda-meta/*{name.lower()}-{version}*.json")), version

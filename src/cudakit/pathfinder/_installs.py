@@ -65,11 +65,18 @@ class Wheels(Install):
     """A folder that pip installs into."""
 
     def folders(self, package: Package, kind: str, major: int) -> Iterator[str]:
-        yield from self._under([f"nvidia/cu{major}"], package, kind)
+        if self._has_nvidia_folder:
+            yield from self._under([f"nvidia/cu{major}"], package, kind)
+        elif package.in_toolkit:
+            return
         if package.folder and (major == 12 or not package.in_toolkit):
             folder = package.folder.format(major=major)
             if os.path.isdir(os.path.join(self.root, folder)) and self._may_hold(package, major):
                 yield from self._under([folder], package, kind)
+
+    @functools.cached_property
+    def _has_nvidia_folder(self) -> bool:
+        return os.access(f"{self.root}/nvidia", os.F_OK)
 
     def _may_hold(self, package: Package, major: int) -> bool:
         # A package's own folder is the same for every major: only pip's record tells which one is in it.

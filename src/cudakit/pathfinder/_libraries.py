@@ -118,6 +118,7 @@ def _open(name: str, found: Found, *, is_retry: bool = False) -> int:
         except DynamicLibNotFoundError as error:
             missing.append(f"{name} needs {needed}: {error}")
     try:
+        # NVRTC opens its builtins by name, and the 13.0 wheel's does not look in its own folder.
         if name == "nvrtc" and (builtins := nvrtc_builtins(found)):
             _platform.host.open(builtins)
         return _platform.host.open(found.path)

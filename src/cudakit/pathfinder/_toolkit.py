@@ -1,5 +1,6 @@
 """Chooses one toolkit for the process, so that NVRTC, nvJitLink and the headers match and suit the driver."""
 
+import functools
 import os
 from _thread import RLock
 from collections.abc import Iterable, Iterator
@@ -71,10 +72,7 @@ class Toolkit:
         return "\n".join(lines)
 
     def install_command(self, package: Package, major: int | None = None) -> str | None:
-        if not (major := major or self.major):
-            driver = driver_version()
-            major = min(MAJORS) if driver and driver[0] < max(MAJORS) else max(MAJORS)
-        wheel = package.wheels[major]
+        wheel = package.wheels[major or self.major or next(filter(_suits_driver, MAJORS))]
         return wheel and f"pip install {wheel}"
 
 
@@ -100,8 +98,11 @@ def _choose(override: str) -> Toolkit:
         raise ToolkitError(f"{VARIABLE} is {override}; it must be 12, 13 or the folder of a toolkit")
     majors = (int(override),) if override else MAJORS
     for name in COMPILER_LIBRARIES:
-        if best := _best(name, _copies(name, majors)):
-            return Toolkit(best.major, best if name == "nvrtc" else None, override)
+        best = _best(name, _copies(name, majors))
+        if best and name == "nvrtc":
+            return Toolkit(best.major, best, override)
+        if best and (override or _suits_driver(best.major)):
+            return Toolkit(best.major, None, override)
     return Toolkit(int(override) if override else None, None, override)
 
 
@@ -140,12 +141,16 @@ def _copies_in(places: Iterable[Install], name: str, majors: tuple[int, ...]) ->
 
 def _best(name: str, copies: Iterable[Found]) -> Found | None:
     """The first copy that is new enough for cudakit and old enough for the driver, else the first."""
-    found = list(copies)
-    found = [copy for copy in found if name != "nvrtc" or not _is_below_floor(copy)] or found
-    # Opening the driver takes milliseconds, so it is asked only when its answer can matter.
-    if any(copy.major < found[0].major for copy in found) and (driver := driver_version()):
-        found = [copy for copy in found if copy.major <= driver[0]] or found
-    return found[0] if found else None
+    first = None
+    for copy in copies:
+        if _suits_driver(copy.major) and not (name == "nvrtc" and _is_below_floor(copy)):
+            return copy
+        first = first or copy
+    return first
+
+
+def _suits_driver(major: int) -> bool:
+    return major == min(MAJORS) or major <= (driver_version() or (major,))[0]
 
 
 def _is_below_floor(nvrtc: Found) -> bool:
@@ -153,6 +158,7 @@ def _is_below_floor(nvrtc: Found) -> bool:
     return version is not None and version < floor("nvrtc", nvrtc.major)
 
 
+@functools.lru_cache(maxsize=1)
 def nvrtc_builtins(nvrtc: Found) -> str | None:
     """The library beside NVRTC that it opens by name at its first compile."""
     prefix = _platform.host.nvrtc_builtins.format(major=nvrtc.major)
