@@ -165,3 +165,17 @@ def test_a_tool_is_found_in_the_shared_folder_if_it_can_be_run(machine):
     (machine.root / "site/nvidia/cu13/bin/nvdisasm").chmod(0o644)
     found = machine.ask("find_nvidia_binary_utility('cuobjdump'), find_nvidia_binary_utility('nvdisasm')")
     assert found == (f"{machine.root}/site/nvidia/cu13/bin/cuobjdump", None)
+
+
+def test_headers_never_come_from_a_toolkit_of_an_unsupported_major(machine):
+    machine.nvrtc("site/nvidia/cuda_nvrtc/lib", "12.4")
+    machine.include("usr/local/cuda/include", cccl="")
+    machine.files("usr/local/cuda/lib64/libcudart.so.11.0", "usr/local/cuda/nvvm/lib64/libnvvm.so.4")
+    headers, nvvm = machine.ask("headers(), error(locate, 'nvvm')")
+    assert headers == [None] * 3 and nvvm.endswith("pip install nvidia-cuda-nvcc-cu12")
+
+
+def test_asking_the_driver_its_version_does_not_count_as_a_load_from_elsewhere(machine):
+    machine.wheels_13()
+    machine.driver(13000)
+    assert machine.ask("load('nvrtc'), load_nvidia_dynamic_lib('cuda').found_via")[1] == "system-search"

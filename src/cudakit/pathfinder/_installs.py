@@ -112,7 +112,7 @@ class Tree(Install):
         return major in self._majors or not self._majors
 
     @functools.cached_property
-    def _majors(self) -> list[int]:
+    def _majors(self) -> set[int]:
         folders = list(self._under(_platform.host.prefixes(), Package(), "library"))
         return _majors_in(folders)
 
@@ -127,22 +127,16 @@ class LoaderFolder(Install):
         return [] if is_other_major else [self.root]
 
     @functools.cached_property
-    def majors(self) -> list[int]:
+    def majors(self) -> set[int]:
         return _majors_in([self.root])
 
 
-def _majors_in(folders: list[str]) -> list[int]:
-    """The CUDA majors that these library folders show signs of."""
-    return [
-        major
-        for major in MAJORS
-        if any(
-            os.path.exists(os.path.join(folder, filename))
-            for name in ("cudart", "nvrtc", "nvJitLink", "cublas")
-            for filename in library_files(name, major)
-            for folder in folders
-        )
-    ]
+def _majors_in(folders: list[str]) -> set[int]:
+    """The CUDA majors that these library folders show signs of, unsupported ones included."""
+    signs = _platform.host.major_signs
+    names = [os.path.basename(path) for folder in folders for path in _platform.newest_first(folder, signs)]
+    digits = {name.removeprefix(sign)[:2] for name in names for sign in signs}
+    return {int(major) for major in digits if major.isdecimal()}
 
 
 def install_around(folder: str, found_via: str) -> Install:

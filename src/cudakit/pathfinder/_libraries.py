@@ -4,7 +4,8 @@ import itertools
 import os
 
 from . import _platform
-from ._catalogue import COMPILER_LIBRARIES, DRIVER, LIBRARIES, MAJORS
+from ._catalogue import COMPILER_LIBRARIES, DRIVER, LIBRARIES, MAJORS, Package
+from ._driver import open_driver_library
 from ._errors import DynamicLibNotAvailableError, DynamicLibNotFoundError, DynamicLibUnknownError
 from ._installs import ALREADY_LOADED, library_files, loader_installs
 from ._results import LoadedDL, LocatedDynamicLib
@@ -25,7 +26,8 @@ def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
     """
     with lock:
         if libname not in _by_name:
-            _by_name[libname] = _load_by_system(libname) or _load(libname, find(libname))
+            opened = open_driver_library(libname) if _package_of(libname) is DRIVER else None
+            _by_name[libname] = opened or _load(libname, find(libname))
         return _by_name[libname]
 
 
@@ -41,13 +43,17 @@ def locate_nvidia_dynamic_lib(libname: str) -> LocatedDynamicLib:
     return LocatedDynamicLib(libname, path, os.path.basename(path), found_via)
 
 
-def find(name: str, dependant: Found | None = None) -> Found:
-    """Finds a library for the chosen toolkit or, as a dependency, beside its dependant and for its major."""
+def _package_of(name: str) -> Package:
     if name not in LIBRARIES:
         raise DynamicLibUnknownError(f"unknown library {name!r}; choose from {', '.join(sorted(LIBRARIES))}")
     if not library_files(name, MAJORS[0]):
         raise DynamicLibNotAvailableError(f"NVIDIA does not make {name} for {_platform.host.name}")
-    package = LIBRARIES[name].package
+    return LIBRARIES[name].package
+
+
+def find(name: str, dependant: Found | None = None) -> Found:
+    """Finds a library for the chosen toolkit or, as a dependency, beside its dependant and for its major."""
+    package = _package_of(name)
     if package is DRIVER:
         return _find_in_driver(name)
     chosen = toolkit(for_nvrtc=name == "nvrtc" and not dependant)
@@ -84,21 +90,6 @@ def _find_in_driver(name: str) -> Found:
         f"{filename} was not found. It is part of NVIDIA's display driver, which pip cannot install. "
         f"Searched: {', '.join(folder.root for folder in folders)}"
     )
-
-
-def _load_by_system(name: str) -> LoadedDL | None:
-    """Asks the loader itself for a driver library: it knows places that no listing of folders shows."""
-    if name not in LIBRARIES or LIBRARIES[name].package is not DRIVER:
-        return None
-    for filename in library_files(name, MAJORS[0]):
-        earlier = _platform.host.loaded_path(filename)
-        try:
-            handle = _platform.host.open(earlier or filename)
-        except OSError:
-            continue
-        path = _platform.host.loaded_path(filename) or filename
-        return LoadedDL(path, bool(earlier), handle, ALREADY_LOADED if earlier else "system-search")
-    return None
 
 
 def _load(name: str, found: Found) -> LoadedDL:

@@ -14,6 +14,7 @@ class Linux:
     static_library = "lib{}.a"
     executables: tuple[str, ...] = ("{}",)
     nvrtc_builtins = "libnvrtc-builtins.so.{major}."  # The minor version follows.
+    major_signs = ("libcudart.so.", "libnvrtc.so.", "libnvJitLink.so.", "libcublas.so.")  # The major follows.
 
     def library_files(self, stem: str, library: Library, major: int) -> list[str]:
         return [f"lib{stem}.so" if abi is None else f"lib{stem}.so.{abi}" for abi in library.abi[major]]
@@ -27,7 +28,7 @@ class Linux:
         """Where one kind of file lies under a prefix."""
         multiarch = f"{os.uname().machine}-linux-gnu"
         return {
-            "library": ("lib64", "lib"),
+            "library": ("lib64", "lib", f"lib/{multiarch}"),
             "static": ("lib64", "lib", f"lib/{multiarch}"),
             "bitcode": ("libdevice", "lib64", "lib", f"lib/{multiarch}"),
             "header": ("include", "include/cccl", f"include/{multiarch}"),
@@ -80,6 +81,7 @@ class Windows(Linux):
     static_library = "{}.lib"
     executables = ("{}.bat", "{}.exe")
     nvrtc_builtins = "nvrtc-builtins64_{major}"
+    major_signs = ("cudart64_", "nvrtc64_", "nvJitLink_", "cublas64_")
 
     def __init__(self, platform_tag: str) -> None:
         self.platform_tag = platform_tag
@@ -142,7 +144,7 @@ def _is_64_bit(folder: str) -> bool:
     return not any(mark in folder for mark in ("i386", "i686", "lib32", "libx32"))
 
 
-def newest_first(folder: str, prefix: str = "") -> list[str]:
+def newest_first(folder: str, prefix: str | tuple[str, ...] = "") -> list[str]:
     """The paths in a folder whose names start with `prefix`, by falling version number."""
 
     def numbers(name: str) -> list[int]:

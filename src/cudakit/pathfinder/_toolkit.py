@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 
 from . import _platform
 from ._catalogue import COMPILER_LIBRARIES, LIBRARIES, MAJORS, Package
+from ._driver import driver_version
 from ._errors import ToolkitError
-from ._floors import Version, as_version, floor
+from ._floors import Version, floor
 from ._installs import ALREADY_LOADED, Install, Tree, Wheels, install_around, installs, library_files
 
 VARIABLE = "CUDAKIT_TOOLKIT"
@@ -170,15 +171,3 @@ def nvrtc_version(nvrtc: Found) -> Version | None:
     prefix = _platform.host.nvrtc_builtins.format(major=nvrtc.major)
     minor = (nvrtc_builtins(nvrtc) or "").rpartition(prefix)[2].partition(".")[0]
     return (nvrtc.major, int(minor)) if minor.isdecimal() else None
-
-
-def driver_version() -> Version | None:
-    """The CUDA version of the installed driver, or None without one. The driver is not initialised."""
-    import ctypes
-
-    version = ctypes.c_int()
-    try:
-        status = ctypes.CDLL(library_files("cuda", MAJORS[0])[0]).cuDriverGetVersion(ctypes.byref(version))
-    except OSError:
-        return None
-    return as_version(version.value) if status == 0 else None

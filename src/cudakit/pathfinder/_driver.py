@@ -1,0 +1,36 @@
+"""Opens the display driver's libraries, which only the system's loader can supply."""
+
+from . import _platform
+from ._catalogue import MAJORS
+from ._floors import Version, as_version
+from ._installs import ALREADY_LOADED, library_files
+from ._results import LoadedDL
+
+_opened: dict[str, LoadedDL] = {}
+
+
+def open_driver_library(name: str) -> LoadedDL | None:
+    """Asks the loader by name, because it knows places that no listing of folders shows."""
+    if name not in _opened:
+        (filename,) = library_files(name, MAJORS[0])  # The name is the same for every major.
+        try:
+            earlier = _platform.host.loaded_path(filename)
+            handle = _platform.host.open(earlier or filename)
+        except OSError:
+            return None
+        path = _platform.host.loaded_path(filename) or filename
+        _opened[name] = LoadedDL(path, bool(earlier), handle, ALREADY_LOADED if earlier else "system-search")
+    return _opened[name]
+
+
+def driver_version() -> Version | None:
+    """The CUDA version of the installed driver, or None without one. The driver is not initialised."""
+    import ctypes
+
+    if not (driver := open_driver_library("cuda")):
+        return None
+    version = ctypes.c_int()
+    status = ctypes.CDLL(driver.abs_path, handle=driver._handle_uint).cuDriverGetVersion(
+        ctypes.byref(version)
+    )
+    return as_version(version.value) if status == 0 else None
