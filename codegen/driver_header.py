@@ -1,18 +1,13 @@
 """Writes the driver's C declarations, which `core` and `cpu` compile against."""
 
-import re
 from pathlib import Path
 
 from clang.cindex import Cursor, CursorKind, Type, TypeKind
 
 from codegen.driver_versions import Entry
-from codegen.headers import Headers
+from codegen.headers import Headers, enumerators, is_unnamed
 
 RECORDS = {CursorKind.STRUCT_DECL: "struct", CursorKind.UNION_DECL: "union"}
-
-
-def is_unnamed(declaration: Cursor) -> bool:
-    return bool(re.search(r"\((unnamed|anonymous)", declaration.type.spelling))
 
 
 def declare(ctype: Type, name: str) -> str:
@@ -34,8 +29,7 @@ def define(cursor: Cursor) -> str:
     tag = "" if is_unnamed(cursor) else cursor.spelling
     if cursor.kind == CursorKind.ENUM_DECL:
         head = "enum"
-        members = [c for c in cursor.get_children() if c.kind == CursorKind.ENUM_CONSTANT_DECL]
-        lines = [f"{member.spelling} = {member.enum_value}," for member in members]
+        lines = [f"{name} = {value}," for name, value in enumerators(cursor).items()]
     else:
         head = RECORDS[cursor.kind]
         if cursor.type.get_align() > 8:
@@ -49,7 +43,7 @@ def define(cursor: Cursor) -> str:
     return f"{head} {tag}".rstrip() + f" {{\n{body}}}"
 
 
-def driver_header(folder: Path, entries: dict[str, Entry]) -> str:
+def driver_header(folder: Path, entries: dict[str, Entry], statuses: tuple[str, ...]) -> str:
     headers = Headers(folder, ["cuda.h", "cudaProfiler.h"])
     lines = ["#pragma once", "#include <stddef.h>", "#include <stdint.h>", "", 'extern "C" {']
     for name, text in headers.macros.items():
@@ -66,4 +60,5 @@ def driver_header(folder: Path, entries: dict[str, Entry]) -> str:
     lines += ["}", "", "// X(function, its name for cuGetProcAddress, the first version with this signature)"]
     rows = [f'  X({name}, "{entries[name][0]}", {entries[name][1][-1]})' for name in headers.functions]
     lines.append(" \\\n".join(["#define CUDAKIT_DRIVER_FUNCTIONS(X)", *rows]))
+    lines.append(" \\\n".join(["#define CUDAKIT_DRIVER_STATUSES(X)", *(f"  X({name})" for name in statuses)]))
     return "\n".join(lines) + "\n"

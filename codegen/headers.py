@@ -20,6 +20,15 @@ def compiler_includes() -> str:
     return subprocess.check_output(["gcc", "-print-file-name=include"], text=True).strip()
 
 
+def is_unnamed(declaration: Cursor) -> bool:
+    return bool(re.search(r"\((unnamed|anonymous)", declaration.type.spelling))
+
+
+def enumerators(declaration: Cursor) -> dict[str, int]:
+    members = (c for c in declaration.get_children() if c.kind == CursorKind.ENUM_CONSTANT_DECL)
+    return {member.spelling: member.enum_value for member in members}
+
+
 class Headers:
     """The declarations in some headers of one folder."""
 
@@ -62,6 +71,23 @@ class Headers:
             if body and body[0].extent.start.offset > name.extent.end.offset:
                 found[name.spelling] = "".join(token.spelling for token in body)
         return found
+
+    @cached_property
+    def integers(self) -> dict[str, int]:
+        """The value of each macro that stands for an integer or a fixed address, as the compiler sees it."""
+        names = [name for name, text in self.macros.items() if not re.search(r'["{#]|\d\.\d', text)]
+        # A 64-bit mask must stay unsigned, and an address must become a number.
+        number = "__builtin_choose_expr(__builtin_classify_type({0}) == 1, {0}, (long long)({0}))"
+        probes = "".join(f"enum {{ probe_{name} = {number.format(name)} }};\n" for name in names)
+        unit = self.parse(probes)
+        failed = {problem.location.line for problem in unit.diagnostics if problem.severity >= problem.Error}
+        return {
+            member.spelling.removeprefix("probe_"): member.enum_value
+            for cursor in unit.cursor.get_children()
+            if cursor.kind == CursorKind.ENUM_DECL and cursor.location.line not in failed
+            for member in cursor.get_children()
+            if member.spelling.startswith("probe_") and member.location.file.name == "all.c"
+        }
 
     @cached_property
     def functions(self) -> dict[str, Cursor]:

@@ -3,4 +3,4 @@
 typedef unsigned int VdpDevice;
 typedef unsigned int VdpVideoSurface;
 typedef unsigned int VdpOutputSurface;
-typedef struct VdpGetProcAddress VdpGetProcAddress;
+typedef unsigned int VdpGetProcAddress(VdpDevice device, unsigned int function_id, void** function_pointer);

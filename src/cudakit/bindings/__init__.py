@@ -1,0 +1,15 @@
+"""Each function, struct and enum of eight NVIDIA C libraries, one to one."""
+
+import sys
+
+# The release of NVIDIA's bindings whose interface these have.
+__version__ = "13.5.1"
+
+_MODULES = ("cufile", "driver", "nvfatbin", "nvjitlink", "nvml", "nvrtc", "nvvm", "runtime", "utils")
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    __import__(f"{__name__}.{name}")
+    return sys.modules[f"{__name__}.{name}"]

@@ -1,30 +1,104 @@
 """Opens NVIDIA's libraries on first use, and finds the address of a function in them."""
 
+from __future__ import annotations
+
 import os
 
-from cudakit import cpu
+from cudakit.bindings._generated.entry_points import CUDA_VERSION, DRIVER
 
-_opened: dict[str, int] = {}
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_PATHFINDER_NAMES = {"driver": "cuda", "runtime": "cudart", "nvjitlink": "nvJitLink"}
+# The function that gives a library's version. Those with a second output give the major and the minor.
+_VERSION_FUNCTIONS = {
+    "driver": "cuDriverGetVersion",
+    "runtime": "cudaRuntimeGetVersion",
+    "nvrtc": "nvrtcVersion",
+    "nvjitlink": "nvJitLinkVersion",
+    "nvvm": "nvvmVersion",
+    "nvfatbin": "nvFatbinVersion",
+    "nvml": "nvmlSystemGetCudaDriverVersion",
+    "cufile": "cuFileGetVersion",
+}
+_PER_THREAD_DEFAULT_STREAM = 2  # the flag of cuGetProcAddress
+
+_opened: dict[str, Any] = {}
 
 
 class FunctionNotFoundError(RuntimeError):
     """The installed library is too old to have a function."""
 
 
-def _symbol(library: str, name: str) -> int:
+def _dotted(version: int) -> str:
+    return f"{version // 1000}.{version % 1000 // 10}"
+
+
+def _version(library: str, opened: Any) -> int:
+    from ctypes import CFUNCTYPE, byref, c_int, c_void_p
+
+    first, second = c_int(), c_int(-1)
+    if address := _find(library, opened, _VERSION_FUNCTIONS[library]):
+        CFUNCTYPE(c_int, c_void_p, c_void_p)(address)(byref(first), byref(second))
+    return first.value if second.value < 0 else 1000 * first.value + 10 * second.value
+
+
+def _open(library: str) -> Any:
     import ctypes
 
-    if library not in _opened:
-        if library == "driver" and cpu.is_selected():
-            _opened[library] = ctypes.CDLL(os.fspath(cpu.driver_path()))._handle
-        else:
-            from cudakit.pathfinder import load_nvidia_dynamic_lib
+    from cudakit import cpu
 
-            _opened[library] = load_nvidia_dynamic_lib(
-                "cuda" if library == "driver" else library
-            )._handle_uint
-    function = getattr(ctypes.CDLL(None, handle=_opened[library]), name, None)
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+    if cpu.is_selected() and library == "driver":
+        return ctypes.CDLL(cpu.driver_path())
+    if cpu.is_selected() and library in ("runtime", "cufile"):
+        raise RuntimeError(
+            f"bindings.{library} cannot run on the CPU device, because NVIDIA's library opens the real "
+            "driver itself. Use bindings.driver or core, or unset CUDAKIT_DEVICE."
+        )
+    from cudakit.pathfinder import load_nvidia_dynamic_lib
+
+    found = load_nvidia_dynamic_lib(_PATHFINDER_NAMES.get(library, library))
+    opened = ctypes.CDLL(found.abs_path, handle=found._handle_uint)
+    # The runtime changes its structs and signatures with each major version, under the same names.
+    major = CUDA_VERSION // 1000
+    if library == "runtime" and not os.path.basename(os.path.realpath(opened._name)).startswith(
+        f"libcudart.so.{major}"
+    ):
+        raise RuntimeError(
+            f"bindings.runtime needs the runtime of CUDA {major}, but found {found.abs_path}. "
+            f"Install it with: pip install 'nvidia-cuda-runtime=={major}.*'"
+        )
+    return opened
+
+
+def _uses_per_thread_stream() -> bool:
+    return os.environ.get("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "").strip() not in ("", "0")
+
+
+def _find_in_driver(driver: Any, function: str) -> int:
+    from ctypes import byref, c_uint64, c_void_p
+
+    name, versions, twin_versions = DRIVER[function]
+    flags = _PER_THREAD_DEFAULT_STREAM if twin_versions and _uses_per_thread_stream() else 0
+    address = c_void_p()
+    # A driver refuses a version above its own, so this gives the newest with our signature that it has.
+    for version in twin_versions if flags else versions:
+        status = driver.cuGetProcAddress_v2(name.encode(), byref(address), version, c_uint64(flags), None)
+        if status == 0 and address.value:
+            return address.value
+    return 0
+
+
+def _find(library: str, opened: Any, function: str) -> int:
+    from ctypes import c_void_p, cast
+
+    if library == "driver":
+        return _find_in_driver(opened, function)
+    for suffix in ("_ptsz", "_ptds", "") if library == "runtime" and _uses_per_thread_stream() else ("",):
+        if found := getattr(opened, function + suffix, None):
+            return cast(found, c_void_p).value or 0
+    return 0
 
 
 def address_of(library: str, function: str) -> int:
@@ -32,20 +106,13 @@ def address_of(library: str, function: str) -> int:
 
     Raises FunctionNotFoundError, with the version needed and the version found, if the library lacks it.
     """
-    from ctypes import CFUNCTYPE, byref, c_char_p, c_int, c_uint64, c_void_p
-
-    from cudakit.bindings._generated.entry_points import DRIVER
-
-    name, versions, _ = DRIVER[function]
-    prototype = CFUNCTYPE(c_int, c_char_p, c_void_p, c_int, c_uint64, c_void_p)
-    find = prototype(_symbol(library, "cuGetProcAddress_v2"))
-    address, found = c_void_p(), c_int()
-    for version in versions:
-        if find(name.encode(), byref(address), version, 0, None) == 0 and address.value:
-            return address.value
-    find(b"cuDriverGetVersion", byref(address), 2020, 0, None)
-    CFUNCTYPE(c_int, c_void_p)(address.value or 0)(byref(found))
-    needed, installed = (f"{v // 1000}.{v % 1000 // 10}" for v in (versions[-1], found.value))
+    if library not in _opened:
+        _opened[library] = _open(library)
+    opened = _opened[library]
+    if address := _find(library, opened, function):
+        return address
+    needed = DRIVER[function][1][-1] if library == "driver" else CUDA_VERSION
     raise FunctionNotFoundError(
-        f"{function} needs a driver for CUDA {needed}; this one is for CUDA {installed}"
+        f"{function} is in the {library} library of CUDA {_dotted(needed)}, but not in the one "
+        f"installed, of version {_dotted(_version(library, opened))} ({opened._name})"
     )

@@ -1,0 +1,95 @@
+"""Reads a library's TOML file: how its names are spelled in Python, and what its C types do not say.
+
+docs/bindings.md describes the keys and the roles.
+"""
+
+import keyword
+import re
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(__file__).parent / "libraries"
+Options = dict[str, Any]
+
+
+def matches(patterns: Iterable[str], name: str) -> bool:
+    return any(re.fullmatch(pattern, name) for pattern in patterns)
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+
+
+def parse_rule(text: str) -> tuple[str, Options]:
+    """Splits "list count=numNodes slack=1" into its role and its options."""
+    role, *settings = text.split()
+    pairs = (setting.split("=") for setting in settings)
+    return role, {key: int(value) if re.fullmatch(r"-?\d+", value) else value for key, value in pairs}
+
+
+@dataclass
+class Rules:
+    name: str
+    headers: list[str]
+    status: str
+    defines: list[str] = field(default_factory=list)
+    raises: bool = False
+    prefix: str = ""
+    error: str = ""
+    aliases: dict[str, str] = field(default_factory=dict)
+    constants: list[str] = field(default_factory=list)
+    skip: list[str] = field(default_factory=list)
+    quick: list[str] = field(default_factory=list)
+    wrapped: list[str] = field(default_factory=list)
+    arrays: list[str] = field(default_factory=list)
+    long_names: list[str] = field(default_factory=list)
+    respell: dict[str, str] = field(default_factory=dict)
+    parameter_names: dict[str, str] = field(default_factory=dict)
+    member_names: dict[str, str] = field(default_factory=dict)
+    enums: dict[str, list[str]] = field(default_factory=dict)
+    values: dict[str, dict[str, str]] = field(default_factory=dict)
+    members: dict[str, dict[str, str]] = field(default_factory=dict)
+    functions: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, name: str) -> "Rules":
+        return cls(name, **tomllib.loads((FOLDER / f"{name}.toml").read_text()))
+
+    def _shorten(self, name: str) -> str:
+        name = re.sub(f"^(?:{self.prefix})", "", name)
+        for pattern, replacement in self.respell.items():
+            name = re.sub(pattern, replacement, name)
+        return name
+
+    def type_name(self, name: str) -> str:
+        return re.sub(f"^(?:{self.prefix})|_t$", "", name) if self.raises else name
+
+    def function_name(self, name: str) -> str:
+        hidden = "_" * matches(self.wrapped, name)
+        return hidden + (snake_case(self._shorten(name)) if self.raises else name)
+
+    def dtype_name(self, name: str) -> str:
+        return f"{snake_case(name)}_dtype"
+
+    def parameter_name(self, name: str) -> str:
+        name = self.parameter_names.get(name, snake_case(name) if self.raises else name)
+        return name + "_" * keyword.iskeyword(name)
+
+    def member_name(self, name: str) -> str:
+        name = self.member_names.get(name, snake_case(name) if self.raises else name)
+        return name + "_" * keyword.iskeyword(name)
+
+    @staticmethod
+    def find(section: dict[str, dict[str, str]], owner: str, name: str) -> tuple[str, Options]:
+        """The last rule whose patterns match a function and its parameter, or a struct and its member."""
+        found = [
+            rule
+            for owners, rules in section.items()
+            if re.fullmatch(owners, owner)
+            for names, rule in rules.items()
+            if re.fullmatch(names, name)
+        ]
+        return parse_rule(found[-1]) if found else ("", {})

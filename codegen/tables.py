@@ -1,0 +1,42 @@
+"""Writes the Python module that holds a library's tables."""
+
+from typing import Any
+
+from codegen.functions import Functions
+from codegen.rules import matches
+from codegen.types import Types
+
+
+def array_structs(types: Types) -> tuple[str, ...]:
+    return tuple(name for name in types.structs if matches(types.rules.arrays, name))
+
+
+def dtypes(types: Types) -> dict[str, str]:
+    public = [name for name in types.structs if types.rules.raises and not name.startswith("_")]
+    return {types.rules.dtype_name(name): name for name in public}
+
+
+def errors(types: Types) -> dict[str, int]:
+    """The name of an exception class for each failing status, where the library has such classes."""
+    if not types.rules.error:
+        return {}
+    _, names, values = types.enums[types.rules.type_name(types.rules.status)]
+    words = [name.removeprefix("ERROR_").title().replace("_", "") for name in names]
+    return {f"{word}Error": value for word, value in zip(words, values, strict=True) if value}
+
+
+def table_module(types: Types, functions: Functions) -> str:
+    tables: dict[str, dict[str, Any]] = {
+        "CONSTANTS": types.constants,
+        "ALIASES": types.aliases,
+        "ENUMS": types.enums,
+        "HANDLES": types.handles,
+        "STRUCTS": types.structs,
+        "DTYPES": dtypes(types),
+        "ERRORS": errors(types),
+        "FUNCTIONS": functions.table,
+    }
+    lines = ["# mypy: ignore-errors", f"ARRAYS = {array_structs(types)!r}"]
+    for title, table in tables.items():
+        lines += [f"{title} = {{", *(f"    {name!r}: {row!r}," for name, row in table.items()), "}"]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,72 @@
+"""Makes the engine's converter for each type in the tables."""
+
+from __future__ import annotations
+
+from cudakit.bindings._engine import Codec, Struct, block
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+# In the order of Kind in engine/engine.h.
+INTEGER, ENUM, HANDLE, BOOL, FLOAT, ADDRESS, WRITABLE_ADDRESS, BYTES_POINTER, STR_POINTER = range(9)
+RAW_CHARS, BYTES_CHARS, STR_CHARS, STRUCT, ARRAY, POINTER, POINTER_OR_ADDRESS, KERNEL_ARGUMENTS = range(9, 17)
+
+POINTER_SIZE = 8
+CHARS = {"raw": RAW_CHARS, "bytes": BYTES_CHARS, "str": STR_CHARS}
+
+
+def integer(kind: int, name: str, basic: str, *, is_strict: bool = True, **details: Any) -> Codec:
+    """For a basic type such as "u32". Unless it is strict, an unsigned one also takes -1 and the like."""
+    letter, bits = ("u", 64) if basic == "ptr" else (basic[0], int(basic[1:]))
+    half = 1 << (bits - 1)
+    low, high = (-half, half - 1) if letter == "i" else (0 if is_strict else -half, 2 * half - 1)
+    return Codec(kind, name, bits // 8, low=low, high=high, **details)
+
+
+def basic(name: str, *, text_is_str: bool) -> Codec:
+    """For a type that no library defines."""
+    match name:
+        case "address" | "buffer":
+            return Codec(ADDRESS if name == "address" else WRITABLE_ADDRESS, "an address", POINTER_SIZE)
+        case "text":
+            return Codec(STR_POINTER if text_is_str else BYTES_POINTER, "text", POINTER_SIZE)
+        case "kernel_arguments":
+            return Codec(KERNEL_ARGUMENTS, "kernel arguments", POINTER_SIZE, lookup=_ScalarArguments())
+        case "handle":
+            return integer(HANDLE, "an int", "ptr", is_strict=False)
+        case "bool" | "flag":
+            return Codec(BOOL, "a bool", 1 if name == "bool" else 4, high=1)
+        case "f32" | "f64":
+            return Codec(FLOAT, "a float", int(name[1:]) // 8)
+    return integer(INTEGER, "an int", name)
+
+
+class _ScalarArguments(dict[object, Codec]):
+    """The codec for each ctypes type of a kernel's argument. None is the type of an enum's member."""
+
+    def __missing__(self, ctype: Any) -> Codec:
+        import ctypes
+
+        code = "I" if ctype is None else getattr(ctype, "_type_", None)
+        if not isinstance(code, str) or code not in "?bBhHiIlLqQfdP":
+            raise TypeError(f"{ctype!r} is neither None nor a ctypes type of number or address")
+        if code in "?fd":
+            self[ctype] = basic({"?": "bool", "f": "f32", "d": "f64"}[code], text_is_str=False)
+        else:
+            bits = 8 * ctypes.sizeof(ctype or ctypes.c_int)
+            self[ctype] = integer(HANDLE if code == "P" else INTEGER, "an int", f"u{bits}", is_strict=False)
+        return self[ctype]
+
+
+def pack(codec: Codec, values: Sequence[object]) -> Struct:
+    """A C array of the values, which keeps alive what they point into."""
+    array = block(codec.size * len(values))
+    for index, value in enumerate(values):
+        codec.store(array, index * codec.size, value)
+    return array
+
+
+def unpack(codec: Codec, array: Struct, count: int) -> list[Any]:
+    return [codec.load(array, index * codec.size) for index in range(count)]

@@ -1,0 +1,87 @@
+from collections.abc import Callable, Mapping
+from typing import Any, Self, SupportsIndex, SupportsInt, TypeVar
+
+from typing_extensions import Buffer
+
+_M = TypeVar("_M", bound=Memory)
+
+class Memory:
+    _codec: Codec
+    @property
+    def _size(self) -> int: ...
+    def _pointee(self, offset: int, /) -> Struct | None: ...
+    def getPtr(self) -> int: ...
+
+class Handle(Memory):
+    def __new__(cls, init_value: SupportsInt | None = 0, _ptr: SupportsIndex = 0) -> Self: ...
+    def __int__(self) -> int: ...
+    def __index__(self) -> int: ...
+
+class Struct(Memory):
+    def __new__(cls, _ptr: SupportsIndex = 0) -> Self: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+class Record(Struct):
+    def __new__(cls, size: int = 1) -> Self: ...
+
+class Codec:
+    def __new__(
+        cls,
+        /,
+        kind: int,
+        name: str,
+        size: int,
+        alignment: int = 8,
+        low: int = 0,
+        high: int = 0,
+        python_class: type = ...,
+        lookup: Mapping[Any, Any] = ...,
+        item: Codec = ...,
+    ) -> Self: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def python_class(self) -> Any: ...
+    def load(self, memory: Memory, offset: int = 0, /) -> Any: ...
+    def store(self, memory: Memory, offset: int, value: object, /) -> None: ...
+
+class Field:
+    def __new__(
+        cls,
+        name: str,
+        codec: Codec,
+        offset: int,
+        struct_size: int,
+        count_offset: int = 0,
+        count_size: int = 0,
+        /,
+    ) -> Self: ...
+
+def block(size: int, /) -> Struct: ...
+def view(
+    cls: type[_M],
+    source: int | Buffer,
+    offset: int,
+    size: int,
+    readonly: bool = False,
+    owner: object = None,
+    /,
+) -> _M: ...
+def make_class(name: str, doc: str, base: type, /) -> Any: ...
+def make_function(
+    module: str,
+    name: str,
+    doc: str,
+    signature: str,
+    parameters: tuple[tuple[int, Codec | dict[int, Codec], int, int, int, int], ...],
+    input_names: tuple[str, ...],
+    result: Codec | None,
+    success: int | None,
+    fail: Callable[[Any], object] | None,
+    resolve: Callable[[], int],
+    may_block: bool,
+    /,
+) -> Callable[..., Any]: ...
+def last_errno() -> int: ...

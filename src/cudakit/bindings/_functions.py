@@ -1,0 +1,74 @@
+"""Makes the Python function for a row of a library's table."""
+
+from __future__ import annotations
+
+from cudakit.bindings import _engine, _loader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from cudakit.bindings._library import Library
+
+# The roles that the engine plays by itself, in the order of Role in engine/function.cpp.
+NATIVE_ROLES = ("in", "reference", "inout", "out")
+
+
+class Parameter:
+    def __init__(self, name: str, role: str, described: Any, options: dict[str, Any] | None = None) -> None:
+        self.name, self.role, self.type, self.options = name, role, described, options or {}
+        self.is_native = role in NATIVE_ROLES and "optional" not in self.options
+
+
+def make_function(library: Library, name: str) -> Callable[..., Any]:
+    parameters = [Parameter(*row) for row in library.tables.FUNCTIONS[name][4]]
+    if all(parameter.is_native for parameter in parameters):
+        return make_native(library, name, parameters, raises=library.fail is not None)
+    from cudakit.bindings._stages import make_staged
+
+    return make_staged(library, name, parameters)
+
+
+def make_native(
+    library: Library, name: str, parameters: list[Parameter], *, raises: bool
+) -> Callable[..., Any]:
+    symbol, signature, result, may_block, _ = library.tables.FUNCTIONS[name]
+    inputs = tuple(parameter.name for parameter in parameters if parameter.role != "out")
+    outputs = [parameter.name for parameter in parameters if parameter.role in ("inout", "out")]
+    status = library.codec(library.status)
+    return _engine.make_function(
+        library.module,
+        name,
+        f"{name}($module, /, {', '.join(inputs)})\n--\n\n{describe(library, name, outputs)}",
+        signature,
+        tuple(_plan(library, parameter) for parameter in parameters),
+        inputs,
+        status if result == "status" else result and library.codec(result),
+        None if raises else status.load(_engine.block(status.size)),
+        (library.fail or bool) if result == "status" else None,
+        lambda: _loader.address_of(library.name, symbol),
+        may_block,
+    )
+
+
+def _plan(library: Library, parameter: Parameter) -> Any:
+    options = parameter.options
+    if "types" in options:
+        codec: Any = {key: library.codec(described) for key, described in options["types"].items()}
+    else:
+        codec = library.codec(parameter.type)
+    count = options.get("count", -1) if parameter.role == "in" else -1
+    role = NATIVE_ROLES.index(parameter.role)
+    return role, codec, options.get("by", -1), count, options.get("slack", 0), options.get("version", 0)
+
+
+def describe(library: Library, name: str, outputs: list[str]) -> str:
+    """A function's docstring."""
+    symbol, _, result, _, _ = library.tables.FUNCTIONS[name]
+    if result not in ("status", None):
+        outputs = ["its result", *outputs]
+    if library.fail is None:
+        return f"Calls {symbol}. Returns ({', '.join(['status', *outputs])}{'' if outputs else ','})."
+    returned = f"({', '.join(outputs)})" if len(outputs) > 1 else "".join(outputs) or "None"
+    return f"Calls {symbol}. Returns {returned}{', or raises for a failing status' * (result == 'status')}."

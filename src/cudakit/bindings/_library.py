@@ -1,0 +1,144 @@
+"""Serves the names of one C library from its tables, making each class and function on first use."""
+
+from __future__ import annotations
+
+import sys
+from _thread import RLock
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, NoReturn
+
+    import numpy
+
+    from cudakit.bindings._engine import Codec
+
+_SECTIONS = ("CONSTANTS", "ALIASES", "ENUMS", "HANDLES", "STRUCTS", "DTYPES", "ERRORS", "FUNCTIONS")
+
+
+def _import(module: str) -> Any:
+    __import__(module)
+    return sys.modules[module]
+
+
+class Library:
+    """Takes over a module's namespace.
+
+    With `fail`, which raises for a status, the library has Python-style structs, text and results.
+    Without it, a function returns its status before its outputs. `too_small` is the status that asks
+    for a larger list.
+    """
+
+    def __init__(
+        self,
+        namespace: dict[str, Any],
+        status: str,
+        fail: Callable[[int], NoReturn] | None = None,
+        too_small: int | None = None,
+    ) -> None:
+        self.module: str = namespace["__name__"]
+        self.name = self.module.rpartition(".")[2]
+        self.status, self.fail, self.too_small = status, fail, too_small
+        self.error: type[Exception] = Exception  # the base of the classes in ERRORS
+        self.unfinished: dict[str, Any] = {}
+        self.dtypes: dict[Any, numpy.dtype[Any]] = {}
+        self.amendments: dict[str, dict[str, object]] = {}  # methods to add to a struct's class
+        self._namespace = namespace
+        self._made: dict[str, Any] = {}
+        self._codecs: dict[Any, Codec] = {}
+        self._lock = RLock()
+        namespace.update(__getattr__=self._attribute, __dir__=self._names)
+
+    @property
+    def tables(self) -> Any:
+        return _import(f"cudakit.bindings._generated.{self.name}")
+
+    def _names(self) -> list[str]:
+        own = [
+            name
+            for name, value in self._namespace.items()
+            if callable(value)
+            and getattr(value, "__module__", "").startswith("cudakit.")
+            and value is not Library
+        ]
+        listed = [name for section in _SECTIONS for name in getattr(self.tables, section)]
+        return sorted({name for name in (*own, *listed) if not name.startswith("_")})
+
+    def _attribute(self, name: str) -> Any:
+        if name == "__all__":
+            return self._names()
+        if name.startswith("__") or not any(name in getattr(self.tables, section) for section in _SECTIONS):
+            raise AttributeError(f"module {self.module!r} has no attribute {name!r}")
+        self._namespace[name] = self[name]
+        return self[name]
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._made:
+            # Two threads that each made a class would not accept each other's instances.
+            with self._lock:
+                if name not in self._made:
+                    self._made[name] = self._make(name)
+        return self._made[name]
+
+    def _make(self, name: str) -> Any:
+        tables = self.tables
+        if "." in name:
+            module, _, name = name.partition(".")
+            return getattr(_import(f"cudakit.bindings.{module}"), name)
+        if name in tables.CONSTANTS:
+            return tables.CONSTANTS[name]
+        if name in tables.ALIASES:
+            return self[tables.ALIASES[name]]
+        if name in tables.ENUMS:
+            return _import("cudakit.bindings._enums").make_enum(self.module, name, *tables.ENUMS[name][1:])
+        if name in tables.FUNCTIONS:
+            return _import("cudakit.bindings._functions").make_function(self, name)
+        if name in tables.ERRORS:
+            doc = f"A call failed with the status {tables.ERRORS[name]}."
+            return type(name, (self.error,), {"__module__": self.module, "__doc__": doc})
+        if name in tables.HANDLES:
+            return _import("cudakit.bindings._structs").make_handle(self, name)
+        if name in tables.DTYPES:
+            return _import("cudakit.bindings._records").dtype_of(self, tables.DTYPES[name])
+        if self.fail:
+            return _import("cudakit.bindings._records").make_record(self, name)
+        made = _import("cudakit.bindings._structs").make_struct(self, name)
+        for label, method in self.amendments.get(name, {}).items():
+            setattr(made, label, method)
+        return made
+
+    def codec(self, described: Any) -> Codec:
+        """The converter for a type in the tables."""
+        if described not in self._codecs:
+            with self._lock:
+                self._codecs[described] = self._make_codec(described)
+        return self._codecs[described]
+
+    def _make_codec(self, described: Any) -> Codec:
+        from cudakit.bindings import _codecs
+        from cudakit.bindings._engine import Codec
+
+        tables = self.tables
+        match described:
+            case ("array", item, length):
+                inner = self.codec(item)
+                return Codec(
+                    _codecs.ARRAY, f"{length} items, each {inner.name}", length * inner.size, item=inner
+                )
+            case ("pointer", item):
+                inner = self.codec(item)
+                # C takes one handle by pointer in order to change it, so its address may stand in for it.
+                kind = _codecs.POINTER_OR_ADDRESS if self.fail or item in tables.HANDLES else _codecs.POINTER
+                return Codec(kind, f"{inner.name}, a list of them, or None", _codecs.POINTER_SIZE, item=inner)
+            case (chars, length):
+                return Codec(_codecs.CHARS[chars], f"at most {length} bytes", length)
+        if described in tables.ENUMS:
+            basic, members = tables.ENUMS[described][0], self[described]._by_value
+            return _codecs.integer(_codecs.ENUM, f"a {described}", basic, is_strict=False, lookup=members)
+        if "." in described or any(
+            described in names for names in (tables.STRUCTS, tables.HANDLES, tables.ALIASES)
+        ):
+            found: Codec = (self.unfinished.get(described) or self[described])._codec
+            return found
+        return _codecs.basic(described, text_is_str=self.fail is not None)

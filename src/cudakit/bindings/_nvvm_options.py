@@ -1,0 +1,36 @@
+"""Asks the installed NVVM whether it knows some options."""
+
+from __future__ import annotations
+
+from cudakit.bindings import nvvm
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+_EMPTY_MODULE = """
+target triple = "nvptx64-nvidia-cuda"
+target datalayout = "e-i64:64-i128:128-v16:16-v32:32-n16:32:64"
+!nvvmir.version = !{!0}
+!0 = !{i32 %d, i32 %d, i32 %d, i32 %d}
+"""
+
+
+def check_nvvm_compiler_options(options: Sequence[str]) -> bool:
+    """Whether NVVM compiles an empty module with these options. False if NVVM is not installed."""
+    from cudakit.pathfinder import DynamicLibNotFoundError
+
+    options = [options] if isinstance(options, str) else list(options)
+    try:
+        program = nvvm.create_program()
+    except DynamicLibNotFoundError:
+        return False
+    try:
+        module = (_EMPTY_MODULE % nvvm.ir_version()).encode()
+        nvvm.add_module_to_program(program, module, len(module), "empty")
+        nvvm.compile_program(program, len(options), options)
+    except nvvm.nvvmError:
+        return False
+    finally:
+        nvvm.destroy_program(program)
+    return True

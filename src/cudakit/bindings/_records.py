@@ -1,0 +1,230 @@
+"""The structs of the libraries with Python-style names. They share their memory with NumPy."""
+
+from __future__ import annotations
+
+from cudakit.bindings import _codecs, _engine
+from cudakit.bindings._structs import show_members, start_struct
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any, ClassVar, Self, TypeVar
+
+    import numpy
+    from typing_extensions import Buffer
+
+    from cudakit.bindings._library import Library
+
+    _C = TypeVar("_C", bound=type)
+    _R = TypeVar("_R", bound="Record")
+
+
+def _lightweight(cls: _C) -> _C:
+    """Remakes a class without the garbage collector's bookkeeping, which its subclasses would inherit."""
+    made = _engine.make_class(f"{cls.__module__}.{cls.__name__}", cls.__doc__ or "", cls.__bases__[0])
+    for name, value in vars(cls).items():
+        if name not in ("__dict__", "__weakref__"):
+            setattr(made, name, value)
+    return made  # type: ignore[no-any-return]
+
+
+@_lightweight
+class Record(_engine.Record):
+    """One C struct."""
+
+    _library: ClassVar[Library]
+    _name: ClassVar[str]
+    _pointers: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def ptr(self) -> int:
+        """The address of the C storage."""
+        return self.getPtr()
+
+    def __int__(self) -> int:
+        return self.getPtr()
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and bytes(self) == bytes(other)
+
+    def __repr__(self) -> str:
+        return show_members(self)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._data[key] = value._data if isinstance(value, Record) else value
+
+    @classmethod
+    def _dtype(cls) -> numpy.dtype[Any]:
+        return dtype_of(cls._library, cls._name)
+
+    @property
+    def _data(self) -> numpy.recarray[Any, Any]:
+        import numpy
+
+        return numpy.frombuffer(memoryview(self), self._dtype()).view(numpy.recarray)
+
+    @classmethod
+    def from_ptr(cls, ptr: int, readonly: bool = False, owner: object = None) -> Self:
+        """A copy of the struct at an address; or a view, if given the `owner` to keep alive."""
+        made = _at_address(cls, ptr, 1, readonly, owner)
+        return made if owner is not None else cls.from_buffer((bytes if readonly else bytearray)(made))
+
+    @classmethod
+    def from_buffer(cls, buffer: Buffer) -> Self:
+        """A view of a buffer. Raises ValueError if its size does not fit the struct."""
+        size = memoryview(buffer).nbytes
+        if size % cls._codec.size or (size != cls._codec.size and not issubclass(cls, RecordArray)):
+            raise ValueError(
+                f"a buffer of {size} bytes does not fit {cls.__name__}, of {cls._codec.size} bytes"
+            )
+        return _engine.view(cls, buffer, 0, size)
+
+    @classmethod
+    def from_data(cls, data: numpy.ndarray[Any, Any]) -> Self:
+        """A view of a NumPy array. Raises ValueError unless it has the struct's dtype."""
+        import numpy
+
+        if not isinstance(data, numpy.ndarray):
+            raise TypeError(f"expected a NumPy array, not {type(data).__name__}")
+        if data.dtype != cls._dtype() or data.ndim > 1:
+            raise ValueError(f"expected a flat array with the dtype of {cls.__name__}")
+        # A dtype with a union has no buffer format.
+        return cls.from_buffer(data.reshape(-1).view(numpy.uint8).data)
+
+
+@_lightweight
+class RecordArray(Record):
+    """Any number of C structs in a row. Unless there is just one, a member is a NumPy array of them all."""
+
+    def __len__(self) -> int:
+        return self._size // self._codec.size
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return self._data[key]
+        chosen, step = range(len(self))[key], self._codec.size
+        if isinstance(chosen, int):
+            return _engine.view(type(self), self, chosen * step, step)
+        if chosen.step != 1:
+            raise ValueError("a slice of structs cannot have a step")
+        return _engine.view(type(self), self, chosen.start * step, len(chosen) * step)
+
+    def __repr__(self) -> str:
+        return (
+            show_members(self) if len(self) == 1 else f"<{len(self)} of {type(self).__name__}: {self._data}>"
+        )
+
+    @classmethod
+    def from_ptr(cls, ptr: int, size: int = 1, readonly: bool = False, owner: object = None) -> Self:  # type: ignore[override]
+        """A view of `size` structs at an address, which keeps `owner` alive."""
+        return _at_address(cls, ptr, size, readonly, owner)
+
+
+def _at_address(cls: type[_R], address: int, count: int, readonly: bool, owner: object) -> _R:
+    if not address or count < 0:
+        raise ValueError(f"there cannot be {count} of {cls.__name__} at the address {address}")
+    return _engine.view(cls, address.__index__(), 0, count * cls._codec.size, readonly, owner)
+
+
+def dtype_of(library: Library, described: Any) -> numpy.dtype[Any]:
+    if described not in library.dtypes:
+        library.dtypes[described] = _make_dtype(library, described)
+    return library.dtypes[described]
+
+
+def _make_dtype(library: Library, described: Any) -> numpy.dtype[Any]:
+    import numpy
+
+    if described in library.tables.STRUCTS:
+        size, _, rows = library.tables.STRUCTS[described]
+        names, members, offsets = zip(*(row[:3] for row in rows), strict=True)
+        formats = [dtype_of(library, member) for member in members]
+        return numpy.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": size})
+    if described[0] == "array":
+        return numpy.dtype((dtype_of(library, described[1]), described[2]))
+    if described[0] == "str":
+        return numpy.dtype((numpy.int8, described[1]))
+    if described[0] == "pointer" or described in ("address", "handle", "text"):
+        return numpy.dtype(numpy.intp)
+    return numpy.dtype(bool if described == "bool" else f"{described[0]}{int(described[1:]) // 8}")
+
+
+def items_in(library: Library, item: str, memory: _engine.Struct, offset: int, count: int) -> Any:
+    """Items of a C array: structs as one array of them where their class allows it, others as a list."""
+    codec = library.codec(item)
+    if item in library.tables.ARRAYS:
+        return _engine.view(codec.python_class, memory, offset, count * codec.size)
+    return _codecs.unpack(codec, _engine.view(_engine.Struct, memory, offset, count * codec.size), count)
+
+
+class _Sequence:
+    """A member that is an array, or points to one. Another member may say how many of its items count."""
+
+    def __init__(self, library: Library, described: Any, offset: int, counter: str = "") -> None:
+        self.library, self.offset, self.counter = library, offset, counter
+        self.item, self.room = described[1], described[2] if described[0] == "array" else None
+        self.__doc__ = f"An array of {self.item}."
+
+    def __get__(self, record: Record | None, owner: type) -> Any:
+        if record is None:
+            return self
+        if record._size != record._codec.size:
+            raise ValueError("take one struct of the array before reading its own array")
+        step = self.library.codec(self.item).size
+        count = getattr(record, self.counter) if self.counter else self.room or 0
+        if self.room is None:
+            address = int.from_bytes(bytes(record)[self.offset :][:8], "little")
+            memory = record._pointee(self.offset)
+            if memory is None:
+                memory = _engine.view(_engine.Struct, address, 0, count * step * bool(address), False, record)
+        else:
+            memory = _engine.view(_engine.Struct, record, self.offset, self.room * step)
+        count = min(count, memory._size // step)
+        if self.item in self.library.tables.STRUCTS:
+            return items_in(self.library, self.item, memory, 0, count)
+        import numpy
+
+        return numpy.frombuffer(memoryview(memory), dtype_of(self.library, self.item), count)
+
+    def __set__(self, record: Record, items: Any) -> None:
+        codec = self.library.codec(self.item)
+        is_whole = type(items) is codec.python_class
+        memory = items if is_whole else _codecs.pack(codec, list(items))
+        count = memory._size // codec.size
+        if self.room is None:
+            whole = (
+                _engine.view(codec.python_class, memory, 0, memory._size) if codec.python_class else memory
+            )
+            self.library.codec(("pointer", self.item) if codec.python_class else "address").store(
+                record, self.offset, whole
+            )
+        elif count > self.room:
+            raise ValueError(f"{count} items do not fit in {self.room}")
+        else:
+            memoryview(record)[self.offset : self.offset + memory._size] = memoryview(memory)
+        if self.counter:
+            setattr(record, self.counter, count)
+
+
+def _column(name: str) -> property:
+    return property(lambda array: array[name], lambda array, value: array.__setitem__(name, value))
+
+
+def make_record(library: Library, name: str) -> type:
+    is_array = name in library.tables.ARRAYS
+    cls = start_struct(library, name, "size=1" if is_array else "", RecordArray if is_array else Record)
+    cls._library, cls._name = library, name
+    size, _, rows = library.tables.STRUCTS[name]
+    for member, described, offset, *counter in rows:
+        is_sequence = described[0] in ("array", "pointer")
+        is_compound = isinstance(described, tuple) or described in library.tables.STRUCTS
+        if is_array and is_compound and not counter:
+            setattr(cls, member, _column(member))
+        elif is_sequence:
+            setattr(cls, member, _Sequence(library, described, offset, *counter))
+        else:
+            setattr(cls, member, _engine.Field(member, library.codec(described), offset, size))
+    return cls  # type: ignore[no-any-return]

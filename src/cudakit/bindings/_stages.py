@@ -1,0 +1,343 @@
+"""Parameters that need work before and after the native call: lists and text that C fills, and the like.
+
+Each role in the tables that the engine does not play has a Stage here, made anew for each call.
+"""
+
+from __future__ import annotations
+
+from cudakit.bindings import _codecs
+from cudakit.bindings._engine import Codec, Memory, Struct, block, view
+from cudakit.bindings._functions import Parameter, describe, make_native
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from cudakit.bindings._library import Library
+
+# No list or text of CUDA's comes near this, so a larger count is a mistake that would exhaust the memory.
+MOST_ITEMS = 1 << 26
+
+
+class Stage:
+    """A parameter that the engine converts."""
+
+    takes = returns = False
+
+    def __init__(
+        self, library: Library, parameter: Parameter, stages: list[Stage], given: dict[str, Any]
+    ) -> None:
+        self.library, self.type, self.options, self.stages = (
+            library,
+            parameter.type,
+            parameter.options,
+            stages,
+        )
+        self.name, self.given = parameter.name, given
+        self.value = given.get(parameter.name, self.options.get("size", 0))
+
+    @property
+    def codec(self) -> Codec:
+        return self.library.codec(self.type)
+
+    def prepare(self) -> Any:
+        """What the native call is passed."""
+        return self.value
+
+    def needs_more_room(self, is_too_small: bool) -> bool:
+        """Whether the call must be repeated. If so, the next `prepare` gives that room."""
+        return False
+
+    def finish(self) -> Any:
+        """What the caller gets, after a success."""
+        return self.value
+
+    def count(self) -> int:
+        """The value of the parameter that sizes this one."""
+        if "size" in self.options:
+            return int(self.options["size"])
+        counter = self.stages[self.options["count"]]
+        return _checked_count(counter.name, counter.value)
+
+
+def _checked_count(name: str, value: Any) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"argument {name!r}: expected an int, not {type(value).__name__}")
+    if not 0 <= int(value) <= MOST_ITEMS:
+        raise OverflowError(f"argument {name!r}: {value} is outside the range 0 to {MOST_ITEMS}")
+    return int(value)
+
+
+class OptionalInOut(Stage):
+    takes = returns = True
+
+    def prepare(self) -> Struct | None:
+        self.cell = None if self.value is None else _codecs.pack(self.codec, [self.value])
+        return self.cell
+
+    def finish(self) -> Any:
+        if self.cell is None:
+            return None
+        if type(self.value) is self.codec.python_class:
+            self.codec.store(self.value, 0, self.codec.load(self.cell))
+        return self.codec.load(self.cell)
+
+
+class Size(Stage):
+    """The size of a buffer that we provide."""
+
+    def prepare(self) -> Any:
+        is_pointer = self.options["by_reference"]
+        return _codecs.pack(self.library.codec(self.type[1]), [self.count()]) if is_pointer else self.count()
+
+
+class Query(Stage):
+    """A count that C sets to the room that it needs, and then to the room that it used."""
+
+    def prepare(self) -> Struct:
+        self.cell = _codecs.pack(self.codec, [self.value])
+        return self.cell
+
+    def needs_more_room(self, is_too_small: bool) -> bool:
+        room, self.value = self.value, self.codec.load(self.cell)
+        return bool(self.value > room and (is_too_small or not room))
+
+
+class Array(Stage):
+    returns = True
+
+    def prepare(self) -> Struct | None:
+        self.room = self.count()
+        self.memory = block(self.room * self.codec.size)
+        return self.memory if self.room else None
+
+    def finish(self) -> Any:
+        is_queried = isinstance(self.stages[self.options["count"]], Query)
+        count = min(self.room, self.count()) if is_queried else self.room
+        if self.library.fail is None:
+            return _codecs.unpack(self.codec, self.memory, count)
+        from cudakit.bindings._records import items_in
+
+        return items_in(self.library, self.type, self.memory, 0, count)
+
+
+class Text(Stage):
+    returns = True
+
+    def prepare(self) -> Struct:
+        self.room = self.count()
+        self.memory = block(self.room + 1)
+        return self.memory
+
+    def finish(self) -> bytes | str:
+        text = bytes(self.memory)[: self.room]
+        return text if "keep" in self.options else text.partition(b"\0")[0].decode(errors="replace")
+
+
+class Borrowed(Stage):
+    """A list that the library owns, and may change at its next call."""
+
+    returns = True
+
+    def prepare(self) -> Struct:
+        self.cell = block(_codecs.POINTER_SIZE)
+        return self.cell
+
+    def finish(self) -> list[Any]:
+        address, item = self.library.codec("address").load(self.cell), self.library.codec(self.type[1])
+        count = self.count() if address else 0
+        copy = view(Struct, bytearray(view(Struct, address, 0, count * item.size)), 0, count * item.size)
+        return _codecs.unpack(item, copy, count)
+
+
+class Update(Stage):
+    """A list of the caller's structs, which C reads and changes."""
+
+    takes = True
+
+    def prepare(self) -> Struct | None:
+        if self.value is None:
+            return None
+        self.value = [self.value] if isinstance(self.value, Memory) else list(self.value)
+        if len(self.value) < self.count():
+            raise ValueError(
+                f"argument {self.name!r}: its length is {len(self.value)}, but the count is {self.count()}"
+            )
+        self.memory = _codecs.pack(self.library.codec(self.type[1]), self.value)
+        return self.memory
+
+    def finish(self) -> None:
+        item = self.library.codec(self.type[1])
+        for index, struct in enumerate(self.value or ()):
+            item.store(struct, 0, item.load(self.memory, index * item.size))
+
+
+class Fill(Stage):
+    """The caller's buffer, which C fills without asking its size."""
+
+    takes = True
+
+    def prepare(self) -> Any:
+        if self.value is None or isinstance(self.value, int):
+            if not self.value:
+                raise ValueError(
+                    f"argument {self.name!r}: expected a buffer or its address, not {self.value}"
+                )
+            return self.value
+        needed = self.library[self.options["measure"]](self.stages[0].value)
+        needed = needed if self.library.fail else needed[1] or 0
+        if (size := memoryview(self.value).nbytes) < needed:
+            raise ValueError(f"argument {self.name!r}: the buffer has {size} bytes, but {needed} are needed")
+        return self.value
+
+
+class Value(Stage):
+    """The value of an attribute, or those of a list of attributes. The attribute decides the type."""
+
+    returns = True
+
+    def prepare(self) -> Any:
+        keys = self.stages[self.options["by"]].value
+        sizes = self.stages[self.options["bytes"]].value if "bytes" in self.options else None
+        self.is_list = self.options["several"]
+        if not self.is_list:
+            keys, sizes = [keys], [sizes]
+        self.cells = [
+            self._cell(key, size)
+            for key, size in zip(keys or (), sizes or [0] * len(keys or ()), strict=False)
+        ]
+        memories = [memory for _, memory, _ in self.cells]
+        return _codecs.pack(self.library.codec("address"), memories) if self.is_list else memories[0]
+
+    def _cell(self, key: Any, size: Any) -> tuple[Codec, Struct, int | None]:
+        if key not in self.options["types"]:
+            raise ValueError(f"{key!r} has no value of a known type")
+        described, size = self.options["types"][key], _checked_count("size", size)
+        codec = self.library.codec(described[1] if described[0] == "pointer" else described)
+        return (
+            codec,
+            block(max(size, codec.size, 8)),
+            size // codec.size if described[0] == "pointer" else None,
+        )
+
+    def finish(self) -> Any:
+        values = [
+            codec.load(memory) if count is None else _codecs.unpack(codec, memory, count)
+            for codec, memory, count in self.cells
+        ]
+        return values if self.is_list else values[0]
+
+
+class Versioned(Stage):
+    """The caller's struct, whose first member tells C which layout it has."""
+
+    takes = True
+
+    def prepare(self) -> Any:
+        if type(self.value) is self.codec.python_class and not self.value.version:
+            self.value.version = self.options["version"]
+        return self.value
+
+
+class Request(Stage):
+    """A struct of ours that carries some of the caller's arguments, and brings back the result."""
+
+    struct: Any = None
+
+    def prepare(self) -> Any:
+        if self.struct is None:
+            self.struct = self.codec.python_class()
+            if "version" in self.options:
+                self.struct.version = self.options["version"]
+            for argument, member in self.options.get("set", {}).items():
+                setattr(self.struct, member, self.given[argument])
+        return self.struct
+
+    def needs_more_room(self, is_too_small: bool) -> bool:
+        if "grow" not in self.options:
+            return False
+        member = getattr(type(self.struct), self.options["grow"])
+        needed, room = getattr(self.struct, member.counter), len(getattr(self.struct, self.options["grow"]))
+        if needed <= room or (room and not is_too_small):
+            return False
+        item = self.library.codec(member.item)
+        items = (
+            item.python_class(needed) if item.python_class else [0] * _checked_count(member.counter, needed)
+        )
+        setattr(self.struct, self.options["grow"], items)
+        return True
+
+    def finish(self) -> Any:
+        member = self.options.get("get")
+        return getattr(self.struct, member, None) if member else self.struct
+
+
+STAGES: dict[str, type[Stage]] = {
+    "array": Array,
+    "borrowed": Borrowed,
+    "fill": Fill,
+    "inout": OptionalInOut,
+    "query": Query,
+    "request": Request,
+    "size": Size,
+    "text": Text,
+    "update": Update,
+    "value": Value,
+    "versioned": Versioned,
+}
+
+
+def _as_native(parameter: Parameter) -> Parameter:
+    if parameter.is_native:
+        return parameter
+    if parameter.role == "versioned":
+        return Parameter(parameter.name, "in", ("pointer", parameter.type))
+    is_number = parameter.role == "size" and not parameter.options["by_reference"]
+    return Parameter(parameter.name, "in", parameter.type if is_number else "buffer")
+
+
+def make_staged(library: Library, name: str, parameters: list[Parameter]) -> Callable[..., Any]:
+    native = make_native(library, name, [_as_native(parameter) for parameter in parameters], raises=False)
+    kinds = [Stage if parameter.is_native else STAGES[parameter.role] for parameter in parameters]
+    passed = [index for index, parameter in enumerate(parameters) if parameter.role != "out"]
+    written = [i for i, p in enumerate(parameters) if p.is_native and p.role in ("inout", "out")]
+    returned = [
+        index
+        for index, (parameter, kind) in enumerate(zip(parameters, kinds, strict=True))
+        if index in written or kind.returns or (kind is Request and parameter.options.get("get") != "nothing")
+    ]
+
+    def run(given: dict[str, Any]) -> Any:
+        stages: list[Stage] = []
+        stages += [
+            kind(library, parameter, stages, given) for kind, parameter in zip(kinds, parameters, strict=True)
+        ]
+        while True:
+            status, *outputs = native(*[stages[index].prepare() for index in passed])
+            is_too_small = status == library.too_small
+            if status and not is_too_small:
+                break
+            if not [stage for stage in stages if stage.needs_more_room(is_too_small)]:
+                break
+        if status:
+            return library.fail(status) if library.fail else (status, *[None] * len(returned))
+        for index, output in zip(written, outputs, strict=True):
+            stages[index].value = output
+        finished = [stage.finish() for stage in stages]
+        results = tuple([finished[index] for index in returned])
+        if library.fail is None:
+            return status, *results
+        return results if len(results) > 1 else results[0] if results else None
+
+    defaults = {}
+    for parameter, kind in zip(parameters, kinds, strict=True):
+        if kind.takes or (kind is Stage and parameter.role != "out"):
+            defaults[parameter.name] = parameter.options.get("default")
+        defaults |= dict.fromkeys(parameter.options.get("set", ()))
+    # Real parameters, so that keywords, help() and the errors for a wrong call are Python's own.
+    signature = ", ".join(key if default is None else f"{key}={default}" for key, default in defaults.items())
+    function: Any = eval(f"lambda {signature}: _run(locals())", {"_run": run, "__name__": library.module})
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = describe(library, name, [parameters[index].name for index in returned])
+    return function  # type: ignore[no-any-return]

@@ -1,0 +1,90 @@
+"""The classes of handles and structs in the libraries that keep their C names."""
+
+from __future__ import annotations
+
+from cudakit.bindings import _codecs, _engine
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from cudakit.bindings._library import Library
+
+
+def make_handle(library: Library, name: str) -> type:
+    basic, base = library.tables.HANDLES[name]
+    doc = f"{name}(init_value=0, _ptr=0)\n--\n\nThe C type {name}. int() gives its value."
+    cls: Any = _engine.make_class(f"{library.module}.{name}", doc, library[base] if base else _engine.Handle)
+    cls._codec = _codecs.integer(_codecs.HANDLE, f"a {name} or an int", basic, python_class=cls)
+    cls.__repr__ = _show_pointer if basic == "ptr" else _show_number
+    if name == "CUstream":
+        cls.__cuda_stream__ = lambda stream: (0, int(stream))
+    return cls  # type: ignore[no-any-return]
+
+
+def _show_pointer(handle: _engine.Handle) -> str:
+    return f"<{type(handle).__name__} {int(handle):#x}>"
+
+
+def _show_number(handle: _engine.Handle) -> str:
+    return f"<{type(handle).__name__} {int(handle)}>"
+
+
+def start_struct(library: Library, name: str, parameters: str, base: type) -> Any:
+    """A struct's class, still with no members: one of them may point to the class itself."""
+    size, alignment, rows = library.tables.STRUCTS[name]
+    doc = f"{name}({parameters})\n--\n\nA C struct or union of {size} bytes, zeroed at first."
+    cls = _engine.make_class(f"{library.module}.{name}", doc, base)
+    cls._codec = _engine.Codec(_codecs.STRUCT, f"a {name}", size, alignment, python_class=cls)
+    cls._members = tuple(row[0] for row in rows)
+    library.unfinished[name] = cls
+    return cls
+
+
+def make_struct(library: Library, name: str) -> type:
+    cls = start_struct(library, name, "_ptr=0", _engine.Struct)
+    size, _, rows = library.tables.STRUCTS[name]
+    places = {member: (offset, library.codec(described)) for member, described, offset, *_ in rows}
+    for member, _, offset, *count in rows:
+        counter = (places[count[0]][0], places[count[0]][1].size) if count else ()
+        setattr(cls, member, _engine.Field(member, places[member][1], offset, size, *counter))
+    cls._pointers = {member for member, described, *_ in rows if described[0] == "pointer"}
+    cls._offsets = {member: offset for member, _, offset, *_ in rows}
+    cls.__repr__ = show_members
+    return cls  # type: ignore[no-any-return]
+
+
+def show_members(struct: Any) -> str:
+    lines = []
+    for member in struct._members:
+        # In a union, a pointer that we did not set may be some other member's bytes.
+        if member in struct._pointers and struct._pointee(struct._offsets[member]) is None:
+            value: object = _Address.from_bytes(bytes(struct)[struct._offsets[member] :][:8], "little")
+        else:
+            value = getattr(struct, member)
+        if isinstance(value, _engine.Struct):
+            lines += [f"{member} :", *(f"    {line}" for line in repr(value).splitlines())]
+        else:
+            lines.append(f"{member} : {value!r}")
+    return "\n".join(lines)
+
+
+class _Address(int):
+    def __repr__(self) -> str:
+        return hex(self)
+
+
+def get_cuda_native_handle(obj: object) -> int:
+    """The address that a handle such as a CUstream holds. Raises TypeError for anything else."""
+    if not isinstance(obj, _engine.Handle) or type(obj).__repr__ is not _show_pointer:
+        raise TypeError(f"a {type(obj).__name__} is not a handle that holds an address")
+    return int(obj)
+
+
+def sizeof(objType: type) -> int:
+    """The size in bytes of the C type behind a handle or struct class. Raises TypeError for another class."""
+    if not isinstance(objType, type) or not isinstance(
+        codec := getattr(objType, "_codec", None), _engine.Codec
+    ):
+        raise TypeError(f"{objType!r} is not the class of a handle or a struct")
+    return codec.size

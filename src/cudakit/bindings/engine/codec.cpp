@@ -1,0 +1,266 @@
+// Converts between Python objects and C values.
+#include <cmath>
+
+#include "engine.h"
+#include "structmember.h"
+
+PyTypeObject* CodecType;
+
+bool wrong_type(const char* expected, PyObject* value) {
+  return fail(PyExc_TypeError, "expected %s, not %s", expected, Py_TYPE(value)->tp_name);
+}
+
+// Puts the argument or member that a conversion failed on in front of its message.
+void name_the_culprit(const char* format, PyObject* owner, PyObject* member) {
+  PyObject* kind = PyErr_Occurred();
+  if (kind == PyExc_BufferError) kind = PyExc_ValueError;
+  if (kind != PyExc_TypeError && kind != PyExc_ValueError && kind != PyExc_OverflowError) return;
+  Ref type, error, traceback;
+  PyErr_Fetch(type.slot(), error.slot(), traceback.slot());
+  PyErr_NormalizeException(type.slot(), error.slot(), traceback.slot());
+  PyErr_Format(kind, format, owner, member, error.as<PyObject>());
+}
+
+bool Stored::keep(const void* where, PyObject* target) {
+  if (!*kept && !(*kept = PyDict_New())) return false;
+  Ref key = PyLong_FromVoidPtr(const_cast<void*>(where));
+  return key && PyDict_SetItem(*kept, key, target) == 0;
+}
+
+uint64_t read_bits(const void* where, Py_ssize_t size, bool is_signed) {
+  switch (size) {
+    case 1: return is_signed ? int64_t{read_as<int8_t>(where)} : read_as<uint8_t>(where);
+    case 2: return is_signed ? int64_t{read_as<int16_t>(where)} : read_as<uint16_t>(where);
+    case 4: return is_signed ? int64_t{read_as<int32_t>(where)} : read_as<uint32_t>(where);
+    default: return read_as<uint64_t>(where);
+  }
+}
+
+namespace {
+
+bool write_bits(void* where, Py_ssize_t size, uint64_t bits) {
+  switch (size) {
+    case 1: return write_as<uint8_t>(where, bits);
+    case 2: return write_as<uint16_t>(where, bits);
+    case 4: return write_as<uint32_t>(where, bits);
+    default: return write_as<uint64_t>(where, bits);
+  }
+}
+
+bool store_long(const Codec& codec, PyObject* number, void* where) {
+  int overflow;
+  long long small = PyLong_AsLongLongAndOverflow(number, &overflow);
+  if (!overflow && small >= codec.low && (small < 0 || static_cast<uint64_t>(small) <= codec.high))
+    return write_bits(where, codec.size, small);
+  if (overflow > 0 && codec.high == UINT64_MAX) {
+    uint64_t large = PyLong_AsUnsignedLongLong(number);
+    if (!PyErr_Occurred()) return write_as(where, large);
+    PyErr_Clear();
+  }
+  return fail(PyExc_OverflowError, "%S is outside the range %lld to %llu", number, codec.low, codec.high);
+}
+
+// A ctypes callback or c_void_p stands for the pointer that it holds.
+bool copy_ctypes_pointer(PyObject* value, void* where) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(value, &buffer, PyBUF_FULL_RO) < 0) return PyErr_Clear(), false;
+  bool is_pointer = buffer.ndim == 0 && buffer.format &&
+                    (!std::strcmp(buffer.format, "X{}") || !std::strcmp(buffer.format, "<P"));
+  if (is_pointer) std::memcpy(where, buffer.buf, sizeof(void*));
+  PyBuffer_Release(&buffer);
+  return is_pointer;
+}
+
+bool store_integer(const Codec& codec, PyObject* value, void* where, Stored& stored) {
+  if (PyLong_Check(value)) return store_long(codec, value, where);
+  if (Py_TYPE(value) == codec.cls) return std::memcpy(where, reinterpret_cast<Memory*>(value)->data, codec.size);
+  if (codec.kind == Kind::Handle) {
+    if (value == Py_None) return write_bits(where, codec.size, 0);
+    if (codec.size == sizeof(void*) && PyObject_CheckBuffer(value) && copy_ctypes_pointer(value, where))
+      return stored.keep(where, value);
+  }
+  PyNumberMethods* methods = Py_TYPE(value)->tp_as_number;
+  if (!methods || !(methods->nb_index || methods->nb_int)) return wrong_type(PyUnicode_AsUTF8(codec.name), value);
+  if (methods->nb_index) {
+    Ref number = PyNumber_Index(value);
+    return number && store_long(codec, number, where);
+  }
+  // Sizes computed with `/` are common in CUDA programs, so a float passes if nothing is cut off.
+  if (methods->nb_float) {
+    double real = PyFloat_AsDouble(value);
+    if (real == -1 && PyErr_Occurred()) return false;
+    if (real != std::floor(real)) return fail(PyExc_TypeError, "expected %U, not %R", codec.name, value);
+  }
+  Ref number = PyNumber_Long(value);
+  return number && store_long(codec, number, where);
+}
+
+bool store_float(const Codec& codec, PyObject* value, void* where) {
+  double real = PyFloat_AsDouble(value);
+  if (real == -1 && PyErr_Occurred()) return false;
+  return codec.size == sizeof(float) ? write_as<float>(where, real) : write_as(where, real);
+}
+
+bool store_chars(const Codec& codec, PyObject* value, void* where) {
+  Ref bytes = PyUnicode_Check(value) ? PyUnicode_AsUTF8String(value) : PyBytes_FromObject(value);
+  if (!bytes) return false;
+  Py_ssize_t length = PyBytes_GET_SIZE(bytes.as<PyObject>()), room = codec.size - (codec.kind != Kind::RawChars);
+  if (length > room) return fail(PyExc_ValueError, "%zd bytes do not fit in %zd", length, room);
+  std::memset(where, 0, codec.size);
+  return std::memcpy(where, PyBytes_AS_STRING(bytes.as<PyObject>()), length);
+}
+
+// Copies bytes, and with them the duty to keep alive what their pointers were given.
+bool copy_memory(Memory* source, Py_ssize_t size, void* where, Stored& stored) {
+  std::memmove(where, source->data, size);
+  if (!root_of(source)->kept) return true;
+  Ref kept = PyDict_Copy(root_of(source)->kept);
+  if (!kept) return false;
+  PyObject *key, *target;
+  for (Py_ssize_t position = 0; PyDict_Next(kept, &position, &key, &target);) {
+    Py_ssize_t offset = static_cast<char*>(PyLong_AsVoidPtr(key)) - source->data;
+    if (offset >= 0 && offset < size && !stored.keep(static_cast<char*>(where) + offset, target)) return false;
+  }
+  return true;
+}
+
+bool store_struct(const Codec& codec, PyObject* value, void* where, Stored& stored) {
+  if (!PyObject_TypeCheck(value, codec.cls)) return wrong_type(PyUnicode_AsUTF8(codec.name), value);
+  return span_of(value, 0, codec.size) && copy_memory(reinterpret_cast<Memory*>(value), codec.size, where, stored);
+}
+
+bool store_array(const Codec& codec, PyObject* value, void* where, Stored& stored) {
+  Ref items = PySequence_Tuple(value);
+  if (!items) return false;
+  Py_ssize_t count = PyTuple_GET_SIZE(items.as<PyObject>()), step = codec.item->size;
+  if (count * step != codec.size) return fail(PyExc_ValueError, "expected %zd items, not %zd", codec.size / step, count);
+  // Built apart, so that a bad item leaves the array as it was.
+  Ref draft = as_object(allocate(StructType, codec.size));
+  for (Py_ssize_t i = 0; draft && i < count; ++i)
+    if (!store_in(draft.as<Memory>(), i * step, *codec.item, PyTuple_GET_ITEM(items.as<PyObject>(), i))) return false;
+  return draft && copy_memory(draft.as<Memory>(), codec.size, where, stored);
+}
+
+PyObject* load_integer(const Codec& codec, const void* where) {
+  uint64_t bits = read_bits(where, codec.size, codec.is_signed);
+  return codec.is_signed ? PyLong_FromLongLong(bits) : PyLong_FromUnsignedLongLong(bits);
+}
+
+PyObject* load_copy(const Codec& codec, const void* where) {
+  Memory* copy = allocate(codec.cls, codec.size, codec.alignment);
+  if (copy) std::memcpy(copy->data, where, codec.size);
+  return as_object(copy);
+}
+
+PyObject* load_text(const char* text, size_t length, bool as_str) {
+  return as_str ? PyUnicode_DecodeUTF8(text, length, "replace") : PyBytes_FromStringAndSize(text, length);
+}
+
+}  // namespace
+
+bool store(const Codec& codec, PyObject* value, void* where, Stored& stored) {
+  switch (codec.kind) {
+    case Kind::Integer: case Kind::Enum: case Kind::Handle: case Kind::Bool:
+      return store_integer(codec, value, where, stored);
+    case Kind::Float: return store_float(codec, value, where);
+    case Kind::Address: case Kind::WritableAddress:
+      return store_address(value, where, stored, codec.kind == Kind::WritableAddress);
+    case Kind::BytesPointer: case Kind::StrPointer: return store_text(value, where, stored);
+    case Kind::RawChars: case Kind::BytesChars: case Kind::StrChars: return store_chars(codec, value, where);
+    case Kind::Struct: return store_struct(codec, value, where, stored);
+    case Kind::Array: return store_array(codec, value, where, stored);
+    case Kind::Pointer: case Kind::PointerOrAddress: return store_pointer(codec, value, where, stored);
+    default: return store_kernel_arguments(codec, value, where, stored);
+  }
+}
+
+PyObject* load(const Codec& codec, const void* where, Memory* owner) {
+  auto* chars = static_cast<const char*>(where);
+  switch (codec.kind) {
+    case Kind::Enum: {
+      Ref number = load_integer(codec, where);
+      return number ? PyObject_GetItem(codec.lookup, number) : nullptr;
+    }
+    case Kind::Handle: return codec.cls ? load_copy(codec, where) : load_integer(codec, where);
+    case Kind::Bool: return PyBool_FromLong(read_bits(where, codec.size, false) != 0);
+    case Kind::Float:
+      return PyFloat_FromDouble(codec.size == sizeof(float) ? read_as<float>(where) : read_as<double>(where));
+    case Kind::BytesPointer: case Kind::StrPointer: {
+      auto* text = read_as<const char*>(where);
+      if (!text && codec.kind == Kind::BytesPointer) Py_RETURN_NONE;
+      return load_text(text, text ? std::strlen(text) : 0, codec.kind == Kind::StrPointer);
+    }
+    case Kind::RawChars: return load_text(chars, codec.size, false);
+    case Kind::BytesChars: case Kind::StrChars:
+      return load_text(chars, strnlen(chars, codec.size), codec.kind == Kind::StrChars);
+    case Kind::Struct:
+      if (!owner) return load_copy(codec, where);
+      return as_object(make_view(codec.cls, const_cast<char*>(chars), codec.size, as_object(owner)));
+    case Kind::Array: return load_list(*codec.item, chars, codec.size / codec.item->size, owner);
+    default: return load_integer(codec, where);
+  }
+}
+
+PyObject* load_list(const Codec& item, const char* first, Py_ssize_t count, Memory* owner) {
+  Ref list = PyList_New(count);
+  for (Py_ssize_t i = 0; list && i < count; ++i) {
+    PyObject* value = load(item, first + i * item.size, owner);
+    if (!value) return nullptr;
+    PyList_SET_ITEM(list.as<PyObject>(), i, value);
+  }
+  return list.release();
+}
+
+namespace {
+
+PyObject* codec_new(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
+  static const char* names[] = {"kind", "name", "size", "alignment", "low", "high", "python_class", "lookup", "item", nullptr};
+  Ref self = type->tp_alloc(type, 0);
+  if (!self) return nullptr;
+  Codec parsed{}, &codec = *self.as<Codec>();
+  parsed.alignment = 8;
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "iUn|nLKO!OO!", const_cast<char**>(names), &parsed.kind,
+                                   &parsed.name, &parsed.size, &parsed.alignment, &parsed.low, &parsed.high,
+                                   &PyType_Type, &parsed.cls, &parsed.lookup, CodecType, &parsed.item))
+    return nullptr;
+  parsed.ob_base = codec.ob_base;
+  codec = parsed;
+  codec.is_signed = codec.low < 0 && codec.high == ~static_cast<uint64_t>(codec.low);
+  for (PyObject* part : {codec.name, as_object(codec.cls), codec.lookup, as_object(codec.item)}) Py_XINCREF(part);
+  return self.release();
+}
+
+void codec_dealloc(Codec* codec) {
+  for (PyObject* part : {codec->name, as_object(codec->cls), codec->lookup, as_object(codec->item)}) Py_XDECREF(part);
+  Ref type = as_object(Py_TYPE(codec));
+  PyObject_Free(codec);
+}
+
+PyObject* codec_load(Codec* codec, PyObject* arguments) {
+  PyObject* memory;
+  Py_ssize_t offset = 0;
+  if (!PyArg_ParseTuple(arguments, "O|n", &memory, &offset)) return nullptr;
+  char* where = span_of(memory, offset, codec->size);
+  return where ? load(*codec, where, reinterpret_cast<Memory*>(memory)) : nullptr;
+}
+
+PyObject* codec_store(Codec* codec, PyObject* arguments) {
+  PyObject *memory, *value;
+  Py_ssize_t offset;
+  if (!PyArg_ParseTuple(arguments, "O!nO", MemoryType, &memory, &offset, &value)) return nullptr;
+  return store_in(reinterpret_cast<Memory*>(memory), offset, *codec, value) ? Py_NewRef(Py_None) : nullptr;
+}
+
+}  // namespace
+
+bool add_codec_type(PyObject* module) {
+  static PyMethodDef methods[] = {
+      {"load", PyCFunction(codec_load), METH_VARARGS}, {"store", PyCFunction(codec_store), METH_VARARGS}, {}};
+  static PyMemberDef members[] = {{"size", T_PYSSIZET, offsetof(Codec, size), READONLY},
+                                  {"name", T_OBJECT, offsetof(Codec, name), READONLY},
+                                  {"python_class", T_OBJECT, offsetof(Codec, cls), READONLY},
+                                  {}};
+  PyType_Slot slots[] = {slot(Py_tp_new, codec_new), slot(Py_tp_dealloc, codec_dealloc),
+                         slot(Py_tp_methods, methods), slot(Py_tp_members, members), {}};
+  return (CodecType = add_type(module, "cudakit.bindings._engine.Codec", sizeof(Codec), slots));
+}

@@ -1,0 +1,97 @@
+// The descriptor of one member of a struct.
+#include "engine.h"
+
+namespace {
+
+struct Field {
+  PyObject_HEAD
+  PyObject* name;
+  Codec* codec;
+  Py_ssize_t offset, struct_size;
+  Py_ssize_t count_offset;  // for a pointer to several items: the member that counts them
+  int count_size;           // 0 if there is none
+};
+
+bool is_pointer(const Codec& codec) { return codec.kind == Kind::Pointer || codec.kind == Kind::PointerOrAddress; }
+
+PyObject* load_pointees(const Field& field, Memory* memory, const char* pointer) {
+  const Codec& item = *field.codec->item;
+  if (Memory* ours = pointee_of(memory, pointer)) return load_list(item, ours->data, ours->size / item.size, ours);
+  auto* first = read_as<const char*>(pointer);
+  uint64_t count = field.count_size ? read_bits(memory->data + field.count_offset, field.count_size, false) : 1;
+  return load_list(item, first, first ? count : 0, nullptr);
+}
+
+PyObject* field_get(Field* field, PyObject* instance, PyObject*) {
+  if (!instance) return Py_NewRef(field);
+  if (!span_of(instance, 0, 0)) return nullptr;
+  auto* memory = reinterpret_cast<Memory*>(instance);
+  if (memory->size != field->struct_size) return PyObject_GetItem(instance, field->name);  // a column of an array
+  char* where = memory->data + field->offset;
+  return is_pointer(*field->codec) ? load_pointees(*field, memory, where) : load(*field->codec, where, memory);
+}
+
+int field_set(Field* field, PyObject* instance, PyObject* value) {
+  if (!value) return fail(PyExc_AttributeError, "cannot delete the member %U", field->name), -1;
+  if (!span_of(instance, 0, 0)) return -1;
+  auto* memory = reinterpret_cast<Memory*>(instance);
+  if (memory->size != field->struct_size) return PyObject_SetItem(instance, field->name, value);
+  // One item for a counted pointer becomes a list of one, which then knows its count.
+  bool is_single = field->count_size && PyObject_TypeCheck(value, MemoryType);
+  Ref given = is_single ? PyTuple_Pack(1, value) : Py_NewRef(value);
+  if (!given || !store_in(memory, field->offset, *field->codec, given)) {
+    Ref owner = Py_NewRef(reinterpret_cast<PyHeapTypeObject*>(Py_TYPE(instance))->ht_name);
+    return name_the_culprit("%U.%U: %S", owner, field->name), -1;
+  }
+  Memory* list = field->count_size ? pointee_of(memory, memory->data + field->offset) : nullptr;
+  if (list) {
+    list->count_size = field->count_size;
+    list->count_offset = field->count_offset - field->offset;
+    list->count_limit = list->size / field->codec->item->size;
+  }
+  return 0;
+}
+
+PyObject* field_new(PyTypeObject* type, PyObject* arguments, PyObject*) {
+  Ref self = type->tp_alloc(type, 0);
+  if (!self) return nullptr;
+  Field& field = *self.as<Field>();
+  PyObject *name, *codec;
+  if (!PyArg_ParseTuple(arguments, "UO!nn|ni", &name, CodecType, &codec, &field.offset, &field.struct_size,
+                        &field.count_offset, &field.count_size))
+    return nullptr;
+  field.name = Py_NewRef(name);
+  field.codec = reinterpret_cast<Codec*>(Py_NewRef(codec));
+  return self.release();
+}
+
+void field_dealloc(Field* field) {
+  Ref name = field->name, codec = as_object(field->codec), type = as_object(Py_TYPE(field));
+  PyObject_Free(field);
+}
+
+PyObject* field_doc(Field* field, void*) { return Py_NewRef(field->codec->name); }
+
+}  // namespace
+
+// Refuses a struct that says it has more items than the list that it was given.
+bool check_counts(PyObject* kept) {
+  PyObject *key, *target;
+  for (Py_ssize_t position = 0; PyDict_Next(kept, &position, &key, &target);) {
+    if (!PyObject_TypeCheck(target, StructType)) continue;
+    auto* list = reinterpret_cast<Memory*>(target);
+    auto* pointer = static_cast<char*>(PyLong_AsVoidPtr(key));
+    if (!list->count_size || read_as<char*>(pointer) != list->data) continue;
+    uint64_t count = read_bits(pointer + list->count_offset, list->count_size, false);
+    if (count > static_cast<uint64_t>(list->count_limit))
+      return fail(PyExc_ValueError, "a member counts %llu items, but its list has %zd", count, list->count_limit);
+  }
+  return true;
+}
+
+bool add_field_type(PyObject* module) {
+  static PyGetSetDef properties[] = {{"__doc__", getter(field_doc)}, {}};
+  PyType_Slot slots[] = {slot(Py_tp_new, field_new), slot(Py_tp_dealloc, field_dealloc), slot(Py_tp_getset, properties),
+                         slot(Py_tp_descr_get, field_get), slot(Py_tp_descr_set, field_set), {}};
+  return add_type(module, "cudakit.bindings._engine.Field", sizeof(Field), slots);
+}

@@ -1,0 +1,257 @@
+// Turns a plan of a C function's parameters into a Python function.
+#include <cerrno>
+#include <string>
+#include <vector>
+
+#include "engine.h"
+
+namespace {
+
+constexpr int most_parameters = 20;
+thread_local int last_errno;
+
+// _functions.py lists the roles in the same order.
+enum class Role {
+  In,
+  ByReference,  // takes a value, and passes its address
+  InOut,        // the same, and returns what C left there
+  Out,
+};
+
+struct Parameter {
+  Role role;
+  Ref codec;     // or a dict of codecs, by the value of the parameter `selector`
+  int selector;
+  int count;     // the parameter that says how many items or bytes C uses, or -1
+  int slack;     // how many fewer than that are enough; -1 lets a list be left out
+  uint32_t version;  // what a versioned struct's first member must hold
+  int input;     // the position in the Python call, or -1
+};
+
+struct Plan {
+  PyMethodDef definition;
+  std::string doc;
+  Ref name, input_names, resolve;
+  Ref result;   // the codec of the C result, or None
+  Ref success;  // the status to put before the outputs; None if failures raise instead
+  Ref fail;     // raises for a status; None if the C result is a value
+  std::vector<Parameter> parameters;
+  Thunk thunk;
+  void* address = nullptr;
+  Py_ssize_t inputs = 0, outputs = 0;
+  int may_block;
+  bool is_plain = true;  // no parameter depends on another
+};
+
+// The state of one call. Only the first few entries of each array are ever touched.
+struct Frame {
+  union Cell { void* pointer; uint64_t words[2]; };
+  Cell values[most_parameters], targets[most_parameters];
+  void* arguments[most_parameters];
+  const Codec* codecs[most_parameters];
+  Py_ssize_t lengths[most_parameters];
+  PyObject* made[most_parameters];  // structs for C to fill; `kept` owns them
+  Ref kept;
+};
+
+bool bind_keywords(const Plan& plan, PyObject* const* given, Py_ssize_t count, PyObject* keywords, PyObject** bound) {
+  PyObject* name = plan.name;
+  if (count > plan.inputs) return fail(PyExc_TypeError, "%U() takes %zd arguments, not %zd", name, plan.inputs, count);
+  for (Py_ssize_t i = 0; i < plan.inputs; ++i) bound[i] = i < count ? given[i] : nullptr;
+  for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); ++i) {
+    PyObject* keyword = PyTuple_GET_ITEM(keywords, i);
+    Py_ssize_t position = PySequence_Index(plan.input_names, keyword);
+    if (position < 0) return fail(PyExc_TypeError, "%U() has no argument '%U'", name, keyword);
+    if (bound[position]) return fail(PyExc_TypeError, "%U() got argument '%U' twice", name, keyword);
+    bound[position] = given[count + i];
+  }
+  for (Py_ssize_t i = 0; i < plan.inputs; ++i)
+    if (!bound[i]) return fail(PyExc_TypeError, "%U() is missing argument '%U'", name, PyTuple_GetItem(plan.input_names, i));
+  return true;
+}
+
+bool check_struct(PyObject* value) {
+  PyObject* kept = PyObject_TypeCheck(value, StructType) ? root_of(reinterpret_cast<Memory*>(value))->kept : nullptr;
+  return !kept || check_counts(kept);
+}
+
+bool take_value(const Codec& codec, PyObject* value, Frame& frame, int i) {
+  if (codec.kind == Kind::Struct) {
+    if (!PyObject_TypeCheck(value, codec.cls)) return wrong_type(PyUnicode_AsUTF8(codec.name), value);
+    return (frame.arguments[i] = span_of(value, 0, codec.size));
+  }
+  // The caller holds an argument during the call, so a pointer into one needs no keeping.
+  if (codec.item && Py_TYPE(value) == codec.item->cls && reinterpret_cast<Memory*>(value)->size == codec.item->size) {
+    frame.lengths[i] = 1;
+    frame.values[i].pointer = reinterpret_cast<Memory*>(value)->data;
+    return check_struct(value);
+  }
+  Stored stored{frame.kept.slot()};
+  bool is_stored = store(codec, value, &frame.values[i], stored);
+  frame.lengths[i] = stored.length;
+  return is_stored;
+}
+
+bool make_target(const Parameter& parameter, PyObject* const* given, Frame& frame, int i) {
+  const Codec& codec = *frame.codecs[i];
+  Stored stored{frame.kept.slot()};
+  frame.targets[i] = {};
+  frame.values[i].pointer = &frame.targets[i];
+  if (codec.kind == Kind::Struct) {
+    Ref made = as_object(allocate(codec.cls, codec.size, codec.alignment));
+    if (!made || !stored.keep(&frame.values[i], made)) return false;
+    frame.values[i].pointer = made.as<Memory>()->data;
+    frame.made[i] = made;
+    if (parameter.version) write_as(frame.values[i].pointer, parameter.version);
+  }
+  return parameter.role == Role::Out || store(codec, given[parameter.input], frame.values[i].pointer, stored);
+}
+
+bool select_codec(const Parameter& parameter, Frame& frame, int i) {
+  Ref key = PyLong_FromLong(read_as<int32_t>(&frame.values[parameter.selector]));
+  PyObject* codec = key ? PyDict_GetItem(parameter.codec, key) : nullptr;
+  frame.codecs[i] = reinterpret_cast<Codec*>(codec);
+  return codec || fail(PyExc_ValueError, "%S has no value of a known type", key.as<PyObject>());
+}
+
+bool check_length(const Plan& plan, const Parameter& parameter, const Frame& frame, int i) {
+  Py_ssize_t length = frame.lengths[i];
+  if (length < 0 || (parameter.slack < 0 && length == 0)) return true;
+  const Codec& counter = *frame.codecs[parameter.count];
+  auto* cells = plan.parameters[parameter.count].role == Role::In ? frame.values : frame.targets;
+  uint64_t count = read_bits(&cells[parameter.count], counter.size, counter.is_signed);
+  if (count <= static_cast<uint64_t>(length + std::max(parameter.slack, 0))) return true;
+  Ref asked = load(counter, &cells[parameter.count]);
+  return asked && fail(PyExc_ValueError, "its length is %zd, but the count is %S", length, asked.as<PyObject>());
+}
+
+bool blame(const Plan& plan, int input) {
+  if (input >= 0) name_the_culprit("%U() argument '%U': %S", plan.name, PyTuple_GetItem(plan.input_names, input));
+  return false;
+}
+
+bool prepare(const Plan& plan, PyObject* const* given, Frame& frame) {
+  int count = plan.parameters.size();
+  for (int i = 0; i < count; ++i) {
+    const Parameter& parameter = plan.parameters[i];
+    frame.arguments[i] = &frame.values[i];
+    if (parameter.selector >= 0) continue;
+    frame.codecs[i] = parameter.codec.as<Codec>();
+    if (!(parameter.role == Role::In ? take_value(*frame.codecs[i], given[parameter.input], frame, i)
+                                     : make_target(parameter, given, frame, i)))
+      return blame(plan, parameter.input);
+  }
+  for (int i = 0; !plan.is_plain && i < count; ++i) {
+    const Parameter& parameter = plan.parameters[i];
+    if (parameter.selector >= 0 && !select_codec(parameter, frame, i))
+      return blame(plan, plan.parameters[parameter.selector].input);
+    if (parameter.selector >= 0 && !make_target(parameter, given, frame, i)) return blame(plan, parameter.input);
+    if (parameter.count >= 0 && !check_length(plan, parameter, frame, i)) return blame(plan, parameter.input);
+  }
+  return true;
+}
+
+PyObject* collect(const Plan& plan, const Frame& frame, const void* result) {
+  bool has_status = plan.fail != Py_None, has_value = !has_status && plan.result != Py_None;
+  bool failed = has_status && read_as<int32_t>(result) != 0, raises = plan.success == Py_None;
+  Ref returned = failed || has_value ? load(*plan.result.as<Codec>(), result) : Py_NewRef(plan.success);
+  if (!returned) return nullptr;
+  if (failed && raises) return PyObject_CallOneArg(plan.fail, returned);
+
+  PyObject* items[most_parameters + 2];
+  Py_ssize_t count = 0;
+  if (!raises && has_value) items[count++] = Py_NewRef(plan.success);
+  if (!raises || has_value) items[count++] = returned.release();
+  bool is_whole = true;
+  for (size_t i = 0; plan.outputs && is_whole && i < plan.parameters.size(); ++i) {
+    if (plan.parameters[i].role < Role::InOut) continue;
+    const Codec& codec = *frame.codecs[i];
+    PyObject* item = failed                       ? Py_NewRef(Py_None)
+                     : codec.kind == Kind::Struct ? Py_NewRef(frame.made[i])
+                                                  : load(codec, &frame.targets[i]);
+    if ((is_whole = item)) items[count++] = item;
+  }
+  if (is_whole && raises && count <= 1) return count ? items[0] : Py_NewRef(Py_None);
+  PyObject* tuple = is_whole ? PyTuple_New(count) : nullptr;
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    if (tuple) PyTuple_SET_ITEM(tuple, i, items[i]);
+    else Py_DECREF(items[i]);
+  }
+  return tuple;
+}
+
+Plan*& plan_of(PyObject* holder) { return *static_cast<Plan**>(PyModule_GetState(holder)); }
+
+PyObject* call(PyObject* holder, PyObject* const* given, Py_ssize_t count, PyObject* keywords) {
+  Plan& plan = *plan_of(holder);
+  PyObject* bound[most_parameters];
+  if (keywords || count != plan.inputs) {
+    if (!bind_keywords(plan, given, count, keywords, bound)) return nullptr;
+    given = bound;
+  }
+  Frame frame;
+  if (!prepare(plan, given, frame)) return nullptr;
+  if (!plan.address) {
+    Ref address = PyObject_CallNoArgs(plan.resolve);
+    if (!address || !(plan.address = PyLong_AsVoidPtr(address))) return nullptr;
+  }
+  uint64_t result[4];
+  if (plan.may_block) {
+    PyThreadState* thread = PyEval_SaveThread();
+    plan.thunk(plan.address, frame.arguments, result);
+    if (plan.fail == Py_None) last_errno = errno;
+    PyEval_RestoreThread(thread);
+  } else {
+    plan.thunk(plan.address, frame.arguments, result);
+  }
+  return collect(plan, frame, result);
+}
+
+bool add_parameter(Plan& plan, PyObject* row) {
+  Parameter parameter;
+  PyObject* codec;
+  if (!PyArg_ParseTuple(row, "iOiiiI", &parameter.role, &codec, &parameter.selector, &parameter.count, &parameter.slack,
+                        &parameter.version))
+    return false;
+  parameter.codec = Py_NewRef(codec);
+  parameter.input = parameter.role == Role::Out ? -1 : plan.inputs++;
+  plan.outputs += parameter.role >= Role::InOut;
+  plan.is_plain &= parameter.selector < 0 && parameter.count < 0;
+  plan.parameters.push_back(std::move(parameter));
+  return plan.parameters.size() <= most_parameters || fail(PyExc_ValueError, "too many parameters");
+}
+
+// The plan rides in a module of its own: bound to a module, a built-in is a plain function to help() and pickle.
+PyModuleDef holder_definition = {PyModuleDef_HEAD_INIT, "plan", nullptr, sizeof(Plan*), nullptr, nullptr, nullptr, nullptr,
+                                 [](void* holder) { delete plan_of(static_cast<PyObject*>(holder)); }};
+
+PyObject* make_function(PyObject*, PyObject* arguments) {
+  Ref holder = PyModule_Create(&holder_definition);
+  if (!holder) return nullptr;
+  Plan& plan = *(plan_of(holder) = new Plan);
+  PyObject *module, *name, *rows, *names, *result, *success, *failure, *resolve;
+  const char *doc, *signature;
+  if (!PyArg_ParseTuple(arguments, "UUssO!O!OOOOp", &module, &name, &doc, &signature, &PyTuple_Type, &rows, &PyTuple_Type,
+                        &names, &result, &success, &failure, &resolve, &plan.may_block))
+    return nullptr;
+  for (auto [member, value] : {std::pair{&plan.name, name}, {&plan.input_names, names}, {&plan.result, result},
+                               {&plan.success, success}, {&plan.fail, failure}, {&plan.resolve, resolve}})
+    *member = Py_NewRef(value);
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(rows); ++i)
+    if (!add_parameter(plan, PyTuple_GET_ITEM(rows, i))) return nullptr;
+  if (!(plan.thunk = find_thunk(signature)))
+    return fail(PyExc_ImportError, "the engine is older than its tables: rebuild cudakit to call %U", name), nullptr;
+  plan.doc = doc;
+  plan.definition = {PyUnicode_AsUTF8(name), PyCFunction(call), METH_FASTCALL | METH_KEYWORDS, plan.doc.c_str()};
+  return PyCFunction_NewEx(&plan.definition, holder, module);
+}
+
+}  // namespace
+
+bool add_function_maker(PyObject* module) {
+  static PyMethodDef functions[] = {
+      {"make_function", make_function, METH_VARARGS},
+      {"last_errno", [](PyObject*, PyObject*) { return PyLong_FromLong(last_errno); }, METH_NOARGS},
+      {}};
+  return PyModule_AddFunctions(module, functions) == 0;
+}

@@ -1,0 +1,126 @@
+// Stores the values that C takes by pointer, and keeps alive what they point into.
+#include "engine.h"
+
+namespace {
+
+bool store_raw_address(PyObject* value, void* where) {
+  Ref number = PyNumber_Index(value);
+  if (!number) return false;
+  void* address = PyLong_AsVoidPtr(number);
+  return (address || !PyErr_Occurred()) && write_as(where, address);
+}
+
+bool point_into(Memory* memory, void* where, Stored& stored) {
+  return memory && stored.keep(where, as_object(memory)) && write_as(where, memory->data);
+}
+
+bool is_list(PyObject* value) { return PyTuple_Check(value) || PyList_Check(value); }
+
+// Gives the address of an argument that has C storage of its own: a handle, a struct or a ctypes value.
+bool point_at_argument(PyObject* value, void* where, Stored& stored) {
+  if (PyObject_TypeCheck(value, MemoryType)) return point_into(reinterpret_cast<Memory*>(value), where, stored);
+  if (PyObject_CheckBuffer(value) && !PySequence_Check(value)) return store_address(value, where, stored, false);
+  if (!PyObject_HasAttrString(value, "getPtr"))
+    return wrong_type("a handle, a struct, an enum or a ctypes value where the type is None", value);
+  Ref address = PyObject_CallMethod(value, "getPtr", nullptr);
+  return address && store_raw_address(address, where) && stored.keep(where, value);
+}
+
+bool store_kernel_argument(const Codec& codec, PyObject* value, PyObject* type, char* pointer, char* cell,
+                           Stored& stored) {
+  bool is_enum = PyLong_Check(value) && !PyLong_CheckExact(value) && !PyBool_Check(value);
+  if (type == Py_None && !is_enum) return point_at_argument(value, pointer, stored);
+  if (PyType_Check(type) && PyObject_TypeCheck(value, reinterpret_cast<PyTypeObject*>(type)) && !PyLong_Check(value))
+    return PyObject_CheckBuffer(value) ? store_address(value, pointer, stored, false)
+                                       : point_at_argument(value, pointer, stored);
+  Ref scalar = PyObject_GetItem(codec.lookup, type);
+  return scalar && store(*scalar.as<Codec>(), value, cell, stored) && write_as(pointer, cell);
+}
+
+}  // namespace
+
+bool store_address(PyObject* value, void* where, Stored& stored, bool writable) {
+  if (value == Py_None) return write_as<void*>(where, nullptr);
+  if (PyLong_Check(value) || !PyObject_CheckBuffer(value))
+    return PyIndex_Check(value) ? store_raw_address(value, where) : wrong_type("None, an address or a buffer", value);
+  Py_buffer* buffer;
+  Ref pin = pin_buffer(value, buffer);
+  if (!pin) return false;
+  stored.length = buffer->len;
+  if (writable && buffer->readonly) {
+    // NVIDIA's own examples let C fill `b" " * size`, so bytes pass.
+    if (!PyBytes_Check(value)) return fail(PyExc_ValueError, "the buffer is read-only");
+    // But the interpreter shares each bytes object this short with the whole process.
+    if (buffer->len <= 1) return point_into(Ref(as_object(allocate(StructType, 1))).as<Memory>(), where, stored);
+  }
+  return stored.keep(where, pin) && write_as(where, buffer->buf);
+}
+
+bool store_text(PyObject* value, void* where, Stored& stored) {
+  Ref text;
+  if (PyBytes_Check(value)) {
+    text = Py_NewRef(value);
+  } else if (PyByteArray_Check(value)) {
+    text = PyBytes_FromObject(value);
+  } else if (PyUnicode_Check(value) || PyObject_HasAttrString(value, "__fspath__")) {
+    PyUnicode_FSConverter(value, text.slot());
+  } else {
+    return wrong_type("bytes or str", value);
+  }
+  return text && stored.keep(where, text) && write_as(where, PyBytes_AS_STRING(text.as<PyObject>()));
+}
+
+bool store_pointer(const Codec& codec, PyObject* value, void* where, Stored& stored) {
+  const Codec& item = *codec.item;
+  stored.length = 0;
+  if (value == Py_None) return write_as<void*>(where, nullptr);
+  if (item.cls && PyObject_TypeCheck(value, item.cls)) {
+    stored.length = reinterpret_cast<Memory*>(value)->size / item.size;
+    return stored.length ? point_into(reinterpret_cast<Memory*>(value), where, stored) : write_as<void*>(where, nullptr);
+  }
+  if (!is_list(value)) {
+    bool is_address = PyLong_Check(value) || (PyObject_CheckBuffer(value) && !PyObject_TypeCheck(value, MemoryType));
+    // Bytes where C wants several strings would be read as pointers.
+    bool holds_text = item.kind == Kind::BytesPointer || item.kind == Kind::StrPointer;
+    if (codec.kind != Kind::PointerOrAddress || !is_address || (holds_text && PySequence_Check(value)))
+      return wrong_type(PyUnicode_AsUTF8(codec.name), value);
+    stored.length = -1;
+    if (!store_address(value, where, stored, false)) return false;
+    if (stored.length >= 0 && stored.length < item.size)
+      return fail(PyExc_ValueError, "a buffer of %zd bytes cannot hold %U", stored.length, item.name);
+    if (stored.length > 0) stored.length /= item.size;
+    if (!read_as<void*>(where)) stored.length = 0;
+    return true;
+  }
+  Ref items = PySequence_Tuple(value);
+  if (!items) return false;
+  Py_ssize_t count = PyTuple_GET_SIZE(items.as<PyObject>());
+  if (count == 0) return write_as<void*>(where, nullptr);
+  Ref block = as_object(allocate(StructType, count * item.size, item.alignment));
+  for (Py_ssize_t i = 0; block && i < count; ++i)
+    if (!store_in(block.as<Memory>(), i * item.size, item, PyTuple_GET_ITEM(items.as<PyObject>(), i))) return false;
+  stored.length = count;
+  return point_into(block.as<Memory>(), where, stored);
+}
+
+bool store_kernel_arguments(const Codec& codec, PyObject* value, void* where, Stored& stored) {
+  if (!PyTuple_Check(value)) return store_address(value, where, stored, false);
+  if (PyTuple_GET_SIZE(value) != 2 || !is_list(PyTuple_GET_ITEM(value, 0)) || !is_list(PyTuple_GET_ITEM(value, 1)))
+    return fail(PyExc_TypeError, "expected a pair of tuples, (values, types)");
+  Ref values = PySequence_Tuple(PyTuple_GET_ITEM(value, 0)), types = PySequence_Tuple(PyTuple_GET_ITEM(value, 1));
+  if (!values || !types) return false;
+  Py_ssize_t count = PyTuple_Size(values);
+  if (count != PyTuple_Size(types))
+    return fail(PyExc_ValueError, "%zd values, but %zd types", count, PyTuple_Size(types));
+  // The pointers that the driver reads, then a cell for each scalar.
+  constexpr Py_ssize_t step = sizeof(void*);
+  Ref block = as_object(allocate(StructType, 2 * count * step));
+  if (!block) return false;
+  char* data = block.as<Memory>()->data;
+  Stored inner{&block.as<Memory>()->kept};
+  for (Py_ssize_t i = 0; i < count; ++i)
+    if (!store_kernel_argument(codec, PyTuple_GetItem(values, i), PyTuple_GetItem(types, i), data + i * step,
+                               data + (count + i) * step, inner))
+      return false;
+  return point_into(block.as<Memory>(), where, stored);
+}

@@ -1,0 +1,57 @@
+"""The CUDA runtime. Each function returns (status, *outputs), with None for the outputs of a failed call.
+
+Its streams, events and graphs are the driver's too.
+"""
+
+from __future__ import annotations
+
+from cudakit.bindings import _library
+from cudakit.bindings._structs import sizeof as sizeof
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from cudakit.bindings._generated.runtime_api import *  # noqa: F403
+    from cudakit.bindings._generated.runtime_api import cudaError_t, cudaExtent, cudaPitchedPtr, cudaPos
+
+_runtime = _library.Library(globals(), "cudaError_t")
+
+
+def _fill(name: str, **members: object) -> Any:
+    struct = _runtime[name]()
+    for member, value in members.items():
+        setattr(struct, member, value)
+    return struct
+
+
+def make_cudaExtent(w: int, h: int, d: int) -> cudaExtent:
+    """The extent of this width, height and depth. The width is in bytes, or for an array in elements."""
+    extent: cudaExtent = _fill("cudaExtent", width=w, height=h, depth=d)
+    return extent
+
+
+def make_cudaPos(x: int, y: int, z: int) -> cudaPos:
+    """The position with these coordinates."""
+    position: cudaPos = _fill("cudaPos", x=x, y=y, z=z)
+    return position
+
+
+def make_cudaPitchedPtr(d: Any, p: int, xsz: int, ysz: int) -> cudaPitchedPtr:
+    """Describes memory at `d`, an address or a buffer: rows `p` bytes apart, `xsz` wide and `ysz` high."""
+    pointer: cudaPitchedPtr = _fill("cudaPitchedPtr", ptr=d, pitch=p, xsize=xsz, ysize=ysz)
+    return pointer
+
+
+def getLocalRuntimeVersion() -> tuple[cudaError_t, int]:
+    """Returns (status, the version of the installed runtime), such as 13000 for CUDA 13.0."""
+    result: tuple[cudaError_t, int] = _runtime["cudaRuntimeGetVersion"]()
+    return result
+
+
+def _start_at_one(self: Any, _ptr: int = 0) -> None:
+    if not _ptr:
+        self.x = self.y = self.z = 1
+
+
+_runtime.amendments["dim3"] = {"__init__": _start_at_one}

@@ -1,0 +1,15 @@
+"""Small aids for programs that use the bindings."""
+
+from cudakit.bindings._environment import envvar_bool, warn_if_cuda_major_version_mismatch
+from cudakit.bindings._nvvm_options import check_nvvm_compiler_options
+from cudakit.bindings._ptx_versions import get_minimal_required_cuda_ver_from_ptx_ver, get_ptx_ver
+from cudakit.bindings._structs import get_cuda_native_handle
+
+__all__ = [
+    "check_nvvm_compiler_options",
+    "envvar_bool",
+    "get_cuda_native_handle",
+    "get_minimal_required_cuda_ver_from_ptx_ver",
+    "get_ptx_ver",
+    "warn_if_cuda_major_version_mismatch",
+]
