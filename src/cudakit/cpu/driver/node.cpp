@@ -30,7 +30,8 @@ void check_conditional(const CUDA_CONDITIONAL_NODE_PARAMS& params) {
 // A child graph is cloned, unless the caller gives it up.
 std::shared_ptr<Graph> child_for(const CUDA_CHILD_GRAPH_NODE_PARAMS& params, Graph& parent) {
   Graph& child = get<Graph>(params.graph);
-  require(&child != &parent, "a graph cannot hold itself");
+  for (Graph* outer = &parent; outer; outer = outer->parent ? &outer->parent->graph : nullptr)
+    require(outer != &child, "a graph cannot hold itself");
   if (params.ownership != CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE) {
     require(child.is_copyable(), CUDA_ERROR_NOT_SUPPORTED,
             "a child graph cannot have memory or conditional nodes");

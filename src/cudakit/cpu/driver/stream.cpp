@@ -84,6 +84,8 @@ void Stream::run(Task& task) {
     if (task.work) task.work();
   } catch (Failure& failure) {
     if (!context->fault.status) context->fault = std::move(failure);
+  } catch (const std::exception& error) {
+    context->fault = {CUDA_ERROR_OUT_OF_MEMORY, error.what()};
   }
   task = {nullptr, {}, true, std::chrono::steady_clock::now()};
 }
