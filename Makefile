@@ -23,8 +23,11 @@ build/installed-dev: pyproject.toml | $(PY)
 build: build/installed
 	cmake --build build/editable
 
+# The one place that picks the CPU device unasked.
 demo: build
-	$(PY) -m cudakit demo
+	@if $(PY) -c 'import cudakit.core; cudakit.core.Device()' 2>/dev/null; then $(PY) -m cudakit demo; \
+	else echo 'No GPU was found, so the demo runs on the CPU device (CUDAKIT_DEVICE=cpu).'; \
+		CUDAKIT_DEVICE=cpu $(PY) -m cudakit demo; fi
 
 # Once on the GPU, if there is one, and once on the CPU device.
 test: build/installed-dev build
@@ -47,7 +50,7 @@ lint: build/installed-dev build
 	$(PY) -m ruff check
 	$(PY) -m ruff format --check
 	$(PY) -m mypy
-	$(PY) -m mypy.stubtest --mypy-config-file pyproject.toml \
+	$(PY) -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist tests/stubtest-allowlist.txt \
 		$(subst /,.,$(patsubst src/%.pyx,%,$(shell find src -name '*.pyx')))
 	$(PY) -c 'from importlinter.cli import lint_imports_command as main; main()'
 

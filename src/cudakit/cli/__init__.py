@@ -1,0 +1,25 @@
+"""The `cudakit` command. Each module `_NAME.py` here is a subcommand, with `configure` and `run`."""
+
+import argparse
+import importlib
+import pkgutil
+from collections.abc import Sequence
+
+from cudakit import __version__
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the command with these arguments, or the process's, and returns its exit status."""
+    parser = argparse.ArgumentParser(prog="cudakit", description="Compile and run CUDA C++ from Python.")
+    parser.add_argument("--version", action="version", version=f"cudakit {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for found in pkgutil.iter_modules(__path__):
+        if not found.ispkg:
+            command = importlib.import_module(f"{__name__}.{found.name}")
+            summary = (command.__doc__ or "").partition("\n")[0]
+            subparser = commands.add_parser(found.name.lstrip("_"), help=summary, description=summary)
+            subparser.set_defaults(_run=command.run)
+            command.configure(subparser)
+    arguments = parser.parse_args(argv)
+    status: int = arguments._run(arguments)
+    return status

@@ -41,8 +41,7 @@ class Job(NamedTuple):
         # A backslash at the end of a line can split the word.
         return (
             b"include" in self.code
-            or (b"#" in self.code
-            and b"\\" in self.code)
+            or (b"#" in self.code and b"\\" in self.code)
             or "pre_include" in self.settings
         )
 

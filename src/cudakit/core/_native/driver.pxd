@@ -5,6 +5,7 @@ cdef extern from "driver.h" nogil:
         CUDA_SUCCESS
         CUDA_ERROR_OUT_OF_MEMORY
         CUDA_ERROR_INVALID_CONTEXT
+        CUDA_ERROR_INVALID_HANDLE
         CUDA_ERROR_NOT_READY
         CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
     ctypedef enum CUstreamCaptureMode:

@@ -1,0 +1,9 @@
+from libc.stdint cimport uintptr_t
+
+from cudakit.core._native.resource cimport Handle
+
+cpdef Handle primary_context(int device)
+cpdef Handle context_of(uintptr_t value)
+cpdef Handle current_context()
+cpdef Handle context_on(int device)
+cpdef Handle context_for_stream(Handle stream)

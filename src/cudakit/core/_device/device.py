@@ -1,0 +1,227 @@
+"""Devices: where streams, events and memory come from."""
+
+from __future__ import annotations
+
+import os
+from _thread import _local
+from functools import cached_property
+from operator import index
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._driver import call
+from .._native.resource import Handle
+from .._options import as_options
+from .context import Context
+from .current import context_on, current_context, primary_context, within
+from .event import Event, new_event
+from .ordering import release_finished
+from .stream import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, Stream, stream_handle, stream_of
+
+if TYPE_CHECKING:
+    from .._memory.buffer import Buffer
+    from .._memory.memory_resource import MemoryResource
+    from .options import EventOptions, StreamOptions
+    from .properties import DeviceProperties
+    from .protocol import IsStreamType
+
+_devices: dict[int, Device] = {}
+# Keeps alive the context that `set_current` gave this thread.
+_thread = _local()
+
+
+class ComputeCapability(NamedTuple):
+    """The version of a GPU's architecture."""
+
+    major: int
+    minor: int
+
+
+class Device:
+    """One GPU, by its ordinal; with none, the current one. There is one object for each device.
+
+    Its methods work in the current context if that is on this device, and else in the device's primary context,
+    which torch and CuPy share. `with device:` makes it current for a block.
+
+    Raises:
+        ValueError: There is no such device.
+    """
+
+    _id: int
+
+    def __new__(cls, device_id: Device | int | None = None) -> Device:
+        if isinstance(device_id, Device):
+            return device_id
+        if device_id is None:
+            context = current_context()
+            device_id = 0 if context is None else context.device
+        ordinal = index(device_id)
+        if ordinal not in _devices:
+            count = call("cuDeviceGetCount")
+            if not 0 <= ordinal < count:
+                raise ValueError(f"device_id must be within [0, {count}), got {ordinal}")
+            device = super().__new__(cls)
+            device._id = ordinal
+            _devices.setdefault(ordinal, device)
+        return _devices[ordinal]
+
+    @classmethod
+    def get_all_devices(cls) -> tuple[Device, ...]:
+        """Every device that this process can see."""
+        return tuple(map(cls, range(call("cuDeviceGetCount"))))
+
+    @property
+    def device_id(self) -> int:
+        """Its ordinal."""
+        return self._id
+
+    @property
+    def name(self) -> str:
+        """Its product name."""
+        return _text(call("cuDeviceGetName", 256, self._id))
+
+    @property
+    def pci_bus_id(self) -> str:
+        """Its PCI address, as domain:bus:device.function."""
+        return _text(call("cuDeviceGetPCIBusId", 32, self._id))
+
+    @property
+    def uuid(self) -> str:
+        """Its UUID, which unlike the ordinal is the same in every process."""
+        from uuid import UUID
+
+        return str(UUID(bytes=bytes(call("cuDeviceGetUuid", self._id).bytes)))
+
+    @cached_property
+    def properties(self) -> DeviceProperties:
+        """Its limits and abilities."""
+        from .properties import DeviceProperties
+
+        return DeviceProperties(self._id)
+
+    @property
+    def compute_capability(self) -> ComputeCapability:
+        """The version of its architecture, such as (9, 0)."""
+        properties = self.properties
+        return ComputeCapability(properties.compute_capability_major, properties.compute_capability_minor)
+
+    @property
+    def arch(self) -> str:
+        """Its compute capability as the compiler writes it, such as "90"."""
+        return "{}{}".format(*self.compute_capability)
+
+    @property
+    def context(self) -> Context:
+        """The context that its methods work in."""
+        return Context._of(context_on(self._id))
+
+    @property
+    def default_stream(self) -> Stream:
+        """The legacy default stream; the per-thread one under CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1."""
+        is_per_thread = os.environ.get("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "") not in ("", "0")
+        return PER_THREAD_DEFAULT_STREAM if is_per_thread else LEGACY_DEFAULT_STREAM
+
+    @property
+    def memory_resource(self) -> MemoryResource:
+        """Where `allocate` gets its memory: the device's current pool, until another is assigned."""
+        return self._memory_resource
+
+    @memory_resource.setter
+    def memory_resource(self, resource: MemoryResource) -> None:
+        from .._memory.memory_resource import MemoryResource
+
+        if not isinstance(resource, MemoryResource):
+            raise TypeError(f"expected a MemoryResource, not {type(resource).__name__}")
+        self._memory_resource = resource
+
+    @cached_property
+    def _memory_resource(self) -> MemoryResource:
+        from .._memory.pools import DeviceMemoryResource
+
+        return DeviceMemoryResource(self)
+
+    def can_access_peer(self, peer: Device | int) -> bool:
+        """Whether its kernels can be given access to the memory of `peer`."""
+        other = Device(peer)
+        return other is self or bool(call("cuDeviceCanAccessPeer", self._id, other._id))
+
+    def set_current(self, ctx: Context | None = None) -> Context | None:
+        """Makes its primary context, or `ctx`, current on this thread. With `ctx`, returns the previous one."""
+        if ctx is not None and not isinstance(ctx, Context):
+            raise TypeError(f"ctx must be a Context, not {type(ctx).__name__}")
+        previous = None if ctx is None else current_context()
+        context = primary_context(self._id) if ctx is None else ctx._use()
+        call("cuCtxSetCurrent", context.value)
+        _thread.context = context
+        return None if previous is None else Context._of(previous)
+
+    def create_stream(
+        self, obj: IsStreamType | None = None, options: StreamOptions | dict[str, Any] | None = None
+    ) -> Stream:
+        """Creates a stream, or wraps and keeps alive `obj`: another library's stream, with `__cuda_stream__`."""
+        if obj is not None:
+            if options is not None:
+                raise ValueError("give either a stream to wrap or options for a new one, not both")
+            return stream_of(stream_handle(obj))
+        from .options import StreamOptions
+
+        chosen, context = as_options(StreamOptions, options), context_on(self._id)
+        priority = checked_priority(chosen.priority, context)
+        with within(context):
+            stream = call("cuStreamCreateWithPriority", int(bool(chosen.nonblocking)), priority)
+            return stream_of(Handle(stream, "cuStreamDestroy", context=context))
+
+    def create_event(self, options: EventOptions | dict[str, Any] | None = None) -> Event:
+        """Creates an event, to be recorded later."""
+        return new_event(context_on(self._id), options)
+
+    def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
+        """Allocates `size` bytes from `memory_resource`, for use after the work that is on `stream` now.
+
+        Raises:
+            CUDAOutOfMemoryError: Too little memory is free.
+        """
+        return self._memory_resource.allocate(size, stream=stream)
+
+    def sync(self) -> None:
+        """Waits until all the work of its context has finished. Raises CUDAError if a kernel has failed."""
+        with within(context_on(self._id)):
+            call("cuCtxSynchronize")
+        release_finished()
+
+    def __enter__(self) -> Device:
+        call("cuCtxPushCurrent", context_on(self._id).value)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        call("cuCtxPopCurrent")
+
+    def __int__(self) -> int:
+        return self._id
+
+    def __repr__(self) -> str:
+        return f"<Device {self._id} ({self.name})>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _device_with_uuid, (self.uuid,)
+
+
+def checked_priority(priority: int | None, context: Handle) -> int:
+    """The priority of a stream or a launch. The driver would silently clamp one that is out of range."""
+    if priority is None:
+        return 0
+    with within(context):
+        lowest, highest = call("cuCtxGetStreamPriorityRange")
+    if not highest <= index(priority) <= lowest:
+        raise ValueError(f"priority={priority} is out of range [{highest}, {lowest}]")
+    return index(priority)
+
+
+def _device_with_uuid(uuid: str) -> Device:
+    for device in Device.get_all_devices():
+        if device.uuid == uuid:
+            return device
+    raise RuntimeError(f"the device with UUID {uuid} is not visible to this process")
+
+
+def _text(padded: bytes) -> str:
+    return padded.partition(b"\0")[0].decode()

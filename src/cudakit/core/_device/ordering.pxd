@@ -1,0 +1,11 @@
+from libc.stdint cimport uintptr_t
+
+from cudakit.core._native.resource cimport Handle
+
+cdef Handle new_event_handle(Handle context, unsigned int flags)
+cdef int record(Handle event, uintptr_t stream) except -1
+cdef int wait_for_event(uintptr_t stream, Handle event) except -1
+cpdef int wait_for_stream(uintptr_t stream, uintptr_t producer, Handle producer_context) except -1
+cpdef int hold_until_done(uintptr_t stream, Handle context, objects) except -1
+cpdef int release_finished() except -1
+cpdef int wait_for_producer(uintptr_t stream, Handle context, uintptr_t producer, Handle producer_context) except -1

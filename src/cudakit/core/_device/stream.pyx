@@ -1,0 +1,135 @@
+"""Streams: queues of device work, ours and other libraries'."""
+
+from libc.stdint cimport uintptr_t
+
+from cudakit.core._device.current cimport context_for_stream, context_of
+from cudakit.core._device.event cimport Event, new_event
+from cudakit.core._device.ordering cimport record, release_finished, wait_for_event, wait_for_stream
+from cudakit.core._native cimport driver as cu
+from cudakit.core._native.resource cimport adopt, check, new_handle, use
+
+from cudakit.core._driver import call
+
+
+cdef class Stream(Resource):
+    """A queue of device work that runs in order, from `Device.create_stream` or `Stream.from_handle`.
+
+    The two default streams have no context of their own: each means a stream of the context that is current
+    when it is used.
+    """
+
+    def __init__(self, *args, **kwargs):
+        raise RuntimeError("Get a Stream from Device.create_stream() or Stream.from_handle().")
+
+    @staticmethod
+    def from_handle(handle):
+        """Wraps a `CUstream`, or its address. Its owner must keep it alive."""
+        return stream_of(borrow(int(handle), None))
+
+    def sync(self):
+        """Waits until all its work has finished. Raises CUDAError if a kernel has failed."""
+        cdef Handle stream = use(self)
+        with nogil:
+            status = cu.cuStreamSynchronize(<cu.CUstream>stream.value)
+        check(status, "cuStreamSynchronize")
+        release_finished()
+
+    def record(self, Event event=None, options=None):
+        """Marks the present end of the stream with `event`, or with a new one made from `options`. Returns it."""
+        cdef Handle stream = use(self)
+        if event is None:
+            event = new_event(context_for_stream(stream), options)
+        record(use(event), stream.value)
+        return event
+
+    def wait(self, event_or_stream):
+        """Makes later work on this stream follow an event, or what another stream holds now. Returns at once."""
+        cdef Handle stream = use(self), other
+        if isinstance(event_or_stream, Event):
+            wait_for_event(stream.value, use(event_or_stream))
+        elif hasattr(event_or_stream, "__cuda_stream__"):
+            other = stream_handle(event_or_stream)
+            wait_for_stream(stream.value, other.value, context_for_stream(other))
+        else:
+            raise ValueError(f"a stream waits for an Event or a stream, not {type(event_or_stream).__name__}")
+
+    def close(self):
+        """Releases the stream. Its work still runs. The two shared default streams stay open."""
+        if self is not LEGACY_DEFAULT_STREAM and self is not PER_THREAD_DEFAULT_STREAM:
+            self._handle = None
+
+    @property
+    def is_nonblocking(self):
+        """Whether it runs freely of the legacy default stream."""
+        cdef Handle stream = use(self)
+        return bool(call("cuStreamGetFlags", stream.value) & cu.CU_STREAM_NON_BLOCKING)
+
+    @property
+    def priority(self):
+        """Its priority. A lower number runs first."""
+        cdef Handle stream = use(self)
+        return call("cuStreamGetPriority", stream.value)
+
+    @property
+    def handle(self):
+        """The driver's handle, which is null once closed."""
+        from cudakit.bindings.driver import CUstream
+
+        return CUstream(self._value)
+
+    @property
+    def context(self):
+        """The context that it belongs to."""
+        from cudakit.core._device.context import Context
+
+        return Context._of(context_for_stream(use(self)))
+
+    @property
+    def device(self):
+        """The device that it belongs to."""
+        from cudakit.core._device.device import Device
+
+        return Device(context_for_stream(use(self)).device)
+
+    def __cuda_stream__(self):
+        return 0, use(self).value
+
+    def __repr__(self):
+        context = None if self._handle is None else self._handle.context
+        return f"<Stream handle={self._value:#x} context={context.value if context else 0:#x}>"
+
+
+cpdef Stream stream_of(Handle handle):
+    cdef Stream stream = Stream.__new__(Stream)
+    adopt(stream, handle)
+    return stream
+
+
+cpdef Handle stream_handle(stream):
+    """The Handle for a `stream` argument: a Stream, or anything with `__cuda_stream__`."""
+    if isinstance(stream, Stream):
+        return use(<Stream>stream)
+    protocol = getattr(stream, "__cuda_stream__", None)
+    if protocol is None:
+        raise TypeError(
+            f"expected a Stream or an object with __cuda_stream__, not {type(stream).__name__}. "
+            "For the default stream pass Device().default_stream, and for an address Stream.from_handle(address)."
+        )
+    # An early form of the protocol was an attribute.
+    version, value = protocol() if callable(protocol) else protocol
+    if version != 0:
+        raise RuntimeError(f"__cuda_stream__ of {type(stream).__name__} has version {version}; 0 is supported")
+    return borrow(value, stream)
+
+
+cdef Handle borrow(uintptr_t value, owner):
+    cdef cu.CUcontext context = NULL
+    if value > cu.PER_THREAD_STREAM:
+        check(cu.cuStreamGetCtx(<cu.CUstream>value, &context), "cuStreamGetCtx")
+    cdef Handle handle = new_handle(value, None if context == NULL else context_of(<uintptr_t>context), NULL)
+    handle.parent = owner
+    return handle
+
+
+LEGACY_DEFAULT_STREAM = stream_of(borrow(cu.LEGACY_STREAM, None))
+PER_THREAD_DEFAULT_STREAM = stream_of(borrow(cu.PER_THREAD_STREAM, None))

@@ -1,0 +1,160 @@
+"""Loaded code, and the kernels in it."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, SupportsInt
+
+from .._compiler.signature import Parameter, Signature
+from .._device.current import context_on, within
+from .._driver import call, error_for, started
+from .._native.resource import Handle
+from .launcher import Launchable
+
+if TYPE_CHECKING:
+    from cudakit.bindings.driver import CUkernel, CUlibrary
+
+    from .._compiler.object_code import ObjectCode
+    from .._memory.buffer import Buffer
+    from .attributes import KernelAttributes
+    from .occupancy import KernelOccupancy
+
+_PAST_THE_LAST_PARAMETER = 1
+
+
+class Library:
+    """Code that the driver has loaded, from its bytes or a path. It stays loaded while a kernel of it lives."""
+
+    def __init__(self, image: bytes | str) -> None:
+        no_options = (None, None, 0, None, None, 0)
+        if isinstance(image, str):
+            library = call("cuLibraryLoadFromFile", os.fsencode(image), *no_options)
+        else:
+            library = call("cuLibraryLoadData", image, *no_options)
+        self._handle = Handle(library, "cuLibraryUnload")
+
+    @property
+    def handle(self) -> CUlibrary:
+        handle: CUlibrary = started().CUlibrary(self._handle.value)
+        return handle
+
+    def kernel(self, symbol: bytes, signature: Signature | None) -> Kernel:
+        return Kernel._of(
+            Handle(call("cuLibraryGetKernel", self._handle.value, symbol), parent=self), signature
+        )
+
+    def variable(self, symbol: bytes) -> Buffer:
+        """The current device's copy of a `__device__` or `__constant__` variable."""
+        from .._memory.buffer import Buffer
+
+        with within(context_on(-1)):
+            address, size = call("cuLibraryGetGlobal", self._handle.value, symbol)
+        return Buffer.from_handle(address, size, owner=self)
+
+
+class ParamInfo(NamedTuple):
+    """Where a parameter lies among a kernel's parameter bytes."""
+
+    offset: int
+    size: int
+
+
+class Kernel(Launchable):
+    """A kernel that `launch` can run on any device that its code suits, from `ObjectCode.get_kernel`."""
+
+    _signature: Signature | None
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise RuntimeError("Get a Kernel from ObjectCode.get_kernel().")
+
+    @classmethod
+    def _of(cls, handle: Handle, signature: Signature | None) -> Kernel:
+        kernel = cls.__new__(cls)
+        kernel._adopt(handle)
+        kernel._signature = signature
+        return kernel
+
+    @staticmethod
+    def from_handle(handle: SupportsInt, mod: ObjectCode | None = None) -> Kernel:
+        """Wraps a `CUkernel`, or its address, and keeps `mod`, the code that it came from, alive."""
+        from .._compiler.contents import NO_RECORD
+        from .._compiler.kernels import signature_of
+
+        borrowed = Handle(handle, parent=mod)
+        symbol = call("cuKernelGetName", borrowed.value).decode()
+        return Kernel._of(borrowed, mod._signature(symbol) if mod else signature_of(symbol, NO_RECORD))
+
+    @property
+    def handle(self) -> CUkernel:
+        """The driver's handle."""
+        handle: CUkernel = started().CUkernel(self._handle.value)
+        return handle
+
+    @property
+    def attributes(self) -> KernelAttributes:
+        """Its use of registers and memory on the current device; `attributes[device]` for another."""
+        from .attributes import KernelAttributes
+
+        return KernelAttributes(self, None)
+
+    @property
+    def occupancy(self) -> KernelOccupancy:
+        """Calculators of how many of its blocks the current device runs at once."""
+        from .occupancy import KernelOccupancy
+
+        return KernelOccupancy(self)
+
+    @property
+    def arguments_info(self) -> list[ParamInfo]:
+        """The offset and size of each parameter, in bytes."""
+        with within(context_on(-1)):
+            return list(self._layout)
+
+    @property
+    def num_arguments(self) -> int:
+        """How many parameters it has."""
+        return len(self.arguments_info)
+
+    @cached_property
+    def _name(self) -> str:
+        return (
+            self._signature.name if self._signature else call("cuKernelGetName", self._handle.value).decode()
+        )
+
+    @cached_property
+    def _layout(self) -> tuple[ParamInfo, ...]:
+        found: list[ParamInfo] = []
+        while True:
+            status, offset, size = started().cuKernelGetParamInfo(self._handle.value, len(found))
+            if status == _PAST_THE_LAST_PARAMETER:
+                return tuple(found)
+            if status:
+                raise error_for(status, "cuKernelGetParamInfo")
+            found.append(ParamInfo(offset, size))
+
+    def _sized_signature(self, context: Handle) -> Signature:
+        with within(context):
+            sizes = [info.size for info in self._layout]
+        known = self._signature.parameters if self._signature else ()
+        if len(known) != len(sizes):
+            known = (Parameter("unknown"),) * len(sizes)
+        sized = (parameter._replace(size=size) for parameter, size in zip(known, sizes, strict=True))
+        return Signature(self._name, tuple(sized))
+
+    def _make_shared_room(self, size: int, device: int) -> None:
+        from .limits import shared_room
+
+        self._shared_room, self._roomy_device = shared_room(self, size, device), device
+
+    def __eq__(self, other: object) -> bool:
+        return self._handle.value == other._handle.value if isinstance(other, Kernel) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._handle.value)
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self._name} handle={self._handle.value:#x}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        raise TypeError("a Kernel belongs to its process: pickle its ObjectCode instead")

@@ -1,0 +1,19 @@
+from typing_extensions import disjoint_base
+
+from cudakit.core._device.protocol import IsStreamType
+from cudakit.core._launch.config import LaunchConfig
+from cudakit.core._launch.kernel import Kernel
+from cudakit.core._launch.packer import Plan
+from cudakit.core._native.resource import Handle
+
+@disjoint_base
+class Launchable:
+    _roomy_device: int
+    _shared_room: int
+    @property
+    def _handle(self) -> Handle: ...
+    def _adopt(self, handle: Handle) -> None: ...
+
+def launch(stream: IsStreamType, config: LaunchConfig, kernel: Kernel, *kernel_args: object) -> None: ...
+def plan_of(kernel: Kernel, context: Handle) -> Plan: ...
+def query_clusters(kernel: Kernel, config: LaunchConfig, stream: IsStreamType, for_size: bool) -> int: ...

@@ -1,0 +1,136 @@
+"""The one path by which kernels are launched."""
+
+from cudakit.core._device.current cimport context_for_stream, context_on
+from cudakit.core._device.ordering cimport hold_until_done, wait_for_producer
+from cudakit.core._device.stream cimport stream_handle
+from cudakit.core._launch.config cimport MOST_ATTRIBUTES, fill_config
+from cudakit.core._launch.packer cimport ArrayArgument, pack, recycle
+from cudakit.core._memory.dlpack cimport HOST
+from cudakit.core._native cimport driver as cu
+from cudakit.core._native.resource cimport check, enter, leave
+
+
+cdef class Launchable:
+    """The part of a Kernel that a launch reads.
+
+    On `_roomy_device`, a launch is known to get up to `_shared_room` bytes of dynamic shared memory.
+    """
+
+    def _adopt(self, Handle handle not None):
+        self._handle = handle
+
+
+def launch(stream, LaunchConfig config not None, Launchable kernel not None, *kernel_args):
+    """Queues a kernel on a stream, after checking the arguments against the kernel's parameters.
+
+    An argument is a number, a NumPy or ctypes scalar or struct, a Buffer, an address, None, or an array such as a
+    torch tensor. If an array's library works on another stream, the launch follows that stream's work, and
+    keeps the array alive until the kernel ends.
+
+    Raises:
+        KernelArgumentError: The arguments do not fit the parameters.
+        ValueError: The device cannot run the kernel with this configuration.
+        CUDAError: The driver refused.
+    """
+    cdef Handle on = stream_handle(stream)
+    cdef Handle context = on.context if on.context is not None else context_for_stream(on)
+    cdef Plan plan = kernel.plan if kernel.plan is not None else plan_of(kernel, context)
+    cdef Arguments arguments = pack(plan, kernel_args)
+    submit(kernel, config, arguments, on.value, context)
+    recycle(plan, arguments)
+
+
+cpdef Plan plan_of(Launchable kernel, Handle context):
+    """A kernel's plan. The first call asks the driver for the parameters' sizes, which needs a context."""
+    if kernel.plan is None:
+        kernel.plan = Plan(*kernel._sized_signature(context))
+    return kernel.plan
+
+
+cdef int submit(Launchable kernel, LaunchConfig config, Arguments arguments, uintptr_t stream, Handle context) except -1:
+    """Launches packed arguments. For a default stream, `context` is current."""
+    cdef cu.CUlaunchConfig native
+    cdef cu.CUlaunchAttribute[MOST_ATTRIBUTES] attributes
+    cdef cu.CUfunction function = <cu.CUfunction>kernel._handle.value
+    fill_config(config, &native, attributes)
+    native.hStream = <cu.CUstream>stream
+    if native.sharedMemBytes:
+        if native.sharedMemBytes > kernel._shared_room or context.device != kernel._roomy_device:
+            kernel._make_shared_room(native.sharedMemBytes, context.device)
+    if config.is_cooperative:
+        check_cooperative(kernel, config, context)
+    cdef bint has_foreign_array = arguments.array_count and admit_arrays(kernel.plan, arguments, stream, context)
+    with nogil:
+        status = cu.cuLaunchKernelEx(&native, function, arguments.pointers, NULL)
+    if status:
+        from cudakit.core._launch.limits import raise_for_launch
+
+        raise_for_launch(status, kernel, config, context)
+    if has_foreign_array:
+        hold_until_done(stream, context, arguments.kept())
+    return 0
+
+
+cdef int check_cooperative(kernel, config, context) except -1:
+    from cudakit.core._launch.limits import check_cooperative
+
+    check_cooperative(kernel, config, context)
+    return 0
+
+
+cdef bint admit_arrays(Plan plan, Arguments arguments, uintptr_t stream, Handle context) except -1:
+    """Checks that the device can reach each array, and waits for it. Returns whether any is not the stream's."""
+    cdef bint has_foreign = False
+    cdef ArrayArgument* array
+    cdef uintptr_t waited = 0
+    cdef Py_ssize_t number
+    for number in range(arguments.array_count):
+        array = &arguments.arrays[number]
+        if array.facts.device != context.device:
+            check_reachable(plan, array, context)
+            waited = 0
+        elif array.facts.stream == (stream or cu.LEGACY_STREAM):
+            continue
+        has_foreign = True
+        if array.facts.stream and array.facts.stream != waited:
+            wait_for_producer(stream, context, array.facts.stream, context_on(array.facts.device))
+            waited = array.facts.stream if array.facts.device == context.device else 0
+    return has_foreign
+
+
+cdef int check_reachable(Plan plan, const ArrayArgument* array, Handle context) except -1:
+    cdef cu.CUdeviceptr seen = 0
+    cdef bint pushed = enter(context)
+    status = cu.cuPointerGetAttribute(&seen, cu.CU_POINTER_ATTRIBUTE_DEVICE_POINTER, array.facts.address)
+    leave(pushed)
+    if status == cu.CUDA_SUCCESS and seen == array.facts.address:
+        return 0
+    from cudakit.core._device.device import Device
+
+    rule = plan.rules[array.position]
+    if array.facts.device != HOST:
+        raise rule.error(f"is on device {array.facts.device}, which device {context.device} has no access to")
+    if not Device(context.device).properties.pageable_memory_access:
+        raise rule.error("is in host memory that the device cannot reach: copy it with cudakit.to_device()")
+    return 0
+
+
+def query_clusters(Launchable kernel, LaunchConfig config not None, stream, bint for_size):
+    """The largest cluster that could be launched if `for_size`, else how many clusters can run at once."""
+    cdef Handle on = stream_handle(stream), context = context_for_stream(on)
+    cdef cu.CUlaunchConfig native
+    cdef cu.CUlaunchAttribute[MOST_ATTRIBUTES] attributes
+    cdef cu.CUfunction function = <cu.CUfunction>kernel._handle.value
+    cdef int answer = 0
+    fill_config(config, &native, attributes)
+    native.hStream = <cu.CUstream>on.value
+    kernel._make_shared_room(native.sharedMemBytes, context.device)
+    cdef bint pushed = enter(context)
+    with nogil:
+        if for_size:
+            status = cu.cuOccupancyMaxPotentialClusterSize(&answer, function, &native)
+        else:
+            status = cu.cuOccupancyMaxActiveClusters(&answer, function, &native)
+    leave(pushed)
+    check(status, b"cuOccupancyMaxPotentialClusterSize" if for_size else b"cuOccupancyMaxActiveClusters")
+    return answer

@@ -1,0 +1,70 @@
+"""What a device allows a kernel, and the words for a launch that asks for more."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import TYPE_CHECKING, NoReturn
+
+from .._device.current import within
+from .._device.device import Device
+from .._driver import KERNEL_FAULTS, raise_for
+from .._errors import CUDAError
+
+if TYPE_CHECKING:
+    from .._native.resource import Handle
+    from .config import LaunchConfig
+    from .kernel import Kernel
+
+_INVALID_VALUE, _OUT_OF_RESOURCES, _INVALID_CLUSTER_SIZE = 1, 701, 912
+
+
+def shared_room(kernel: Kernel, size: int, device: int) -> int:
+    """Lets a kernel have `size` bytes of dynamic shared memory. Returns how many it may now have."""
+    attributes = kernel.attributes[device]
+    if size > attributes.max_dynamic_shared_size_bytes:
+        static, most = (
+            attributes.shared_size_bytes,
+            Device(device).properties.max_shared_memory_per_block_optin,
+        )
+        if size + static > most:
+            raise ValueError(
+                f"{_amount(size + static)} of shared memory is more than this device's {_amount(most)} a block "
+                f"(kernel {kernel._name!r})"
+            )
+        # Always the most: threads that launch with different sizes then cannot lower each other's limit.
+        attributes.max_dynamic_shared_size_bytes = most - static
+    return attributes.max_dynamic_shared_size_bytes
+
+
+def check_cooperative(kernel: Kernel, config: LaunchConfig, context: Handle) -> None:
+    with within(context):
+        each = kernel.occupancy.max_active_blocks_per_multiprocessor(prod(config.block), config.shmem_size)
+    most = each * Device(context.device).properties.multiprocessor_count
+    blocks = prod(config.grid) * prod(config.cluster or ())
+    if blocks > most:
+        raise ValueError(
+            f"a cooperative launch of {blocks} blocks is more than the {most} that fit on this device at once "
+            f"(kernel {kernel._name!r})"
+        )
+
+
+def raise_for_launch(status: int, kernel: Kernel, config: LaunchConfig, context: Handle) -> NoReturn:
+    """Raises for a launch that the driver refused, with the reason if it can be found."""
+    try:
+        raise_for(status, "cuLaunchKernelEx")
+    except CUDAError as error:
+        if status in (_INVALID_VALUE, _OUT_OF_RESOURCES, _INVALID_CLUSTER_SIZE):
+            attributes, threads = kernel.attributes[context.device], prod(config.block)
+            if threads > attributes.max_threads_per_block:
+                error.args = (
+                    f"{error}. block={config.block} has {threads} threads, and the kernel's limit is "
+                    f"{attributes.max_threads_per_block}, from its launch bounds or its "
+                    f"{attributes.num_regs} registers a thread",
+                )
+        if status not in KERNEL_FAULTS:
+            error.add_note(f"While launching kernel {kernel._name!r} with {config}")
+        raise
+
+
+def _amount(size: int) -> str:
+    return f"{size // 1024} KiB" if size % 1024 == 0 else f"{size:,} bytes"

@@ -1,0 +1,92 @@
+"""The `k[grid, block](...)` form of a launch, which finds its own stream, device and compiled kernel."""
+
+cimport cython
+from libc.stdint cimport uintptr_t
+
+from cudakit.core._device.current cimport context_on
+from cudakit.core._device.stream cimport stream_handle
+from cudakit.core._launch.config cimport LaunchConfig, plain_config
+from cudakit.core._launch.launcher cimport Launchable, plan_of, submit
+from cudakit.core._launch.packer cimport Arguments, pack, recycle
+from cudakit.core._memory.reader cimport Facts
+from cudakit.core._native.resource cimport Handle, enter, leave
+
+
+cdef class Subscriptable:
+    """The per-call part of SourceKernel: it remembers the Kernel for the device that it last ran on."""
+
+    cdef Launchable recent
+    cdef int recent_device
+
+    def __getitem__(self, key):
+        cdef PreparedLaunch prepared = PreparedLaunch.__new__(PreparedLaunch)
+        cdef tuple items = <tuple>key if type(key) is tuple else (key,)
+        cdef Py_ssize_t count = len(items)
+        if 1 <= count <= 2 and isinstance(items[0], LaunchConfig):
+            prepared.config = items[0]
+            prepared.stream = items[1] if count == 2 else None
+        elif 2 <= count <= 4:
+            prepared.config = plain_config(items[0], items[1], items[3] if count == 4 else None)
+            prepared.stream = items[2] if count >= 3 else None
+        else:
+            raise TypeError(
+                "write kernel[grid, block], kernel[grid, block, stream, shmem_size] or kernel[config, stream]"
+            )
+        prepared.source = self
+        return prepared
+
+
+@cython.final
+@cython.freelist(4)
+cdef class PreparedLaunch:
+    """A kernel with its launch configuration. Call it with the kernel's arguments, as often as needed."""
+
+    cdef Subscriptable source
+    cdef LaunchConfig config
+    cdef object stream
+
+    def __init__(self):
+        raise RuntimeError("Get a prepared launch from kernel[grid, block].")
+
+    def __call__(self, *args):
+        cdef Subscriptable source = self.source
+        cdef Handle given = None if self.stream is None else stream_handle(self.stream)
+        cdef Handle context = None if given is None else given.context
+        if source.recent is None:
+            switch(source, context if context is not None else context_on(source._device_of(args)))
+        # The arguments tell the device, and so the kernel, but only a kernel's plan can read them. Try the last.
+        cdef Launchable kernel = source.recent
+        cdef int kernel_device = source.recent_device
+        cdef Arguments arguments = pack(kernel.plan, args)
+        cdef const Facts* leader = first_on_device(arguments)
+        if context is None:
+            context = context_on(leader.device if leader != NULL else arguments.device)
+        cdef uintptr_t stream = given.value if given is not None else leader.stream if leader != NULL else 0
+        if context.device != kernel_device:
+            kernel = switch(source, context)
+            arguments = pack(kernel.plan, args)
+        cdef bint pushed = enter(context)
+        try:
+            submit(kernel, self.config, arguments, stream, context)
+        finally:
+            leave(pushed)
+        recycle(kernel.plan, arguments)
+
+    def __repr__(self):
+        return f"<PreparedLaunch of {self.source!r} with {self.config}>"
+
+
+cdef Launchable switch(Subscriptable source, Handle context):
+    cdef Launchable kernel = source._kernel_for(context.device)
+    plan_of(kernel, context)
+    source.recent_device = context.device
+    source.recent = kernel
+    return kernel
+
+
+cdef inline const Facts* first_on_device(Arguments arguments) noexcept:
+    cdef Py_ssize_t number
+    for number in range(arguments.array_count):
+        if arguments.arrays[number].facts.device >= 0:
+            return &arguments.arrays[number].facts
+    return NULL

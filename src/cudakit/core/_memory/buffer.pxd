@@ -1,0 +1,9 @@
+from cudakit.core._native.resource cimport Handle, Resource
+
+
+cdef class Buffer(Resource):
+    cdef size_t _size
+    cdef object _memory_resource
+
+
+cdef Buffer new_buffer(Handle memory, size_t size, memory_resource)

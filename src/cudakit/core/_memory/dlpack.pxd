@@ -1,0 +1,53 @@
+# The layouts of DLPack 1.x.
+
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+cdef enum:
+    CPU_DEVICE = 1
+    CUDA_DEVICE = 2
+    PINNED_DEVICE = 3
+    MANAGED_DEVICE = 13
+
+cdef enum:
+    HOST = -1  # In place of an ordinal.
+
+cdef struct Tensor:
+    void* data
+    int32_t device_type
+    int32_t device_id
+    int32_t ndim
+    uint32_t dtype  # Code, bits and lanes: a key of dtypes.py on the little-endian hosts that CUDA has.
+    int64_t* shape
+    int64_t* strides
+    uint64_t byte_offset
+
+cdef struct ManagedTensor:
+    Tensor tensor
+    void* context
+    void (*deleter)(ManagedTensor*) noexcept nogil
+
+cdef struct VersionedTensor:
+    uint32_t major
+    uint32_t minor
+    void* context
+    void (*deleter)(VersionedTensor*) noexcept nogil
+    uint64_t flags
+    Tensor tensor
+
+cdef struct ExchangeApi:
+    uint32_t major
+    uint32_t minor
+    void* previous
+    void* allocate
+    void* export_managed
+    void* import_managed
+    int (*view)(void* array, Tensor* tensor) except -1
+    int (*current_stream)(int32_t device_type, int32_t device_id, void** stream) except -1
+
+
+cdef inline int ordinal_of(const Tensor* tensor) except -2:
+    if tensor.device_type == CUDA_DEVICE or tensor.device_type == MANAGED_DEVICE:
+        return tensor.device_id
+    if tensor.device_type == CPU_DEVICE or tensor.device_type == PINNED_DEVICE:
+        return HOST
+    raise BufferError(f"the array is on neither the host nor a CUDA device (DLPack device {tensor.device_type})")

@@ -1,0 +1,19 @@
+from typing import final
+
+VERSION: tuple[int, int]
+STREAM_ORDERED_DEVICES: tuple[int, ...]
+
+@final
+class Export: ...
+
+def make_capsule(
+    owner: object,
+    address: int,
+    shape: tuple[int, ...],
+    dtype: int,
+    device: tuple[int, int],
+    max_version: tuple[int, int] | None,
+    dl_device: tuple[int, int] | None,
+    copy: bool | None,
+) -> object: ...
+def read_capsule(capsule: object) -> tuple[int, tuple[int, ...], tuple[int, ...] | None, int, int, bool]: ...

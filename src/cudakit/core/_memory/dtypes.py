@@ -1,0 +1,43 @@
+"""Element types as keys: DLPack's (code, bits, lanes) packed in one int, which a launch compares in no time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+_SIZED = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "complex": 5}
+_FLOAT8 = ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
+_OPAQUE = 3
+_MOST_LANES = 0xFFFF
+
+
+def _key(code: int, bits: int, lanes: int = 1) -> int:
+    return code | bits << 8 | lanes << 16
+
+
+KEYS = {
+    **{f"{kind}{bits}": _key(code, bits) for kind, code in _SIZED.items() for bits in (8, 16, 32, 64, 128)},
+    **{f"float8_{form}": _key(code, 8) for code, form in enumerate(_FLOAT8, 7)},
+    "bool": _key(6, 8),
+}
+del KEYS["float128"]  # NumPy's type of this name is not the IEEE one.
+NAMES = {key: name for name, key in KEYS.items()}
+
+
+def key_of(dtype: Any) -> int:
+    """The key of a NumPy dtype. Records, text, times and foreign byte orders are opaque: only a size is kept."""
+    if dtype.isnative and dtype.name in KEYS:
+        return KEYS[dtype.name]
+    return _key(_OPAQUE, 8, dtype.itemsize if dtype.itemsize <= _MOST_LANES else 0)
+
+
+def is_opaque(key: int) -> bool:
+    return key & 0xFF == _OPAQUE
+
+
+def size_of(key: int) -> int:
+    """The bytes in one element."""
+    return ((key >> 8 & 0xFF) * (key >> 16) + 7) // 8
+
+
+def name_of(key: int) -> str:
+    return NAMES.get(key) or f"{size_of(key)}-byte record"

@@ -1,0 +1,51 @@
+"""Allocation from a stream-ordered memory pool."""
+
+from libc.stdint cimport uintptr_t
+
+from cudakit.core._device.current cimport context_for_stream
+from cudakit.core._device.stream cimport stream_handle
+from cudakit.core._memory.buffer cimport new_buffer
+from cudakit.core._native cimport driver as cu
+from cudakit.core._native.resource cimport Handle, Resource, check, is_capturing, new_handle, use
+
+from cudakit.core._device.current import context_on, within
+from cudakit.core._driver import call, error_for
+
+
+cdef class Pool(Resource):
+    """The per-call part of the memory resources that are driver pools."""
+
+    def allocate(self, size_t size, *, stream):
+        """Allocates `size` bytes, for use after the work that is on `stream` now.
+
+        Raises CUDAOutOfMemoryError if too little is free.
+        """
+        cdef Handle pool = use(self), on = stream_handle(stream), context = context_for_stream(on)
+        cdef cu.CUdeviceptr address = 0
+        if is_capturing(on.value):
+            raise RuntimeError("a pool cannot allocate on a stream that is capturing a graph")
+        with nogil:
+            status = cu.cuMemAllocFromPoolAsync(&address, size, <cu.CUmemoryPool>pool.value, <cu.CUstream>on.value)
+        if status == cu.CUDA_ERROR_OUT_OF_MEMORY:
+            raise out_of_memory(size, pool.device)
+        check(status, "cuMemAllocFromPoolAsync")
+        cdef Handle memory = new_handle(address, context, free_memory)
+        memory.stream, memory.parent, memory.device = on, pool, pool.device
+        return new_buffer(memory, size, self)
+
+    def deallocate(self, ptr, size, *, stream):
+        """Frees an allocation that no Buffer owns, after the work that is on `stream` now."""
+        cdef Handle on = stream_handle(stream)
+        call("cuMemFreeAsync", int(ptr), on.value)
+
+
+cdef cu.CUresult free_memory(uintptr_t address, uintptr_t stream) noexcept nogil:
+    return cu.cuMemFreeAsync(address, <cu.CUstream>stream)
+
+
+cdef object out_of_memory(size, device):
+    error = error_for(cu.CUDA_ERROR_OUT_OF_MEMORY, "cuMemAllocFromPoolAsync")
+    with within(context_on(device)):
+        free, total = call("cuMemGetInfo")
+    error.args = (f"{error}. Asked for {size:,} bytes; device {device} has {free:,} free of {total:,}",)
+    return error
