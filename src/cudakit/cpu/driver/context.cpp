@@ -57,6 +57,10 @@ void Context::report_fault() {
   if (fault.status) throw std::exchange(fault, {});
 }
 
+void Context::require_no_fault() const {
+  if (fault.status) throw fault;
+}
+
 Context& current_context() {
   require(!context_stack.empty(), CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
   return active(*context_stack.back());

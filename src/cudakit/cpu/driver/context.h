@@ -31,8 +31,10 @@ struct Context : Handled<CUcontext, CUDA_ERROR_INVALID_CONTEXT> {
   void activate();
   void deactivate();
   void wait_until_idle();
-  // Unlike a GPU's, a fault is reported once and leaves the context usable, so a test suite can go on.
+  // Unlike on a GPU, the sync that reports a fault also clears it, so that a test suite can go on.
   void report_fault();
+  // A query leaves it, because code that polls often ignores what is not "not ready".
+  void require_no_fault() const;
 };
 
 Context& current_context();

@@ -188,7 +188,7 @@ ENTRY(cuEventQuery, CUevent handle) {
   bool is_done =
       event.timeline ? event.timeline->has_reached(event.timeline->latest()) : is_reached(event.marker);
   require(is_done, CUDA_ERROR_NOT_READY, "the event has not been reached");
-  event.context->report_fault();
+  event.context->require_no_fault();
 }
 
 ENTRY(cuEventSynchronize, CUevent handle) {

@@ -158,7 +158,7 @@ ENTRY(cuStreamGetGreenCtx, CUstream handle, CUgreenCtx* green_context) {
 ENTRY(cuStreamQuery, CUstream handle) {
   Stream& stream = stream_of(handle);
   require(is_reached(end_of(stream)), CUDA_ERROR_NOT_READY, "the stream has unfinished work");
-  stream.context->report_fault();
+  stream.context->require_no_fault();
 }
 
 ENTRY(cuStreamSynchronize, CUstream handle) {
