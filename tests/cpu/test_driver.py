@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -254,7 +255,7 @@ def test_a_stale_handle_is_refused(s):
 
 
 @pytest.mark.cpu
-def test_work_that_outlives_its_memory_is_reported_once(s):
+def test_work_that_outlives_its_memory_is_reported_until_a_sync(s):
     other = s.new_stream()
     address = ok(cu.cuMemAllocAsync(8, other))
     gate = s.hold_up(s.stream)
@@ -262,7 +263,7 @@ def test_work_that_outlives_its_memory_is_reported_once(s):
     ok(cu.cuMemFreeAsync(address, other))
     ok(cu.cuStreamSynchronize(other))
     gate.set()
-    assert [cu.cuStreamSynchronize(s.stream)[0] for _ in range(2)] == [
-        cu.CUresult.CUDA_ERROR_ILLEGAL_ADDRESS,
-        0,
-    ]
+    while (polled := cu.cuStreamQuery(s.stream)[0]) == NOT_READY:
+        time.sleep(0.001)
+    assert polled == cu.cuStreamSynchronize(s.stream)[0] == cu.CUresult.CUDA_ERROR_ILLEGAL_ADDRESS
+    ok(cu.cuStreamSynchronize(s.stream))
