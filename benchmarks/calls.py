@@ -1,0 +1,126 @@
+"""One process's measurement of the host time of each call. Prints JSON."""
+
+import ctypes
+import json
+
+import cuda.bindings.driver
+import cuda.core
+import cupy
+import numpy as np
+import torch
+
+import cudakit
+import cudakit.bindings.driver
+
+from .harness import CLoops, race, statement
+
+SIXTEEN = ", ".join(f"b{number}" for number in range(16))
+SOURCE = f"""
+extern "C" __global__ void none() {{}}
+extern "C" __global__ void five(const float* x, const float* y, float* z, float a, int n) {{}}
+extern "C" __global__ void sixteen({SIXTEEN.replace("b", "float* b")}) {{}}
+"""
+KERNELS = ("none", "five", "sixteen")
+
+
+def core_names(core, driver, current):
+    """The same objects, made by cudakit or by the reference."""
+    device = core.Device(0)
+    device.set_current()
+    stream = device.create_stream(current)
+    code = core.Program(SOURCE, "c++", core.ProgramOptions(arch=f"sm_{device.arch}")).compile("cubin")
+    return {
+        **{name: getattr(core, name) for name in ("launch", "LaunchConfig", "Device")},
+        **{name: code.get_kernel(name) for name in KERNELS},
+        **{f"b{number}": device.allocate(4096, stream=stream) for number in range(16)},
+        "device": device,
+        "stream": stream,
+        "event": device.create_event(),
+        "config": core.LaunchConfig(grid=1, block=1),
+        "get_attribute": driver.cuDeviceGetAttribute,
+        "warp_size": driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_WARP_SIZE,
+    }
+
+
+def cupy_names(current):
+    stream = cupy.cuda.Stream.from_external(current)
+    stream.use()
+    return {
+        **{name: cupy.RawKernel(SOURCE, name) for name in KERNELS},
+        **{f"b{number}": cupy.zeros(1024, "f4") for number in range(16)},
+        "stream": stream,
+        "event": cupy.cuda.Event(disable_timing=True),
+        "Event": cupy.cuda.Event,
+        "Device": cupy.cuda.Device,
+        "malloc_async": cupy.cuda.malloc_async,
+        "get_attribute": cupy.cuda.runtime.deviceGetAttribute,
+    }
+
+
+def main():
+    torch.cuda.set_stream(current := torch.cuda.Stream())
+    shared = {name: torch.zeros(1024, device="cuda") for name in "xyz"} | {
+        "a": np.float32(2),
+        "n": np.int32(8),
+    }
+    in_cupy = cupy_names(current) | shared
+    theirs = core_names(cuda.core, cuda.bindings.driver, current) | shared
+    ours = core_names(cudakit.core, cudakit.bindings.driver, current) | shared
+    ours |= {"k": cudakit.kernel(SOURCE, "five"), **{f"c{n}": in_cupy[f"b{n}"] for n in range(3)}}
+
+    c, stream = CLoops(), current.cuda_stream
+    words = (ctypes.c_uint64 * 16)(*(ours[f"b{number}"].handle for number in range(16)))
+    pointers = (ctypes.c_void_p * 16)(*(ctypes.addressof(words) + 8 * number for number in range(16)))
+    launch = {name: c.launch(stream, ours[name].handle, ctypes.addressof(pointers)) for name in KERNELS}
+    pool = cudakit.bindings.driver.cuDeviceGetMemPool(0)[1]
+    same = object()
+    unchecked = "launch(stream, config, five, x.data_ptr(), y.data_ptr(), z.data_ptr(), a, n)"
+    cupy_five = "five((1,), (1,), (b0, b1, b2, a, n))"
+
+    # Each row: the C loop, then a statement each for cudakit, the reference and CuPy.
+    rows = {
+        "launch, 0 arguments": (launch["none"], "launch(stream, config, none)", same, "none((1,), (1,), ())"),
+        "launch, 5 arguments": (launch["five"], "launch(stream, config, five, b0, b1, b2, a, n)", same, cupy_five),
+        "launch, 3 torch tensors and 2 numbers": (
+            launch["five"], "launch(stream, config, five, x, y, z, 2.0, 8)", unchecked, None
+        ),
+        "`k[1, 1](...)`, 3 torch tensors and 2 numbers": (launch["five"], "k[1, 1](x, y, z, 2.0, 8)", None, None),
+        "`k[1, 1](...)`, 3 CuPy arrays and 2 numbers": (
+            launch["five"], "k[1, 1](c0, c1, c2, 2.0, 8)", None, cupy_five
+        ),
+        "launch, 16 buffers": (
+            launch["sixteen"], f"launch(stream, config, sixteen, {SIXTEEN})", same, f"sixteen((1,), (1,), ({SIXTEEN}))"
+        ),
+        "record an event": (c.record(stream, ours["event"].handle), "stream.record(event)", same, same),
+        "create and close an event": (
+            c.create_event(), "device.create_event().close()", same, "Event(disable_timing=True)"
+        ),
+        "sync an idle stream": (c.synchronize(stream), "stream.sync()", same, "stream.synchronize()"),
+        "allocate and close 4 KiB": (
+            c.allocate(stream, pool, 4096), "device.allocate(4096, stream=stream).close()", same, "malloc_async(4096)"
+        ),
+        "copy 4 KiB": (
+            c.copy(stream, words[0], words[1], 4096),
+            "b0.copy_from(b1, stream=stream)",
+            same,
+            "b0.data.copy_from_device_async(b1.data, 4096, stream)",
+        ),
+        "`cuDeviceGetAttribute`": (c.get_attribute(), "get_attribute(warp_size, 0)", same, "get_attribute(10, 0)"),
+        "`LaunchConfig()`": (None, "LaunchConfig(grid=4, block=256)", same, None),
+        "`Device()`": (None, "Device()", same, same),
+    }  # fmt: skip
+
+    results = {}
+    for row, (loop, *texts) in rows.items():
+        contenders = {"C": loop} if loop else {}
+        for (name, names), text in zip(
+            {"cudakit": ours, "reference": theirs, "CuPy": in_cupy}.items(), texts, strict=True
+        ):
+            if text:
+                contenders[name] = statement(texts[0] if text is same else text, names)
+        results[row] = race(contenders, torch.cuda.synchronize)
+    print(json.dumps({"device": ours["device"].name, "rows": results}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""Times the contenders of a row in turn, many times over, so that drift in the machine hits all alike."""
+
+import ctypes
+import statistics
+import subprocess
+import tempfile
+import time
+import timeit
+from pathlib import Path
+
+from cudakit.core._driver import address_of
+
+# Few enough launches that the driver's queue never fills: this is the host's time, not the GPU's.
+CALLS = 100
+ROUNDS = 150
+
+
+class CLoops:
+    """Builds c_loops.cpp. `loops.launch(*arguments)` is a contender."""
+
+    def __init__(self):
+        here = Path(__file__).parent
+        with tempfile.TemporaryDirectory() as folder:
+            command = [
+                "c++",
+                "-O2",
+                "-shared",
+                "-fPIC",
+                f"-I{here.parent / 'generated'}",
+                here / "c_loops.cpp",
+            ]
+            subprocess.run([*command, "-o", f"{folder}/loops.so"], check=True)
+            self._library = ctypes.CDLL(f"{folder}/loops.so")
+        finder = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)(lambda name: address_of(name.decode()))
+        self._library.resolve(finder)
+
+    def __getattr__(self, name):
+        function = getattr(self._library, name)
+
+        def contender(*arguments):
+            words = [ctypes.c_void_p(int(argument)) for argument in arguments]
+
+            def timed(count):
+                start = time.perf_counter()
+                status = function(count, *words)
+                elapsed = time.perf_counter() - start
+                assert status == 0, f"{name} gave status {status}"
+                return elapsed
+
+            # What ctypes takes to get into the loop is not C's time.
+            return lambda count: timed(count) - min(timed(0), timed(0))
+
+        return contender
+
+
+def statement(text, names):
+    """A contender that runs a Python statement, with `names` as its local variables."""
+    setup = "; ".join(f"{name} = names[{name!r}]" for name in names if name in text)
+    return timeit.Timer(text, setup, globals={"names": names}).timeit
+
+
+def race(contenders, settle, calls=CALLS, rounds=ROUNDS):
+    """The median nanoseconds a call, by contender. `settle` runs, untimed, before each batch of calls."""
+    samples = {name: [] for name in contenders}
+    order = list(contenders)
+    for number in range(-2, rounds):
+        order.append(order.pop(0))
+        for name in order:
+            settle()
+            elapsed = contenders[name](calls)
+            if number >= 0:
+                samples[name].append(elapsed / calls * 1e9)
+    return {name: statistics.median(times) for name, times in samples.items()}
