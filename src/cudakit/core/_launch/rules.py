@@ -143,9 +143,9 @@ def _as_scalar(value: Any, could_be_array: bool) -> Scalar | None:
         return Scalar("record", bytes(value))
     if numpy is not None:
         # A one-element array is how NumPy programs usually make a record.
-        if isinstance(value, numpy.ndarray) and not could_be_array and value.size == 1:
-            if value.ndim == 0 or value.dtype.names:
-                value = value.reshape(())[()]
+        is_single = isinstance(value, numpy.ndarray) and not could_be_array and value.size == 1
+        if is_single and (value.ndim == 0 or value.dtype.names):
+            value = value.reshape(())[()]
         if isinstance(value, numpy.generic) and not value.dtype.hasobject:
             name, number = value.dtype.name, value.item()
             kind = {"float16": "half", "bfloat16": name}.get(name) or _NUMPY_KINDS.get(

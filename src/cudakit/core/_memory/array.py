@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from math import prod
 from operator import index
@@ -157,6 +158,8 @@ def empty(
         raise ValueError(f"the shape {extents} has a negative extent")
     if element.hasobject or element.subdtype or not element.isnative or not element.itemsize:
         raise TypeError(f"a device cannot hold elements of type {element}")
+    if prod(extents) * element.itemsize > sys.maxsize:
+        raise ValueError(f"an array of shape {extents} is too big to address")
     given = stream_handle(Device().default_stream if stream is None else stream)
     context = given.context or context_on(-1)
     array = Array.__new__(Array)
