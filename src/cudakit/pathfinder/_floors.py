@@ -20,6 +20,7 @@ FLOORS: dict[str, dict[int, Version]] = {
 FEATURES: dict[str, tuple[str, Version]] = {
     "a precompiled header": ("nvrtc", (12, 8)),
     "turning off NVRTC's own cache": ("nvrtc", (12, 9)),
+    "turning off nvJitLink's own cache": ("nvJitLink", (12, 5)),
     "an incremental link": ("nvJitLink", (13, 2)),
     "linking to LTO IR": ("nvJitLink", (13, 3)),
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from .source import encode
 # The options that are set, each with its checked values. Every value becomes one flag.
 Values = tuple[Any, ...]
 Settings = dict[str, Values]
+
+_ARCHITECTURE = re.compile(r"(sm|compute)_[1-9][0-9]{1,2}[af]?")
 
 
 class UnsupportedOptionError(CUDAError, ValueError):
@@ -40,6 +43,13 @@ def number(value: Any) -> Values:
 def text(value: Any) -> Values:
     if not isinstance(value, str) or "\0" in value:
         raise TypeError("a string with no zero byte")
+    return (value,)
+
+
+def architecture(value: Any) -> Values:
+    # nvJitLink ends the process at a slip such as sm_9.
+    if not _ARCHITECTURE.fullmatch(text(value)[0]):
+        raise ValueError(f"arch={value!r} is not an architecture such as 'sm_90' or 'compute_90'")
     return (value,)
 
 
@@ -104,7 +114,7 @@ class Option(NamedTuple):
 
 
 OPTIONS = {
-    "arch": Option(text, "-arch={}", "-arch={}", "-arch={}", "TARGET={}"),
+    "arch": Option(architecture, "-arch={}", "-arch={}", "-arch={}", "TARGET={}"),
     # Code generation
     "relocatable_device_code": Option(choice, "--relocatable-device-code={}"),
     "extensible_whole_program": Option(switch, "--extensible-whole-program"),

@@ -29,6 +29,8 @@ def advice(log: str) -> str:
     """Returns what to do about a failed include, as lines to follow the log, or ""."""
     if "unrecognized token\n  \ufeff" in log:
         return "\nNVRTC cannot read a header that starts with a byte-order mark: save it as plain UTF-8."
+    if "cub/util_type.cuh" in log and 'open source file "iostream"' in log:
+        return "\nCUDA 12.4's CUB is for nvcc only. To get a later one: pip install -U nvidia-cuda-cccl-cu12"
     if "open source file" not in log:
         return ""
     return "".join(

@@ -15,7 +15,7 @@ from cudakit.pathfinder import locate_nvidia_dynamic_lib
 from . import flags
 from .contents import Contents
 from .kinds import CompilerBackendType
-from .options import ProgramOptions, coerce, settings_for
+from .options import DEFAULT_NAME, ProgramOptions, coerce, settings_for
 from .source import decode, encode
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def make_job(code: str | bytes | bytearray, code_type: str, options: object) -> 
     if code_type not in TARGETS:
         raise RuntimeError(f"Unsupported code_type={code_type!r}: choose from {', '.join(TARGETS)}")
     given = coerce(ProgramOptions, options)
-    (name,) = flags.path("default_program" if given.name is None else given.name)
+    (name,) = flags.path(DEFAULT_NAME if given.name is None else given.name)
     settings = settings_for(given)
     if code_type == "ptx" and "numba_debug" in settings:
         del settings["numba_debug"]

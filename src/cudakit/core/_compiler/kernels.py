@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from . import mangling
-from .contents import Record
+from .contents import NO_RECORD, Record
 from .signature import Kind, Parameter, Signature
 
 _PTX_COMMENT_OR_STRING = re.compile(r'//.*|/\*(?s:.*?)\*/|"[^"\n]*"')
@@ -62,10 +62,12 @@ def signature_of(symbol: str, record: Record) -> Signature | None:
     return None if parameters is None else Signature(mangling.written_name(symbol), parameters)
 
 
-def _declaration(symbol: str) -> str:
-    if (parameters := mangling.parameters_of(symbol)) is None:
+def declaration(symbol: str, record: Record = NO_RECORD) -> str:
+    """Returns text such as `scale(float*, int)`. A parameter whose C++ type is not known shows its size."""
+    if not (signature := signature_of(symbol, record)):
         return symbol
-    return f"{mangling.written_name(symbol)}({', '.join(parameter.spelling for parameter in parameters)})"
+    spellings = (parameter.spelling or f"{parameter.size} bytes" for parameter in signature.parameters)
+    return f"{signature.name}({', '.join(spellings)})"
 
 
 def names_of(symbols: Iterable[str]) -> dict[str, str]:
@@ -76,7 +78,7 @@ def names_of(symbols: Iterable[str]) -> dict[str, str]:
     names: dict[str, str] = {}
     for name, group in groups.items():
         for symbol in group:
-            wanted = name if len(group) == 1 else _declaration(symbol)
+            wanted = name if len(group) == 1 else declaration(symbol)
             names[symbol if wanted in names else wanted] = symbol
     return names
 
@@ -85,7 +87,7 @@ def symbols_named(name: str, symbols: list[str]) -> list[str]:
     """Returns the kernels that a name could mean. It may leave out namespaces that no other needs."""
     wanted = "".join(name.split()).removeprefix("::")
     spellings = {
-        symbol: [text.replace(" ", "") for text in (mangling.written_name(symbol), _declaration(symbol))]
+        symbol: [text.replace(" ", "") for text in (mangling.written_name(symbol), declaration(symbol))]
         for symbol in symbols
     }
     exact = [symbol for symbol, texts in spellings.items() if wanted in texts]

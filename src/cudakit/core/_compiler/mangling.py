@@ -218,8 +218,8 @@ class _Reader:
         if mark := next((mark for code, mark in _POINTERS.items() if self.take(code)), None):
             return _each(self.type(), lambda pointee: _pointer_to(pointee, mark))
         if self.take("A"):
-            length = self.until("_")
-            length = str(self.arguments[int(length[1:] or -1) + 1]) if length[:1] == "T" else length
+            length = str(self.arguments[self.index(10)]) if self.take("T") else ""
+            length += self.until("_")
             if length and not length.isdigit():
                 raise ValueError(self.symbol)
             return _each(self.type(), lambda element: _array_of(element, length))

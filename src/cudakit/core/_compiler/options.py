@@ -11,6 +11,8 @@ from typing import TypeVar
 from . import flags
 from .source import encode
 
+DEFAULT_NAME = "default_program"
+
 Path = str | os.PathLike[str]
 Macro = str | tuple[str, str | int]
 
@@ -87,7 +89,7 @@ class ProgramOptions:
         numba_debug: Lay out debug information for Numba, where the compiler can.
     """
 
-    name: str | None = "default_program"
+    name: str | None = DEFAULT_NAME
     arch: str | None = None
     relocatable_device_code: bool | None = None
     extensible_whole_program: bool | None = None
@@ -145,7 +147,7 @@ class ProgramOptions:
 
     def __post_init__(self) -> None:
         if self.name is None:
-            self.name = "default_program"
+            self.name = DEFAULT_NAME
         if self.arch is None:
             self.arch = current_arch()
         flags.settings_of(self)

@@ -21,6 +21,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+_KERNEL_MACRO = re.compile(r"define[ \t]+(\w+)[ \t].*\b__global__\b")
 # Attributes such as __launch_bounds__(256) look like the name and its parameters.
 _KERNEL_NAME = re.compile(r"\b(?!__\w+__\b)(\w+)\s*\(")
 _ATTRIBUTE = re.compile(r"/\*(?s:.*?)\*/|//.*|\b__\w+__\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
@@ -38,6 +39,8 @@ def candidates(source: str) -> list[str]:
     """
     if '"C"' not in source:
         return []
+    for macro in set(_KERNEL_MACRO.findall(source)):
+        source = re.sub(rf"\b{macro}\b", "__global__", source)
     names: dict[str, None] = {}
     scopes: list[str | None] = []  # None is an unnamed namespace, and "" any other brace.
     is_hidden = False

@@ -66,6 +66,10 @@ class JitLink(Link):
     def __init__(self, settings: flags.Settings) -> None:
         super().__init__(settings)
         options = flags.render(settings, self.column)
+        if "ptx" not in settings and "link_time_optimization" not in settings:
+            require_real_arch(settings)
+        if not _floors.supports("turning off nvJitLink's own cache", nvjitlink.version()):
+            options = [option for option in options if option != "-no-cache"]
         if "incremental" in settings:
             _floors.require("an incremental link", nvjitlink.version())
             # nvJitLink's cache is not safe for incremental LTO before 13.6.

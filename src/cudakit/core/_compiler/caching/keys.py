@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from ..job import Identity, Job, make_job
 from ..options import ProgramOptions
+from ..source import decode
 from .entry import FORMAT_VERSION
 
 # A hit would not write the files, or measure the times, that these ask for.
@@ -64,6 +65,8 @@ def make_program_cache_key(
         ValueError: `Program` would refuse the arguments, an option has a side effect that a hit would
             skip, or an option reads files and there is no `extra_digest`.
     """
+    if isinstance(code, bytes) and code_type.lower() != "nvvm":
+        code = decode(code)
     try:
         job = make_job(code, code_type, options).aimed_at(target_type, name_expressions)
     except RuntimeError as error:

@@ -10,9 +10,10 @@ import zlib
 from typing import Any
 
 from ..._errors import CUDAWarning
+from ..backends.nvrtc import Nvrtc
 from ..contents import Contents
 from ..job import Backend, Job, Output
-from . import dependencies, keys
+from . import dependencies, keys, sources
 from .disk import FileStreamProgramCache
 from .entry import Entry
 from .folders import cache_folder
@@ -41,6 +42,8 @@ def _default_cache(*environment: str | None) -> FileStreamProgramCache:
 
 def compile_or_fetch(job: Job, cache: ProgramCacheResource | None) -> Output:
     backend = job.backend()
+    if cache is None and is_enabled() and isinstance(backend, Nvrtc):
+        job = sources.with_source_file(job)
     if cache is not None:
         keys.refuse(job, keys.SIDE_EFFECTS, ": a hit would skip its side effect")
         keys.refuse(job, keys.PRECOMPILED, " by cache=: use make_program_cache_key with an extra_digest")

@@ -1,0 +1,149 @@
+"""Compile a CUDA C++ file, and show what each kernel takes and uses."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cudakit.core._compiler.job import Output
+
+FORMATS = (".cubin", ".ptx", ".fatbin")
+# What `ptxas -v` says of each kernel, and the continuation lines of that.
+_ASSEMBLER_REMARK = re.compile(r"^(?:ptxas info|ptxas +\.| +\d+ bytes stack frame).*\n?", re.MULTILINE)
+_SPILLS = r"Function properties for {}\n.*?(\d+) bytes spill stores, (\d+) bytes spill loads"
+_USAGE = r"entry function '{}'(?s:.*?)Used (\d+) registers(?:.*?(\d+) bytes smem)?"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE.cu")
+    add("--arch", action="append", required=True, help="such as sm_90; a fatbin takes several")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="OUT",
+        help="a .cubin, .ptx or .fatbin file (default: FILE.cubin)",
+    )
+    add("-I", dest="folders", action="append", default=[], metavar="DIR", help="search DIR for headers")
+    add("-D", dest="macros", action="append", default=[], metavar="NAME[=VALUE]", help="define a macro")
+    add(
+        "--kernel",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="instantiate a template, as 'scan<float>'",
+    )
+    add("--std", help="the C++ standard, such as c++20")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from cudakit.core._errors import NVRTCError
+
+    try:
+        _write_and_report(arguments)
+    except NVRTCError as error:
+        # Its first line is only NVRTC's status.
+        print(str(error).partition("\n\n")[2].strip() or error, file=sys.stderr)
+        return 1
+    except (OSError, ValueError, RuntimeError) as error:
+        print(f"cudakit compile: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _output_path(arguments: argparse.Namespace, architectures: list[str]) -> Path:
+    is_virtual = architectures[0].startswith("compute_")
+    suffix = ".fatbin" if len(architectures) > 1 else ".ptx" if is_virtual else ".cubin"
+    output: Path = arguments.output or Path(arguments.file.stem + suffix)
+    if output.suffix not in FORMATS:
+        raise ValueError(
+            f"the output's name chooses its format: end {output} with one of {', '.join(FORMATS)}"
+        )
+    if len(architectures) > 1 and output.suffix != ".fatbin":
+        raise ValueError(f"only a .fatbin holds several architectures, and the output is {output}")
+    if output.exists() and output.samefile(arguments.file):
+        raise ValueError(f"the output would overwrite the source, {output}")
+    return output
+
+
+def _write_and_report(arguments: argparse.Namespace) -> None:
+    from cudakit.core._compiler.source import read_source
+
+    output = _output_path(arguments, arguments.arch)
+    source = read_source(arguments.file)
+    # Only the assembler knows what a kernel uses, so there is a cubin even for PTX.
+    real = dict.fromkeys(arch.replace("compute_", "sm_") for arch in arguments.arch)
+    cubins = {arch: _compile(arguments, source, arch, "cubin") for arch in real}
+    newest = max(real, key=lambda arch: int(re.sub(r"\D", "", arch)))
+    if output.suffix == ".cubin":
+        code = cubins[newest].code
+    else:
+        code = _compile(arguments, source, newest, "ptx").code.rstrip(b"\0")
+    if output.suffix == ".fatbin":
+        code = _bundle(arguments.file.name, cubins, newest, code)
+    output.write_bytes(code)
+    for warnings in dict.fromkeys(_ASSEMBLER_REMARK.sub("", cubin.log).strip() for cubin in cubins.values()):
+        if warnings:
+            print(warnings, file=sys.stderr)
+    _report(cubins)
+    print(f"Wrote {output} ({len(code):,} bytes)")
+
+
+def _compile(arguments: argparse.Namespace, source: str, arch: str, target: str) -> Output:
+    from cudakit.core._compiler.job import make_job
+
+    options = {
+        "name": str(arguments.file),
+        "arch": arch,
+        "include_path": arguments.folders,
+        "define_macro": arguments.macros,
+        "std": arguments.std,
+        "ptxas_options": "-v",
+        "no_cache": True,  # A hit in NVRTC's own cache would skip the assembler, and so its report.
+    }
+    job = make_job(source, "c++", options).aimed_at(target, arguments.kernel)
+    return job.native_backend().compile(job, trace_includes=False)
+
+
+def _bundle(name: str, cubins: dict[str, Output], newest: str, ptx: bytes) -> bytes:
+    """Returns a fatbin of the cubins, with PTX for GPUs that are newer than all of them."""
+    from cudakit.bindings import nvfatbin
+
+    handle = nvfatbin.create([], 0)
+    try:
+        for arch, cubin in cubins.items():
+            nvfatbin.add_cubin(handle, cubin.code, len(cubin.code), arch.removeprefix("sm_"), name)
+        nvfatbin.add_ptx(handle, ptx + b"\0", len(ptx) + 1, newest.removeprefix("sm_"), name, "")
+        fatbin = bytearray(nvfatbin.size(handle))
+        nvfatbin.get(handle, fatbin)
+    finally:
+        nvfatbin.destroy(handle)
+    return bytes(fatbin)
+
+
+def _report(cubins: dict[str, Output]) -> None:
+    from cudakit.core._compiler.kernels import declaration
+
+    usages: dict[str, list[str]] = {}
+    for arch, cubin in cubins.items():
+        for symbol, record in cubin.contents.kernels.items():
+            usages.setdefault(declaration(symbol, record), []).append(f"{arch}: {_usage(symbol, cubin.log)}")
+    for kernel, lines in sorted(usages.items()):
+        print(kernel, *lines, sep="\n  ")
+    if not usages:
+        print("No kernels. A template is compiled only if --kernel names an instance.")
+
+
+def _usage(symbol: str, log: str) -> str:
+    usage = re.search(_USAGE.format(re.escape(symbol)), log)
+    spills = re.search(_SPILLS.format(re.escape(symbol)), log)
+    if not usage or not spills:
+        return "the assembler did not say what it uses"
+    stored, loaded = map(int, spills.groups())
+    spilled = f"spills {stored:,} bytes and reloads {loaded:,}" if stored or loaded else "no spills"
+    return f"{usage[1]} registers, {int(usage[2] or 0):,} bytes of shared memory, {spilled}"

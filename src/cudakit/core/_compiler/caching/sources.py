@@ -1,0 +1,40 @@
+"""Gives source that is only a string a file, in which debuggers and profilers can show its lines."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+
+from ..job import Job
+from ..options import DEFAULT_NAME
+from ..source import encode
+from .folders import cache_folder
+
+
+def _path(digest: str) -> str:
+    return os.path.join(cache_folder(), "sources", f"{DEFAULT_NAME}-{digest}.cu")
+
+
+def with_source_file(job: Job) -> Job:
+    """Returns the job with its lines in a file, if it records lines and its author named no file."""
+    if job.name != DEFAULT_NAME or not ("debug" in job.settings or "lineinfo" in job.settings):
+        return job
+    path = _path(hashlib.sha256(job.code).hexdigest()[:16])
+    try:
+        if not os.path.exists(path) or os.path.getsize(path) != len(job.code):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with open(path, "wb") as file:
+                file.write(job.code)
+    except OSError:
+        return job
+    # Unlike a new name, the directive does not change where quoted includes are searched.
+    quoted = b"".join(b"\\%03o" % byte if byte in b'"\\\n' else b"%c" % byte for byte in encode(path))
+    return job._replace(code=b'#line 1 "%s"\n%s' % (quoted, job.code))
+
+
+def clear() -> None:
+    import glob
+
+    folder, pattern = os.path.split(_path("[0-9a-f]" * 16))
+    for name in glob.glob(pattern, root_dir=folder):
+        os.unlink(os.path.join(folder, name))
