@@ -1,0 +1,97 @@
+import os
+
+import pytest
+from core.compiler.compiling import build, log_of, needs_nvrtc, nvrtc_version
+
+from cudakit.core import NVRTCError
+from cudakit.core._compiler import headers
+from cudakit.pathfinder._headers import HeaderSet
+
+STAND_INS = "".join(f"#include <{name}>\n" for name in sorted(os.listdir(headers.STAND_INS)))
+USES = """
+template<class A, class B> struct Same { static const bool value = false; };
+template<class A> struct Same<A, A> { static const bool value = true; };
+static_assert(Same<int64_t, long long>::value && Same<std::uint8_t, unsigned char>::value, "");
+static_assert(INT32_MAX == 2147483647 && UINT64_MAX == ~0ULL && INT_MIN < 0 && CHAR_BIT == 8, "");
+static_assert(FLT_EPSILON == 1.0 / (1 << 23) && DBL_EPSILON == 1.0 / (1LL << 52), "");
+static_assert(FLT_MAX == 340282346638528859811704183484516925440.0 && M_PI == 3.141592653589793, "");
+struct Pair { char a; double b; };
+__global__ void k(float* p, std::size_t* n) {
+    p[0] = -INFINITY; p[1] = NAN; p[2] = std::sqrt(p[3]); *n = offsetof(Pair, b) + 1234;
+    assert(p[4]); std::printf("%f", HUGE_VAL);
+}"""
+
+
+@pytest.mark.parametrize("std", ["c++11", "c++17"])
+def test_the_stand_ins_give_the_right_types_and_values(std):
+    assert log_of(STAND_INS + USES, std=std) == ""
+    ptx = build(STAND_INS + USES, std=std).code
+    assert b"1242" in ptx and (b"-8388608" in ptx or b"0fFF800000" in ptx)
+
+
+@pytest.mark.parametrize("is_cccl_first", [False, True])
+def test_the_stand_ins_agree_with_cccl(is_cccl_first):
+    cccl = "#include <cuda/std/cstdint>\n#include <cuda/std/climits>\n#include <cuda/std/cfloat>\n"
+    check = 'static_assert(Same<std::int_fast16_t, cuda::std::int_fast16_t>::value, "");'
+    assert log_of((cccl + STAND_INS if is_cccl_first else STAND_INS + cccl) + USES + check) == ""
+
+
+def test_the_toolkits_headers_need_no_include_path():
+    source = """
+        #include <stdint.h>
+        #include <cuda_fp16.h>
+        #include <cuda_bf16.h>
+        #include <cooperative_groups.h>
+        #include <cuda/std/array>
+        __global__ void k(cuda::std::array<int64_t, 2> a, __half* h, __nv_bfloat16 b) {
+            *h = float(b) + a[cooperative_groups::this_thread_block().thread_rank() % 2];
+        }"""
+    assert b"cvt.rn.f16.f32" in build(source).code
+
+
+def test_cub_needs_no_include_path_and_is_cached(compiles):
+    source = """
+        #include <cub/block/block_reduce.cuh>
+        __global__ void k(float* p) {
+            using Reduce = cub::BlockReduce<float, 64>;
+            __shared__ Reduce::TempStorage scratch;
+            *p = Reduce(scratch).Sum(p[threadIdx.x]);
+        }"""
+    if nvrtc_version() == (12, 4):
+        with pytest.raises(NVRTCError, match="pip install -U nvidia-cuda-cccl-cu12"):
+            build(source)
+        pytest.skip("the CUB of CUDA 12.4 is for nvcc only; the error says how to get a later one")
+    assert all(b"shfl.sync" in build(source).code for _ in range(2))
+    assert len(compiles) == 1
+
+
+def test_the_users_headers_come_first(tmp_path):
+    (tmp_path / "cuda_fp16.h").write_text("#warning my half")
+    (tmp_path / "stdint.h").write_text("#warning my integers")
+    log = log_of("#include <cuda_fp16.h>\n#include <stdint.h>", include_path=tmp_path)
+    assert "my half" in log and "my integers" in log
+
+
+def test_a_missing_set_is_named_with_its_command(monkeypatch):
+    missing = HeaderSet("cccl", None, "pip install nvidia-cuda-cccl")
+    monkeypatch.setattr(headers, "kernel_header_sets", lambda: (missing,))
+    monkeypatch.setattr(headers, "_toolkit_then_stand_ins", headers._toolkit_then_stand_ins.__wrapped__)
+    assert log_of(STAND_INS + USES) == ""
+    with pytest.raises(NVRTCError, match=r"cccl headers are not installed.*pip install nvidia-cuda-cccl"):
+        build("#include <cub/cub.cuh>")
+
+
+def test_a_header_with_a_byte_order_mark_is_explained(tmp_path):
+    (tmp_path / "marked.h").write_text("struct A {};", encoding="utf-8-sig")
+    with pytest.raises(NVRTCError, match=r"(?s)marked\.h.*byte-order mark"):
+        build("#include <marked.h>", include_path=tmp_path)
+
+
+def test_bundled_headers_replace_the_toolkits(cache_dir, compiles):
+    needs_nvrtc(13, 3)
+    source = "#include <cuda_fp16.h>\n__global__ void k(__half* p) { *p = __hadd(*p, *p); }"
+    with pytest.raises(NVRTCError, match=f"{cache_dir}/bundled-headers/cuda_fp16"):
+        build(f"#define __half_raw ;\n{source}", use_bundled_headers=True, minimal=True)
+    for _ in range(2):
+        assert b"add.f16" in build(source, use_bundled_headers=True).code
+    assert len(compiles) == 2

@@ -1,0 +1,119 @@
+import pickle
+
+import pytest
+from core.compiler.compiling import build, reference
+
+from cudakit.bindings import nvjitlink
+from cudakit.core import Linker, LinkerOptions, ObjectCode
+from cudakit.core._compiler.backends import linkers
+
+pytestmark = pytest.mark.nvidia_compiler
+
+CALLER = '__device__ int triple(int); extern "C" __global__ void k(int* p) { *p = triple(*p); }'
+CALLEE = "__device__ int triple(int a) { return 3 * a; }"
+SM_80 = LinkerOptions(arch="sm_80")
+LTO = LinkerOptions(arch="sm_80", link_time_optimization=True)
+
+
+def parts(target):
+    return [build(source, target, relocatable_device_code=True) for source in (CALLER, CALLEE)]
+
+
+def needs_nvjitlink(*version):
+    if nvjitlink.version() < version:
+        pytest.skip(f"needs nvJitLink {version[0]}.{version[1]}")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("target", ["ptx", "cubin", "ltoir"])
+def test_the_linked_cubin_is_the_references(target):
+    core = reference()
+    options = {"arch": "sm_80", "link_time_optimization": target == "ltoir"}
+    wrap = getattr(core.ObjectCode, f"from_{target}")
+    theirs = [wrap(part.code, name=part.name) for part in parts(target)]
+    expected = core.Linker(*theirs, options=core.LinkerOptions(**options)).link("cubin")
+    linked = Linker(*parts(target), options=options).link("cubin")
+    assert (linked.code, linked.name, linked.code_type) == (expected.code, expected.name, "cubin")
+
+
+def test_link_time_optimisation_inlines_across_sources():
+    options = LinkerOptions(arch="sm_80", link_time_optimization=True, ptx=True)
+    ptx = Linker(*parts("ltoir"), options=options).link("ptx").code
+    assert b"mul.lo.s32" in ptx and b"call" not in ptx
+
+
+def test_inputs_may_be_files(tmp_path):
+    for n, part in enumerate(parts("ptx")):
+        (tmp_path / f"{n}.ptx").write_bytes(part.code.rstrip(b"\0"))
+    files = [ObjectCode.from_ptx(tmp_path / f"{n}.ptx") for n in range(2)]
+    assert Linker(*files, options=SM_80).link("cubin")._kernel_names() == ["k"]
+    with pytest.raises(FileNotFoundError):
+        Linker(ObjectCode.from_cubin(tmp_path / "absent"), options=SM_80)
+
+
+def test_an_undefined_symbol_is_named_in_the_error_and_the_log():
+    needs_nvjitlink(13, 0)  # That of CUDA 12.4 does not log the name.
+    with (
+        Linker(parts("cubin")[0], options=SM_80) as linker,
+        pytest.raises(nvjitlink.nvJitLinkError) as caught,
+    ):
+        linker.link("cubin")
+    for text in str(caught.value), str(pickle.loads(pickle.dumps(caught.value))), linker.get_error_log():
+        assert "triple" in text
+
+
+def test_an_incremental_link_is_finished_by_another():
+    needs_nvjitlink(13, 2)
+    caller, callee = parts("cubin")
+    partial = Linker(caller, options=LinkerOptions(arch="sm_80", incremental=True)).link("cubin")
+    assert Linker(partial, callee, options=SM_80).link("cubin")._kernel_names() == ["k"]
+
+
+def test_lto_ir_links_to_lto_ir():
+    needs_nvjitlink(13, 3)
+    joined = Linker(*parts("ltoir"), options=LTO).link("ltoir")
+    assert Linker(joined, options=LTO).link("cubin").code.startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "options", "target", "message"),
+    [
+        ("ltoir", SM_80, "cubin", "only with link_time_optimization=True"),
+        ("ptx", SM_80, "ptx", "link_time_optimization=True makes ptx"),
+        ("ptx", LTO, "ltoir", "hold no LTO IR"),
+        ("ptx", SM_80, "fatbin", "Unsupported target type"),
+        ("ptx", {"arch": "compute_80"}, "cubin", "arch='sm_80'"),
+        ("ltoir", {"arch": "sm_80", "link_time_optimization": True, "ptx": True}, "cubin", "ask for 'ptx'"),
+    ],
+)
+def test_a_link_that_cannot_work_says_why(inputs, options, target, message):
+    with pytest.raises(ValueError, match=message):
+        Linker(*parts(inputs), options=options).link(target)
+
+
+def test_inputs_must_be_object_code():
+    with pytest.raises(ValueError, match="At least one"):
+        Linker(options=SM_80)
+    with pytest.raises(TypeError, match="not list"):
+        Linker([], options=SM_80)
+
+
+def test_a_linker_links_twice_and_then_closes():
+    linker = Linker(*parts("ptx"), options=SM_80)
+    assert linker.link("cubin").code == linker.link("cubin").code
+    assert nvjitlink.get_linked_cubin_size(linker.handle) > 0
+    linker.close()
+    assert (linker.is_closed, linker.handle) == (True, 0)
+    with pytest.raises(RuntimeError, match="Linker has been closed"):
+        linker.link("cubin")
+
+
+def test_the_back_end_is_nvjitlink_where_it_is_installed():
+    assert Linker.which_backend() == "nvJitLink"
+
+
+def test_the_back_end_is_the_driver_where_nvjitlink_is_absent_or_old(driver_linker, monkeypatch):
+    assert Linker.which_backend() == "driver"
+    linkers.chosen.cache_clear()
+    monkeypatch.setattr(nvjitlink, "version", lambda: (12, 3))
+    assert Linker.which_backend() == "driver"

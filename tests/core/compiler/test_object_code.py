@@ -1,0 +1,55 @@
+import copy
+import pickle
+from pathlib import Path
+
+import pytest
+from core.compiler.compiling import STORE, build, spellings
+
+from cudakit.core import ObjectCode
+
+
+@pytest.mark.parametrize("code_type", ["cubin", "ptx", "ltoir", "fatbin", "object", "library"])
+@pytest.mark.parametrize(("given", "held"), [(bytearray(b"code"), b"code"), (Path("a b"), "a b")])
+def test_each_format_comes_from_bytes_or_a_path_and_pickles(code_type, given, held):
+    made = getattr(ObjectCode, f"from_{code_type}")(given, name="mine", symbol_mapping={"k": "_Z1kv"})
+    made.symbol_mapping.clear()
+    for code in made, pickle.loads(pickle.dumps(made)), copy.copy(made):
+        assert (code.code, code.code_type, code.name) == (held, code_type, "mine")
+        assert code.symbol_mapping == {"k": "_Z1kv"}
+        assert (code in {made}) == (code is made)
+
+
+@pytest.mark.parametrize(
+    ("given", "error", "message"),
+    [
+        (3, TypeError, "bytes or a path"),
+        (b"", ValueError, "empty"),
+        (".version 8\n", ValueError, "encode it"),
+    ],
+)
+def test_what_is_neither_code_nor_a_path_is_refused(given, error, message):
+    with pytest.raises(error, match=message):
+        ObjectCode.from_ptx(given)
+
+
+def test_it_has_no_constructor():
+    with pytest.raises(RuntimeError, match=r"Program\.compile"):
+        ObjectCode(b"code", "cubin")
+
+
+def test_lto_ir_says_that_it_needs_a_link():
+    with pytest.raises(RuntimeError, match="with a Linker"):
+        build(STORE, "ltoir").get_kernel("store")
+
+
+def test_a_pickle_in_format_1_loads_with_its_signatures():
+    code = pickle.loads((Path(__file__).parent / "stored" / "object-code-1.pickle").read_bytes())
+    assert (code.name, code.code_type) == ("sample.cu", "ptx")
+    assert code.symbol_mapping == {"fill<double>": b"_Z4fillIdEvPT_S0_"}
+    assert spellings(code, "store") == ["float*", "int"]
+    assert spellings(code, "fill<double>") == ["double*", "double"]
+
+
+def test_a_pickle_from_a_later_release_is_refused():
+    with pytest.raises(ValueError, match=r"format 2.*update cudakit"):
+        ObjectCode.__new__(ObjectCode).__setstate__((2, "anything"))
