@@ -13,8 +13,9 @@ import pytest
 
 import cudakit
 
-SOURCE = str(Path(cudakit.__file__).parent.parent)
+# The new interpreter sees cudakit through this folder, and so none of the wheels installed beside it.
 SCRATCH = tempfile.TemporaryDirectory()
+Path(SCRATCH.name, "cudakit").symlink_to(Path(cudakit.__file__).parent)
 
 # Hides this machine's own CUDA: its loader path, its standard folders and its driver.
 PRELUDE = """
@@ -113,7 +114,7 @@ class Machine:
     def ask(self, expression, *, first="", path=("site",), loader=(), **variables):
         """The value of an expression in a new interpreter, which sees only this machine's folders."""
         environment = {
-            "PYTHONPATH": os.pathsep.join([SOURCE, *(str(self.root / entry) for entry in path)]),
+            "PYTHONPATH": os.pathsep.join([SCRATCH.name, *(str(self.root / entry) for entry in path)]),
             "LD_LIBRARY_PATH": ":".join(str(self.root / entry) for entry in ("driver", *loader)),
             **variables,
         }
