@@ -223,6 +223,23 @@ def test_the_environment_gives_two_devices_with_their_own_variables(run_python):
 
 
 @pytest.mark.cpu
+def test_another_devices_memory_is_out_of_reach_until_access_is_given(run_python):
+    program = f"""{PREAMBLE}
+        s = Scene()
+        addresses = s.memory, ok(cu.cuMemAllocFromPoolAsync(8, s.pool, s.stream)), s.managed
+        ok(cu.cuCtxSetCurrent(ok(cu.cuDevicePrimaryCtxRetain(1))))
+        name = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_POINTER
+        print([int(cu.cuPointerGetAttribute(name, address)[0]) for address in addresses])
+        ok(cu.cuCtxEnablePeerAccess(s.context, 0))
+        print([int(cu.cuPointerGetAttribute(name, address)[0]) for address in addresses])
+        ok(cu.cuMemPoolSetAccess(s.pool, [filled(access()[0], location=place(number=1))], 1))
+        print([int(cu.cuPointerGetAttribute(name, address)[0]) for address in addresses])
+    """
+    statuses = run_python(program, CUDAKIT_CPU_DEVICES=2).stdout.splitlines()
+    assert statuses == ["[1, 1, 0]", "[0, 1, 0]", "[0, 0, 0]"]
+
+
+@pytest.mark.cpu
 def test_an_older_version_hides_newer_functions(run_python):
     program = "from cudakit.bindings import driver as cu; cu.cuInit(0); cu.cuStreamGetDevice(0)"
     error = run_python(program, check=False, CUDAKIT_CPU_DRIVER_VERSION=12040).stderr

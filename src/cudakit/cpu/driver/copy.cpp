@@ -32,7 +32,7 @@ struct Region {
     for (auto& piece : allocations_in(start, span, CUDA_ERROR_INVALID_VALUE)) {
       require(!piece->is_freed, "the memory at %#llx has been freed", start);
       require(piece->origin != Allocation::mapped || piece->place == CU_DEVICE_CPU ||
-                  piece->access_of(piece->place),
+                  piece->access_of(primary_context(piece->place)),
               "no access to the mapping at %#llx has been set", start);
     }
   }

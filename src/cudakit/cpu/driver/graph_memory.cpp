@@ -11,10 +11,16 @@ struct GraphAllocation;
 auto& counted_allocations = immortal<std::set<GraphAllocation*>>();
 
 struct GraphAllocation : Allocation {
+  Access access;
+
   GraphAllocation(CUdevice place, size_t size) : Allocation(nullptr, graph, place, size) {
     is_reachable = false;
   }
   ~GraphAllocation() override { uncount(); }
+
+  CUmemAccess_flags access_of(const Context& user) const override {
+    return std::max(access.of(user.device), Allocation::access_of(user));
+  }
 
   // As on a GPU, the memory counts as used for as long as a launched graph has it mapped.
   void count() {
@@ -58,13 +64,13 @@ OperationPtr allocate_operation(const CUDA_MEM_ALLOC_NODE_PARAMS_v2& params) {
   require(params.bytesize, "the size is 0");
   require(params.poolProps.allocType, "the allocation type is not set");
   require(!params.poolProps.handleTypes, CUDA_ERROR_NOT_SUPPORTED, "processes cannot share a graph's memory");
-  Access().set(params.accessDescs, params.accessDescCount);
   auto operation = std::make_shared<Allocate>();
   bool is_managed = params.poolProps.allocType == CU_MEM_ALLOCATION_TYPE_MANAGED;
   const CUmemLocation& location = params.poolProps.location;
   CUdevice place = is_managed && !location.type ? CU_DEVICE_CPU : place_of(location);
   operation->allocation = std::make_shared<GraphAllocation>(place, params.bytesize);
   operation->allocation->is_managed = is_managed;
+  operation->allocation->access.set(params.accessDescs, params.accessDescCount);
   operation->access.assign(params.accessDescs, params.accessDescs + params.accessDescCount);
   operation->params.alloc = params;
   operation->params.alloc.accessDescs = operation->access.data();

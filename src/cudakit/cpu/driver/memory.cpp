@@ -117,6 +117,11 @@ Allocation::~Allocation() {
   if (owns_pages) quarantine(start, size);
 }
 
+CUmemAccess_flags Allocation::access_of(const Context& user) const {
+  bool has_access = is_managed || place == CU_DEVICE_CPU || place == user.device || user.peers.count(context);
+  return has_access ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+}
+
 void Allocation::destroy() {
   is_freed = origin != graph;  // whose address stays valid for its graph's next launch
   unclaim();

@@ -54,7 +54,7 @@ struct Allocation : Object {
   CUdeviceptr end() const { return start + size; }
   virtual CUmemoryPool pool_handle() const { return nullptr; }
   virtual CUmemAllocationHandleType handle_types() const { return CU_MEM_HANDLE_TYPE_NONE; }
-  virtual CUmemAccess_flags access_of(CUdevice) const { return CU_MEM_ACCESS_FLAGS_PROT_READWRITE; }
+  virtual CUmemAccess_flags access_of(const Context& user) const;
   // Frees it for the host at once, and for work when the stream gets here.
   void free_in(Stream& stream);
   void destroy() override;

@@ -30,7 +30,7 @@ void get_pointer_attribute(void* value, CUpointer_attribute name, CUdeviceptr ad
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
       return store<unsigned>(value, found ? found->handle_types() : 0);
     case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
-      return store<unsigned>(value, found ? found->access_of(current_context().device) : 0);
+      return store<unsigned>(value, found ? found->access_of(current_context()) : 0);
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: return store(value, found ? found->pool_handle() : nullptr);
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
@@ -47,6 +47,8 @@ ENTRY(cuPointerGetAttribute, void* value, CUpointer_attribute name, CUdeviceptr 
   require(found, "%#llx is not in memory that the device can reach", address);
   require(name != CU_POINTER_ATTRIBUTE_HOST_POINTER || found->place == CU_DEVICE_CPU || found->is_managed,
           "the host cannot reach %#llx", address);
+  require(name != CU_POINTER_ATTRIBUTE_DEVICE_POINTER || found->access_of(current_context()),
+          "the current context has no access to %#llx", address);
   get_pointer_attribute(value, name, address, found);
 }
 

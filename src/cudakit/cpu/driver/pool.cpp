@@ -49,7 +49,7 @@ struct PoolAllocation : Allocation {
   }
   CUmemoryPool pool_handle() const override { return owner->handle(); }
   CUmemAllocationHandleType handle_types() const override { return owner->props.handleTypes; }
-  CUmemAccess_flags access_of(CUdevice user) const override { return owner->access.of(user); }
+  CUmemAccess_flags access_of(const Context& user) const override { return owner->access.of(user.device); }
   void destroy() override {
     if (!owner->is_imported) owner->usage.used -= size;
     Allocation::destroy();

@@ -35,7 +35,7 @@ struct Mapping : Allocation {
   Mapping(PhysicalMemory& memory, CUdeviceptr start, size_t size)
       : Allocation(nullptr, mapped, place_of(memory.prop.location), size, start), memory(share(memory)) {}
   CUmemAllocationHandleType handle_types() const override { return memory->prop.requestedHandleTypes; }
-  CUmemAccess_flags access_of(CUdevice user) const override { return access.of(user); }
+  CUmemAccess_flags access_of(const Context& user) const override { return access.of(user.device); }
 };
 
 struct Reservation : Object {
