@@ -105,6 +105,10 @@ class Functions:
         described = options.pop("type", described)
         if "items" in options:
             described = ("array", described, options.pop("items"))
+        # C takes a handle by pointer in order to change it, and programs give it the handle's address.
+        takes_handle = role == "in" and described[0] == "pointer" and described[1] in self.types.handles
+        if options.pop("or_address", takes_handle and "count" not in options):
+            described = (*described, "or address")
         if role == "size":
             options["by_reference"] = described[0] == "pointer"
         self._link(function, options, [sibling.spelling for sibling in siblings])

@@ -42,7 +42,7 @@ class Stub:
                 return "bytes | str"
             several = f"_Sequence[{self.given(described[1])}]"
             one = f" | {described[1]}" if described[1] in self.types.structs else ""
-            is_handle = described[1] in self.types.handles
+            is_handle = "or address" in described
             extra = f" | {ADDRESS}" if self.raises else " | _Index | None" if is_handle else " | None"
             return several if described[0] == "array" else several + one + extra
         if described in self.types.handles:

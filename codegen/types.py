@@ -112,7 +112,8 @@ class Types:
                 self._add_enum(name, basic_name(definition.type), enumerators(definition))
             else:
                 self.records[name] = definition.type
-                if version := self.headers.integers.get(c_names[0].removesuffix("_t")):
+                version = self.headers.integers.get(c_names[0].removesuffix("_t"))
+                if version and next(flat_members(definition.type))[0].spelling == "version":
                     self.versions[name] = version
 
     def _name_handles(self) -> None:

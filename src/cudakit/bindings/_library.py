@@ -45,6 +45,7 @@ class Library:
         self.dtypes: dict[Any, numpy.dtype[Any]] = {}
         self.amendments: dict[str, dict[str, object]] = {}  # methods to add to a struct's class
         self._namespace = namespace
+        self._tables: Any = None
         self._made: dict[str, Any] = {}
         self._codecs: dict[Any, Codec] = {}
         self._lock = RLock()
@@ -52,7 +53,9 @@ class Library:
 
     @property
     def tables(self) -> Any:
-        return _import(f"cudakit.bindings._generated.{self.name}")
+        if self._tables is None:
+            self._tables = _import(f"cudakit.bindings._generated.{self.name}")
+        return self._tables
 
     def _names(self) -> list[str]:
         own = [
@@ -126,10 +129,9 @@ class Library:
                 return Codec(
                     _codecs.ARRAY, f"{length} items, each {inner.name}", length * inner.size, item=inner
                 )
-            case ("pointer", item):
+            case ("pointer", item, *or_address):
                 inner = self.codec(item)
-                # C takes one handle by pointer in order to change it, so its address may stand in for it.
-                kind = _codecs.POINTER_OR_ADDRESS if self.fail or item in tables.HANDLES else _codecs.POINTER
+                kind = _codecs.POINTER_OR_ADDRESS if self.fail or or_address else _codecs.POINTER
                 return Codec(kind, f"{inner.name}, a list of them, or None", _codecs.POINTER_SIZE, item=inner)
             case (chars, length):
                 return Codec(_codecs.CHARS[chars], f"at most {length} bytes", length)

@@ -177,9 +177,9 @@ class _Sequence:
         count = getattr(record, self.counter) if self.counter else self.room or 0
         if self.room is None:
             address = int.from_bytes(bytes(record)[self.offset :][:8], "little")
-            memory = record._pointee(self.offset)
+            memory = record._pointee(self.offset) if address else _engine.block(0)
             if memory is None:
-                memory = _engine.view(_engine.Struct, address, 0, count * step * bool(address), False, record)
+                memory = _engine.view(_engine.Struct, address, 0, count * step, False, record)
         else:
             memory = _engine.view(_engine.Struct, record, self.offset, self.room * step)
         count = min(count, memory._size // step)

@@ -146,9 +146,9 @@ class Borrowed(Stage):
 
     def finish(self) -> list[Any]:
         address, item = self.library.codec("address").load(self.cell), self.library.codec(self.type[1])
-        count = self.count() if address else 0
-        copy = view(Struct, bytearray(view(Struct, address, 0, count * item.size)), 0, count * item.size)
-        return _codecs.unpack(item, copy, count)
+        size = self.count() * item.size if address else 0
+        copy = bytearray(view(Struct, address, 0, size) if size else 0)
+        return _codecs.unpack(item, view(Struct, copy, 0, size), size // item.size)
 
 
 class Update(Stage):

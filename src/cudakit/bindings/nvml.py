@@ -60,6 +60,7 @@ def _field_values(values: Any) -> Any:
     array = _nvml["FieldValue"](len(wanted))
     for field, entry in zip(array, wanted, strict=True):
         field.field_id, field.scope_id = entry if isinstance(entry, tuple | list) else (entry, 0)
+        field.nvml_return = _nvml["Return"].ERROR_UNKNOWN
     return array
 
 

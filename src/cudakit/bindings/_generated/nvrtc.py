@@ -27,7 +27,7 @@ FUNCTIONS = {
     'nvrtcGetNumSupportedArchs': ('nvrtcGetNumSupportedArchs', 'u32, ptr', 'status', True, (('numArchs', 'out', 'i32'),)),
     '_nvrtcGetSupportedArchs': ('nvrtcGetSupportedArchs', 'u32, ptr', 'status', True, (('supportedArchs', 'in', 'address'),)),
     'nvrtcCreateProgram': ('nvrtcCreateProgram', 'u32, ptr, ptr, ptr, i32, ptr, ptr', 'status', True, (('prog', 'out', 'nvrtcProgram'), ('src', 'in', 'text'), ('name', 'in', 'text'), ('numHeaders', 'in', 'i32'), ('headers', 'in', ('pointer', 'text'), {'count': 3}), ('includeNames', 'in', ('pointer', 'text'), {'count': 3}))),
-    'nvrtcDestroyProgram': ('nvrtcDestroyProgram', 'u32, ptr', 'status', True, (('prog', 'in', ('pointer', 'nvrtcProgram')),)),
+    'nvrtcDestroyProgram': ('nvrtcDestroyProgram', 'u32, ptr', 'status', True, (('prog', 'in', ('pointer', 'nvrtcProgram', 'or address')),)),
     'nvrtcCompileProgram': ('nvrtcCompileProgram', 'u32, ptr, i32, ptr', 'status', True, (('prog', 'in', 'nvrtcProgram'), ('numOptions', 'in', 'i32'), ('options', 'in', ('pointer', 'text'), {'count': 1}))),
     'nvrtcGetPTXSize': ('nvrtcGetPTXSize', 'u32, ptr, ptr', 'status', True, (('prog', 'in', 'nvrtcProgram'), ('ptxSizeRet', 'out', 'u64'))),
     'nvrtcGetPTX': ('nvrtcGetPTX', 'u32, ptr, ptr', 'status', True, (('prog', 'in', 'nvrtcProgram'), ('ptx', 'fill', 'buffer', {'measure': 'nvrtcGetPTXSize'}))),

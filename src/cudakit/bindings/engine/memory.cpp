@@ -204,6 +204,7 @@ PyObject* view(PyObject*, PyObject* arguments) {
   Ref pin;
   if (PyLong_Check(source)) {
     if (!to_address(source, &data)) return nullptr;
+    if (!data) return fail(PyExc_ValueError, "the address is null"), nullptr;
     data += offset;
   } else if (PyObject_TypeCheck(source, MemoryType)) {
     if (!(data = span_of(owner = source, offset, size))) return nullptr;
