@@ -24,6 +24,11 @@ bool is_same(Site a, Site b) { return a.line == b.line && (a.file == b.file || !
 
 std::string describe(Site site) { return site.file ? format("%s:%zu", site.file, site.line) : "an unknown line"; }
 
+Allocation built_in_variables() {
+  auto [first, last] = std::minmax({&cudakit_thread_index, &cudakit_block_index, &cudakit_block_size, &cudakit_grid_size});
+  return {uintptr_t(first), uintptr_t(last + 1) - uintptr_t(first)};
+}
+
 std::string Block::describe_thread(unsigned thread) const { return "thread " + describe(threads[thread].index); }
 
 Block& Block::of_this_thread(Grid& grid) {

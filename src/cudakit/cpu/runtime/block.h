@@ -95,5 +95,7 @@ class Block {
 extern CUDAKIT_PER_THREAD Block* running;
 
 std::string describe(Site site);
+// Where this host thread keeps threadIdx and its kin.
+Allocation built_in_variables();
 
 }  // namespace cudakit::runtime

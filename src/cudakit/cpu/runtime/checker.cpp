@@ -51,7 +51,8 @@ void Checker::start_launch() {
   launch_time = tick();
   overwrite.size = 0;
   std::fill(std::begin(by_page), std::end(by_page), Range{});
-  allocated = {{uintptr_t(block.stacks.memory), block.stacks.size}};
+  Allocation built_ins = built_in_variables();  // Clang checks even these constants
+  allocated = {{uintptr_t(block.stacks.memory), block.stacks.size}, {built_ins.start, built_ins.size}};
 }
 
 inline void Checker::record_read(Cell& cell, Access access) {
