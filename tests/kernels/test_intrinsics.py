@@ -14,11 +14,12 @@ from cudakit import empty, kernel, to_device
 def evaluate(expressions, result, dtype, parameters, *arrays, header="", block=None):
     """Gives each expression's values, where thread `i` has element `i` of each array as a variable."""
     variables = [parameter.rsplit(" ", 1) for parameter in parameters.split(", ")]
+    pointers = "".join(f"{kind}* {name}_, " for kind, name in variables)
     count = len(arrays[0])
     source = "\n".join(
         [
             header,
-            f"__global__ void evaluate({''.join(f'{kind}* {name}_, ' for kind, name in variables)}{result}* out) {{",
+            f"__global__ void evaluate({pointers}{result}* out) {{",
             "int i = blockIdx.x * blockDim.x + threadIdx.x;",
             *(f"{kind} {name} = {name}_[i];" for kind, name in variables),
             *(f"out[{row * count} + i] = {expression};" for row, expression in enumerate(expressions)),
@@ -84,7 +85,10 @@ def test_cooperative_groups(random):
     namespace cg = cooperative_groups;
     #define WARP cg::tiled_partition<32>(cg::this_thread_block())
     #define TILE cg::tiled_partition<8>(WARP)
-    __device__ int rank_in(cg::thread_group group) { group.sync(); return group.size() * 100 + group.thread_rank(); }
+    __device__ int rank_in(cg::thread_group group) {
+        group.sync();
+        return group.size() * 100 + group.thread_rank();
+    }
     """
     expected = {
         "rank_in(cg::this_thread_block())": 6400 + i,
@@ -155,10 +159,11 @@ def test_conversions_round_and_saturate():
 
 @pytest.mark.parametrize(("kind", "dtype", "tolerance"), [("float", "f4", 3e-6), ("double", "f8", 1e-13)])
 def test_math_functions(kind, dtype, tolerance):
+    names = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin tan acos atanh tanh erf erfc"
     inverse_normal = NormalDist().inv_cdf
     functions = {
         f"{name}(x)": getattr(math, name)
-        for name in "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin tan acos atanh tanh erf erfc".split()
+        for name in names.split()
     } | {
         "tgamma(x)": math.gamma,
         "rsqrt(x)": lambda x: x**-0.5,
@@ -228,7 +233,8 @@ def test_atomics_from_many_blocks(random):
     __global__ void update(const int* x, int* ints, unsigned* counts, double* sum, __half* halves) {
         int i = blockIdx.x * blockDim.x + threadIdx.x, v = x[i];
         atomicAdd(ints, v), atomicSub(ints + 1, v), atomicMin(ints + 2, v), atomicMax_block(ints + 3, -1);
-        atomicMax(ints + 3, v), atomicOr(ints + 4, v), atomicXor_system(ints + 5, v), atomicAnd(ints + 6, v | 12);
+        atomicMax(ints + 3, v), atomicOr(ints + 4, v), atomicXor_system(ints + 5, v);
+        atomicAnd(ints + 6, v | 12);
         atomicInc(counts, 6), atomicDec(counts + 1, 6);
         atomicAdd(sum, v);
         if (i % 64 == 0) atomicAdd(halves + 1, __float2half(1)), atomicAdd((__half2*)halves, __half2(2, 0));

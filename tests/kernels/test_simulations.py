@@ -12,7 +12,9 @@ def test_stencil_on_a_three_dimensional_grid(random):
         int y = blockIdx.y * blockDim.y + threadIdx.y;
         int z = blockIdx.z * blockDim.z + threadIdx.z;
         if (x >= nx || y >= ny || z >= nz) return;
-        auto at = [&](int i, int j, int k) { return u[((k + nz) % nz * ny + (j + ny) % ny) * nx + (i + nx) % nx]; };
+        auto at = [&](int i, int j, int k) {
+            return u[((k + nz) % nz * ny + (j + ny) % ny) * nx + (i + nx) % nx];
+        };
         out[(z * ny + y) * nx + x] = at(x - 1, y, z) + at(x + 1, y, z) + at(x, y - 1, z) + at(x, y + 1, z)
                                    + at(x, y, z - 1) + at(x, y, z + 1) - 6 * at(x, y, z);
     }""")

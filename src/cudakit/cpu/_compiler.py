@@ -25,9 +25,12 @@ _MAX_STATIC_SHARED_BYTES = 48 * 1024
 _LANGUAGE = "-fPIC -fno-exceptions -fno-rtti -fno-strict-aliasing -fwrapv -fno-math-errno"
 _CODE = (
     "-fvisibility=hidden -fdata-sections -fno-plt -fno-threadsafe-statics -fno-stack-protector "
-    "-fno-builtin-printf -fno-delete-null-pointer-checks -ffp-contract=off -Wno-narrowing -Wno-attributes "
+    "-fno-sized-deallocation -fno-builtin-printf -fno-delete-null-pointer-checks -ffp-contract=off -Wno-narrowing -Wno-attributes "
     "-Wno-pragmas -Wno-psabi -fdiagnostics-color=never"
 )
+
+# The runtime has its own version of each of these.
+_WRAPPED = "printf malloc free _Znwm _Znam _ZdlPv _ZdaPv __assert_fail memcpy memmove memset"
 
 
 class _Family(NamedTuple):
@@ -192,14 +195,13 @@ class _Job:
         return self._run("source.ii", rewritten.text, options).decode(errors="surrogateescape")
 
     def link(self, assembly: str, debug: bool) -> bytes:
-        wrapped = ["printf", "malloc", "free", "__assert_fail", "memcpy", "memmove", "memset"]
         options = [
             "-shared",
             "-nostartfiles",
             "-Wl,-z,defs,-z,noexecstack,--as-needed",
             *([] if debug else ["-s"]),
         ]
-        options += [f"-Wl,--wrap={function}" for function in wrapped]
+        options += [f"-Wl,--wrap={function}" for function in _WRAPPED.split()]
         return self._run("image.s", assembly, [*options, str(_PACKAGE / "libcudakit_runtime.so")])
 
     def _run(self, file: str, text: str, options: list[str]) -> bytes:

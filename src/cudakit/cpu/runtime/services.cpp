@@ -100,6 +100,12 @@ void __wrap_free(void* memory) {
   free(memory);
 }
 
+// The forms of new and delete.
+void* __wrap__Znwm(Size) __attribute__((alias("__wrap_malloc")));
+void* __wrap__Znam(Size) __attribute__((alias("__wrap_malloc")));
+void __wrap__ZdlPv(void*) __attribute__((alias("__wrap_free")));
+void __wrap__ZdaPv(void*) __attribute__((alias("__wrap_free")));
+
 }  // extern "C"
 }  // namespace cudakit
 #pragma GCC visibility pop
