@@ -161,10 +161,7 @@ def test_conversions_round_and_saturate():
 def test_math_functions(kind, dtype, tolerance):
     names = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin tan acos atanh tanh erf erfc"
     inverse_normal = NormalDist().inv_cdf
-    functions = {
-        f"{name}(x)": getattr(math, name)
-        for name in names.split()
-    } | {
+    functions = {f"{name}(x)": getattr(math, name) for name in names.split()} | {
         "tgamma(x)": math.gamma,
         "rsqrt(x)": lambda x: x**-0.5,
         "exp10(x)": lambda x: 10**x,

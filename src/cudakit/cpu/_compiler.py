@@ -25,7 +25,8 @@ _MAX_STATIC_SHARED_BYTES = 48 * 1024
 _LANGUAGE = "-fPIC -fno-exceptions -fno-rtti -fno-strict-aliasing -fwrapv -fno-math-errno"
 _CODE = (
     "-fvisibility=hidden -fdata-sections -fno-plt -fno-threadsafe-statics -fno-stack-protector "
-    "-fno-sized-deallocation -fno-builtin-printf -fno-delete-null-pointer-checks -ffp-contract=off -Wno-narrowing -Wno-attributes "
+    "-fno-sized-deallocation -fno-builtin-printf "
+    "-fno-delete-null-pointer-checks -ffp-contract=off -Wno-narrowing -Wno-attributes "
     "-Wno-pragmas -Wno-psabi -fdiagnostics-color=never"
 )
 
@@ -46,7 +47,7 @@ _GCC = _Family(
     # It must not read ahead of a condition, which would look like a race.
     "--param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0 -Wno-tsan "
     "-fno-tree-loop-im -fno-hoist-adjacent-loads -fno-tree-pre -fno-code-hoisting -fno-tree-tail-merge "
-    "-fno-crossjumping -fno-tree-vectorize -fno-optimize-sibling-calls",
+    "-gstatement-frontiers -fno-crossjumping -fno-tree-vectorize -fno-optimize-sibling-calls",
 )
 _CLANG = _Family(
     "",
@@ -184,6 +185,8 @@ class _Job:
             if "3" in flags:
                 self.system_files.add(file)
             elif self.is_users(file):
+                if library := _headers.lacking_library(file):
+                    raise BuildError(f"{self.name}: error: the CPU device lacks {library} ({file})\n")
                 self.includes.append(os.path.abspath(_unescape(file)))
         return output
 

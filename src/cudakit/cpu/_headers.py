@@ -68,6 +68,12 @@ def lacking_header(name: str) -> str | None:
     return _look_up(_LACKING_HEADERS, [name])
 
 
+def lacking_library(path: str) -> str | None:
+    """The library that a header belongs to, if it cannot work here although the include path has it."""
+    match = re.search(r"/(cub/.+\.cuh|thrust/.+\.h)$", path)
+    return lacking_header(match[1]) if match else None
+
+
 def lacking_name(message: str) -> str | None:
     """The part of CUDA that a compiler's message names, if the device lacks it."""
     return _look_up(_LACKING_NAMES, re.findall(r"\w+", message))

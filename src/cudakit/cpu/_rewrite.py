@@ -117,9 +117,9 @@ class _Rewriter:
         return "".join((" " if self.gaps[i] else "") + self.tokens[i] for i in indices)
 
     def kernel(self, index: int) -> None:
-        self.tokens[index] = ""
         body = self.find(("{", ";"), index)
         end = self.closer(body)
+        self.tokens[index] = ""
         if end == len(self.tokens) or self.tokens[body] == ";":
             return
         parameters = None

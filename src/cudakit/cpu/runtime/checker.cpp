@@ -175,6 +175,8 @@ void Checker::check_cell(Cell& cell, size_t offset, size_t size, Access access) 
   if (!(kind & is_write)) return record_read(cell, access);
   for (const Access& read : {cell.first_read, cell.last_read})
     if (!is_ordered(read.stamp, access.stamp)) report_race(offset, read, access);
+  // Other threads' atomics will not race with this one, but they do with the plain write before it.
+  if (kind & is_atomic && kind_of(cell.write.stamp) == is_write) cell.first_read = cell.write;
   cell.write = access;
 }
 

@@ -59,6 +59,6 @@ template <class Body, class... Parameters> struct Kernel<Body, void(Parameters..
 }  // namespace cudakit
 
 typedef unsigned long long cudaGraphConditionalHandle;
-CUDAKIT_INLINE void cudaGraphSetConditional(cudaGraphConditionalHandle handle, unsigned value) {
+extern "C" inline void cudaGraphSetConditional(cudaGraphConditionalHandle handle, unsigned value) {
   cudakit::cudakit_set_conditional(handle, value);
 }

@@ -21,6 +21,8 @@
 #define __constant__ __attribute__((used))
 #define __managed__
 #define __grid_constant__
+#define __cudart_builtin__
+#define CUDARTAPI
 #define __forceinline__ inline
 #define __noinline__
 #define __maxnreg__(count)
@@ -33,7 +35,11 @@
 #endif
 
 // Inlined code is reported at the user's line.
+#ifdef __clang__
+#define CUDAKIT_INLINE inline __attribute__((always_inline, nodebug))
+#else
 #define CUDAKIT_INLINE inline __attribute__((always_inline))
+#endif
 #define CUDAKIT_UNCHECKED __attribute__((no_sanitize_thread))
 #define CUDAKIT_SITE ::cudakit::Site site = ::cudakit::Site::here()
 

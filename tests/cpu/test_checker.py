@@ -1,0 +1,155 @@
+"""Each faulty kernel marks with a comment the line that its report must name."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from cudakit import kernel, zeros
+from cudakit.core._errors import CUDAError
+
+pytestmark = pytest.mark.cpu
+
+
+@pytest.fixture
+def report(device, monkeypatch):
+    def run(body, *, x=None, grid=1, shared=0, checked=True):
+        monkeypatch.setenv("CUDAKIT_CHECK", str(int(checked)))
+        source = (
+            "__device__ int table[8]; __global__ void faulty(int* x) { int t = threadIdx.x;\n" + body + "\n}"
+        )
+        x = zeros(100, np.int32) if x is None else x
+        kernel(source)[grid, 64, None, shared](x)
+        with pytest.raises(CUDAError) as caught:
+            device.sync()
+        message = str(caught.value)
+        line = source[: source.index("// here")].count("\n") + 1
+        assert re.search(
+            rf"kernel 'faulty' at \S+:{line}, block \(\d+, 0, 0\), thread \(\d+, 0, 0\)", message
+        )
+        return message
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (
+            "x[t] = 0;\nx[t + 37] = 1; // here",
+            "(63, 0, 0): out-of-bounds write of 4 bytes at offset 400 of a 400",
+        ),
+        ("x[t] = x[t - 1]; // here", "(0, 0, 0): out-of-bounds read of 4 bytes at offset -4 of a 400-byte"),
+        ("x[0] = 1;\natomicAdd(x + 2 * t, 1); // here", "(50, 0, 0): out-of-bounds atomic update"),
+        ("int v = __ldg(x + 2 * t); // here\nx[t] = v;", "(50, 0, 0): out-of-bounds read"),
+        ("memset(x, 0, 340 + t); // here", "(61, 0, 0): out-of-bounds write of 401 bytes"),
+        ("((long long*)(x + 1))[t] = 1; // here", "(0, 0, 0): misaligned write of 8 bytes"),
+        (
+            "table[t] = 1; // here",
+            "4 bytes at offset 32 of the 32-byte variable",
+        ),
+        (
+            "__shared__ int a[63], b[64];\nb[t] = 1;\na[t] = t; // here\n__syncthreads();\nx[t] = a[1] + b[2];",
+            "out-of-bounds write of 4 bytes at offset 252 of the 252 bytes of the shared variable 'a'",
+        ),
+        (
+            "extern __shared__ int s[];\ns[t] = 1; // here",
+            "(10, 0, 0): out-of-bounds write of 4 bytes at offset 40",
+        ),
+        (
+            "int* p = new int[t + 1]; *(int**)x = p; delete[] p;\nx[2] = **(int**)x; // here",
+            "read",
+        ),
+    ],
+)
+def test_a_bad_access_is_reported(report, body, expected):
+    assert expected in report(body, shared=40)
+
+
+def test_use_after_free_is_reported(report, device, stream):
+    buffer = device.allocate(256, stream=stream)
+    address = int(buffer.handle)
+    buffer.close()
+    device.sync()
+    assert "use-after-free write" in report("x[t] = 1; // here", x=address)
+
+
+RACES = {
+    "read after write": "s[t] = t;\nx[t] = s[t / 2]; // here",
+    "write after read": "s[t] = 1; __syncthreads();\nx[t] = s[(t + 1) % 64];\ns[t] = t; // here\n"
+    "__syncthreads(); x[t] += s[0];",
+    "two writes": "s[t / 2] = t; // here\n__syncthreads(); x[t] = s[0];",
+    "bytes": "((char*)s)[t] = 1;\nx[t] = ((char*)s)[t / 2]; // here",
+    "across warps": "s[t] = t; __syncwarp();\nx[t] = s[t ^ 32]; // here",
+    "across masks": "s[t] = t; __syncwarp(0xffffu << (t & 16));\nx[t] = s[t ^ 16]; // here",
+    "atomic before the zero": "if (t == 0) s[0] = 0;\natomicAdd(s, 1); // here",
+}
+
+
+@pytest.mark.parametrize("race", RACES)
+def test_a_race_is_reported_with_both_threads(report, race):
+    message = report("__shared__ int s[64];\n" + RACES[race])
+    assert re.search(
+        r"shared-memory race: .* variable 's' from the \w+ by thread \(\d+, 0, 0\) at \S+:\d", message
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("if (t < 40)\n__syncthreads(); // here", "thread (40, 0, 0) has returned"),
+        ("if (t % 2 == 0) __syncthreads(); // here\nelse __syncthreads();", "thread (1, 0, 0) waits at"),
+        ("if (t < 16) x[t] = __shfl_sync(~0u, t, 0); // here\n__syncthreads();", "its mask 0xffffffff"),
+    ],
+)
+def test_a_barrier_that_part_of_the_block_misses_is_reported(report, body, expected):
+    assert expected in report(body)
+
+
+def test_the_faulty_block_is_named_and_the_next_kernel_runs(report):
+    assert "block (77, 0, 0), thread (5, 0, 0)" in report(
+        "if (t == 5) x[23 + blockIdx.x] = 1; // here", grid=78
+    )
+    x = zeros(64, np.int32)
+    kernel("__global__ void fine(int* x) { __syncthreads(); x[threadIdx.x] = 1; }")[1, 64](x)
+    assert x.to_numpy().all()
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
+def test_clang_checks_too(report, monkeypatch):
+    monkeypatch.setenv("CUDAKIT_CXX", "clang++")
+    assert "race" in report("__shared__ int s[64];\n" + RACES["across warps"])
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "text"),
+    [
+        ("int* p = *(int**)x;\np[t] = 1; // here", "ILLEGAL_ADDRESS", "illegal address 0x0"),
+        ("__syncthreads();\nassert(t != 9); // here", "ASSERT", "(9, 0, 0): assertion `t != 9` failed"),
+        ("if (t == 3) __trap(); // here", "LAUNCH_FAILED", "(3, 0, 0): __trap()"),
+        (
+            "struct R { static void f(int* x) { if (!*x) f(x); __threadfence(); } }; R::f(x); // here",
+            "ILLEGAL_ADDRESS",
+            "stack overflow",
+        ),
+    ],
+)
+def test_a_fault_is_an_error_even_unchecked(report, body, status, text):
+    message = report(body, grid=4, checked=False)
+    assert status in message
+    assert text in message
+
+
+def test_a_crash_outside_a_kernel_still_ends_the_process(run_python):
+    done = run_python(
+        """
+        import ctypes, cudakit
+        x = cudakit.zeros(1, "int32")
+        cudakit.kernel('__global__ void k(int* x) { printf("%d %.1f\\\\n", *x, 2.5f); }')[2, 1](x)
+        x.to_numpy()
+        ctypes.string_at(8)
+        """,
+        check=False,
+    )
+    assert (done.returncode, done.stdout) == (-11, "0 2.5\n" * 2)

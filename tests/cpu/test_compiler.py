@@ -1,0 +1,140 @@
+import os
+import re
+import shutil
+
+import pytest
+
+from cudakit.cpu._compiler import BuildError, build, identity
+
+KERNEL = "__global__ void k(int* x) { *x = 1; }"
+
+
+def error_of(source, **options):
+    with pytest.raises(BuildError) as caught:
+        build(source, "mine.cu", **options)
+    return caught.value.log
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_finds_every_kernel_however_it_is_written(compiler, monkeypatch):
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    monkeypatch.setenv("CUDAKIT_CXX", compiler)
+    source = r"""
+    #define MAKE(name, T) extern "C" __global__ void name##_##T(T* x) {}
+    MAKE(fill, float)
+    __global__ void declared(int);
+    void __global__ __launch_bounds__(64, 2) declared(int) { printf("} __global__ {%c", '}'); }
+    __global__ void overloaded(int (*rows)[3], int = 1'0) {}
+    __device__ int overloaded(char) { return R"x(}")x"[0]; }
+    __global__ void overloaded(void) { overloaded('a'); }
+    namespace a { static __global__ void hidden() noexcept { asm volatile("" ::: "memory"); } }
+    template <class... T> __global__ void pack(T... values) {}
+    template __global__ void pack<int, char>(int, char);
+    template <> __global__ void pack<bool>(bool) {}
+    template <class T, class = void> __global__ void traits(typename T::type) {}
+    template <class T> __global__ void unused() { asm("exit;"); }
+    struct Traits { using type = short; };
+    __device__ int counter;
+    """
+    built = build(source, "mine.cu", name_expressions=["traits<Traits>", "&counter"])
+    assert built.log == ""
+    assert built.symbols == {"traits<Traits>": "_Z6traitsI6TraitsvEvNT_4typeE", "&counter": "counter"}
+    assert {symbol: re.search("IFv(.*)EEvv", probe)[1] for symbol, probe in built.kernels.items()} == {
+        "fill_float": "Pf",
+        "_Z8declaredi": "i",
+        "_Z10overloadedPA3_ii": "PA3_ii",
+        "_Z10overloadedv": "v",
+        "_ZN1aL6hiddenEv": "v",
+        "_Z4packIJicEEvDpT_": "ic",
+        "_Z4packIJbEEvDpT_": "b",
+        "_Z6traitsI6TraitsvEvNT_4typeE": "s",
+    }
+
+
+def test_options_and_files_as_people_save_them(tmp_path):
+    folder = tmp_path / 'my "café" headers'
+    folder.mkdir()
+    (folder / "outer.h").write_bytes(b'\xef\xbb\xbf// caf\xe9\r\n#include "inner.h"\r\n')
+    (folder / "inner.h").write_text("__global__ void NAME(Number) {}")
+    (tmp_path / "first.h").write_text("typedef double Number;")
+    built = build(
+        "\ufeff#include <outer.h>\r\n#ifdef GONE\r\n#error\r\n#endif\r\n"
+        "template <class> concept C = true; // é\\",
+        'odd "name"\\\n.cu',
+        macros=["NAME=renamed", "GONE"],
+        undefined_macros=["GONE"],
+        include_paths=[str(folder)],
+        pre_includes=[str(tmp_path / "first.h")],
+        std="c++20",
+        warnings=False,
+    )
+    assert list(built.kernels) == ["_Z7renamedd"]
+    assert built.includes == tuple(map(str, [tmp_path / "first.h", folder / "outer.h", folder / "inner.h"]))
+
+
+def test_the_hosts_headers_may_follow_ours():
+    headers = (
+        "math.h stdlib.h stdio.h string.h time.h assert.h cuda_runtime.h cuda/std/array math_constants.h"
+    )
+    source = "".join(f"#include <{name}>\n" for name in headers.split())
+    source += (
+        "__global__ void k(float* x) { *x = abs(*x) + cuda::std::array<float, 1>{sqrt(CUDART_PI_F)}[0]; }"
+    )
+    assert build(source, "mine.cu").log == ""
+
+
+def test_an_error_gives_the_users_line_and_none_of_our_rewriting():
+    log = error_of(
+        "template <class T> __global__ void k(T* x) {\n\n  x->oops = 1;\n}", name_expressions=["k<int>"]
+    )
+    assert re.search(r"mine\.cu:3:\d+: error: .*\n  x->oops = 1;", log)
+    assert "cudakit" not in log
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (
+            '__global__ void k(int* x) { asm volatile("mov.u32 %0, %%laneid;" : "=r"(*x)); }',
+            "lacks inline PTX",
+        ),
+        ("#include <cub/block/block_reduce.cuh>", "lacks CUB"),
+        ("#include <mma.h>", "lacks tensor cores"),
+        ("__global__ void k(cudaTextureObject_t t) {}", "lacks textures"),
+        (KERNEL + "__global__ void outer() { k<<<1, 1>>>(0); }", "lacks launches from a kernel"),
+        ("#include <nowhere.h>", "nowhere.h"),
+        ("__global__ void k(int* x) { if (x) { ", "mine.cu:1"),
+        ("__global__ void k(", "mine.cu:1"),
+        ("__device__ int absent(); __global__ void k() { absent(); }", "absent"),
+        ("__global__ void k(int* x) { __shared__ int s[12289]; s[*x] = 1; *x = s[0]; }", "49156 bytes"),
+        ("__global__ void k(int* x) { __shared__ int s = 3; *x = s++; }", "'s' cannot have an initial value"),
+    ],
+)
+def test_what_cannot_run_is_refused_by_name(source, message):
+    assert message in error_of(source)
+
+
+def test_a_toolkits_cub_is_refused_too(tmp_path):
+    (tmp_path / "cub").mkdir()
+    (tmp_path / "cub/cub.cuh").write_text("namespace cub {}")
+    assert "lacks CUB" in error_of("#include <cub/cub.cuh>", include_paths=[str(tmp_path)])
+
+
+def test_a_missing_compiler_gets_the_install_command(monkeypatch, tmp_path):
+    monkeypatch.delenv("CUDAKIT_CXX", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "apt install g++" in error_of(KERNEL)
+
+
+def test_identity_follows_checking_and_the_compiler(monkeypatch, tmp_path):
+    compiler = tmp_path / "c++"
+    compiler.touch(0o755)
+    monkeypatch.setenv("CUDAKIT_CXX", str(compiler))
+    monkeypatch.setenv("CUDAKIT_CHECK", "0")
+    first = identity()
+    assert identity() == first
+    os.utime(compiler, (1, 1))
+    second = identity()
+    monkeypatch.setenv("CUDAKIT_CHECK", "1")
+    assert len({first, second, identity()}) == 3
