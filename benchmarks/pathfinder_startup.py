@@ -19,14 +19,14 @@ import PACKAGE.pathfinder
 """,
     # The reference cannot find without loading, so both load, and the loader's own time is left out.
     "find NVRTC": """
-import ctypes, PACKAGE.pathfinder
+import _ctypes, ctypes, PACKAGE.pathfinder
 def untimed_open(*arguments, open=ctypes._dlopen):
     global start
     before = now()
     handle = open(*arguments)
     start += now() - before
     return handle
-ctypes._dlopen = untimed_open
+ctypes._dlopen = _ctypes.dlopen = untimed_open
 start = now()
 PACKAGE.pathfinder.load_nvidia_dynamic_lib("nvrtc")
 """,

@@ -25,10 +25,10 @@ def open_driver_library(name: str) -> LoadedDL | None:
 
 def driver_version() -> Version | None:
     """The CUDA version of the installed driver, or None without one. The driver is not initialised."""
-    import ctypes
-
     if not (driver := open_driver_library("cuda")):
         return None
+    import ctypes
+
     version = ctypes.c_int()
     status = ctypes.CDLL(driver.abs_path, handle=driver._handle_uint).cuDriverGetVersion(
         ctypes.byref(version)

@@ -55,19 +55,21 @@ class Linux:
 
     def open(self, path: str) -> int:
         """Loads a library and returns its handle. Raises OSError with the loader's message."""
-        import ctypes
+        from _ctypes import dlopen  # What ctypes.CDLL calls, without the milliseconds of importing ctypes.
 
         # Local symbols keep two CUDA majors apart; dependants find a loaded library by its soname.
-        return ctypes.CDLL(path, os.RTLD_LOCAL)._handle
+        return dlopen(path, os.RTLD_LOCAL)
 
     def loaded_path(self, filename: str) -> str | None:
         """The path of the library of this name that the process already holds, if any."""
-        import ctypes
+        from _ctypes import dlopen
 
         try:
-            handle = ctypes.CDLL(filename, os.RTLD_NOLOAD)._handle
+            handle = dlopen(filename, os.RTLD_NOLOAD)
         except OSError:
             return None
+        import ctypes
+
         link_map = ctypes.POINTER(ctypes.c_char_p)()  # Its second word points to the path.
         rtld_di_linkmap = 2
         ctypes.CDLL("libdl.so.2").dlinfo(ctypes.c_void_p(handle), rtld_di_linkmap, ctypes.byref(link_map))
