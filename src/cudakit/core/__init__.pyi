@@ -8,6 +8,8 @@ from cudakit.core._compiler.program import Program as Program
 from cudakit.core._device.context import Context as Context
 from cudakit.core._device.device import Device as Device
 from cudakit.core._device.event import Event as Event
+from cudakit.core._device.host_functions import HOST_COPY_FN as HOST_COPY_FN
+from cudakit.core._device.host_functions import host_launch as host_launch
 from cudakit.core._device.options import EventOptions as EventOptions
 from cudakit.core._device.options import StreamOptions as StreamOptions
 from cudakit.core._device.stream import LEGACY_DEFAULT_STREAM as LEGACY_DEFAULT_STREAM
@@ -22,5 +24,6 @@ from cudakit.core._launch.config import LaunchConfig as LaunchConfig
 from cudakit.core._launch.kernel import Kernel as Kernel
 from cudakit.core._launch.launcher import launch as launch
 from cudakit.core._memory.buffer import Buffer as Buffer
+from cudakit.core._memory.host_copy import pack_host_copy_args as pack_host_copy_args
 from cudakit.core._memory.memory_resource import MemoryResource as MemoryResource
 from cudakit.core._memory.pools import DeviceMemoryResource as DeviceMemoryResource

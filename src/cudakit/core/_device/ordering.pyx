@@ -37,6 +37,11 @@ cdef int wait_for_event(uintptr_t stream, Handle event) except -1:
     return check(status, "cuStreamWaitEvent")
 
 
+def is_stream_capturing(uintptr_t stream):
+    """Whether work on a stream would go into a capture, or break one."""
+    return is_capturing(stream)
+
+
 cdef Handle mark(uintptr_t stream, Handle context):
     """A new event at the present end of a stream."""
     cdef bint pushed = enter(context)

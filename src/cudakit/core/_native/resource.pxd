@@ -26,6 +26,7 @@ cdef class Resource:
 cdef list postponed
 
 cdef Handle new_handle(uintptr_t value, Handle context, Destructor destructor)
+cdef void set_in_callback(bint is_inside) noexcept nogil
 cdef int fail(CUresult status, const char* call) except -1
 cdef int fail_closed(Resource resource) except -1
 cdef int enter(Handle context) except -1

@@ -13,6 +13,10 @@ from cudakit.core._native cimport driver as cu
 from cudakit.core import _driver
 from cudakit.core._errors import CUDAError, CUDAWarning
 
+cdef extern from * nogil:
+    "static thread_local bool is_in_callback = false;"
+    bint is_in_callback
+
 # Handles that could not be destroyed when they were dropped. Emptying the list tries again.
 postponed = []
 
@@ -68,7 +72,15 @@ cdef Handle new_handle(uintptr_t value, Handle context, Destructor destructor):
     return handle
 
 
+cdef void set_in_callback(bint is_inside) noexcept nogil:
+    """Marks this thread as running a host function, from which the driver must not be called."""
+    global is_in_callback
+    is_in_callback = is_inside
+
+
 cdef int release(Handle handle) except -1:
+    if is_in_callback:
+        return postpone(handle)
     if handle.destructor == NULL and handle.context is None and not isinstance(handle.destroy, str):
         return run_destroy(handle)  # It is not the driver's: a compiler's program, say.
     # In any other mode, some destructors would invalidate a capture that is open anywhere in the process.
