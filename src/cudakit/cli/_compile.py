@@ -74,8 +74,8 @@ def _output_path(arguments: argparse.Namespace, architectures: list[str]) -> Pat
 def _write_and_report(arguments: argparse.Namespace) -> None:
     from cudakit.core._compiler.source import read_source
 
-    output = _output_path(arguments, arguments.arch)
     source = read_source(arguments.file)
+    output = _output_path(arguments, arguments.arch)
     # Only the assembler knows what a kernel uses, so there is a cubin even for PTX.
     real = dict.fromkeys(arch.replace("compute_", "sm_") for arch in arguments.arch)
     cubins = {arch: _compile(arguments, source, arch, "cubin") for arch in real}

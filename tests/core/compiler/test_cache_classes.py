@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 from pathlib import Path
 
@@ -68,6 +69,13 @@ def test_a_cache_maps_keys_to_bytes(make_cache, tmp_path):
                 use("a")
         cache.clear()
         assert len(cache) == 0
+
+
+@pytest.mark.parametrize("size", [2**16 - 21, 2**16 - 20, 2**16, 2**20])
+def test_a_large_entry_comes_back_whole(make_cache, size):
+    cache, code = make_cache(), random.Random(size).randbytes(size)
+    cache["a"] = code
+    assert cache["a"] == code
 
 
 def test_a_cache_refuses_other_keys_values_and_caps(make_cache):

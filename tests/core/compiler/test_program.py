@@ -199,6 +199,15 @@ def test_threads_are_inside_nvrtc_together_and_get_their_own_code(tmp_path, monk
             assert list(pool.map(value_compiled, range(4))) == [base + n for n in range(4)]
 
 
+def test_python_runs_while_another_thread_compiles(tmp_path):
+    os.mkfifo(tmp_path / "pipe.h")
+    with ThreadPoolExecutor(1) as pool:
+        compiled = pool.submit(build, "#include <pipe.h>", include_path=tmp_path, no_cache=True)
+        # NVRTC waits inside the compile for this.
+        (tmp_path / "pipe.h").write_text(STORE)
+        assert b".entry store" in compiled.result().code
+
+
 def test_compiling_for_a_named_architecture_loads_no_driver(run_python):
     run_python(f"""
         import sys

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cudakit import cpu
 from cudakit.pathfinder import locate_nvidia_dynamic_lib
@@ -15,6 +16,7 @@ from cudakit.pathfinder import locate_nvidia_dynamic_lib
 from . import flags
 from .contents import Contents
 from .kinds import CompilerBackendType
+from .object_code import ObjectCode
 from .options import DEFAULT_NAME, ProgramOptions, coerce, settings_for
 from .source import decode, encode
 
@@ -22,6 +24,13 @@ if TYPE_CHECKING:
     from .._native.resource import Handle
 
 TARGETS = {"c++": ("ptx", "cubin", "ltoir"), "ptx": ("cubin", "ptx"), "nvvm": ("ptx", "ltoir")}
+_BACKENDS = {"c++": ("nvrtc", "Nvrtc"), "ptx": ("ptx", "Assembler"), "nvvm": ("nvvm", "Nvvm")}
+
+
+@functools.cache
+def _backend_class(module: str, name: str) -> Any:
+    """Imports a back end when it is first needed, since each brings its library's bindings."""
+    return getattr(importlib.import_module(f"{__package__}.backends.{module}"), name)
 
 
 class Job(NamedTuple):
@@ -39,31 +48,18 @@ class Job(NamedTuple):
         if self.code_type != "c++":
             return False
         # A backslash at the end of a line can split the word.
-        return (
-            b"include" in self.code
-            or (b"#" in self.code and b"\\" in self.code)
-            or "pre_include" in self.settings
-        )
+        is_spliced = b"\\\n" in self.code or b"\\\r" in self.code
+        return b"include" in self.code or is_spliced or "pre_include" in self.settings
 
     def backend(self) -> Backend:
         if self.code_type == "c++" and self.target == "cubin" and cpu.is_selected():
-            from .backends.host import Host
-
-            return Host()
+            host: Backend = _backend_class("host", "Host")()
+            return host
         return self.native_backend()
 
     def native_backend(self) -> NativeBackend:
-        if self.code_type == "c++":
-            from .backends.nvrtc import Nvrtc
-
-            return Nvrtc()
-        if self.code_type == "nvvm":
-            from .backends.nvvm import Nvvm
-
-            return Nvvm()
-        from .backends.ptx import Assembler
-
-        return Assembler()
+        backend: NativeBackend = _backend_class(*_BACKENDS[self.code_type])()
+        return backend
 
     def aimed_at(self, target_type: str, name_expressions: Iterable[str | bytes]) -> Job:
         """Returns this job with its target and names. Raises ValueError if it could make nothing."""
@@ -137,6 +133,11 @@ class Output(NamedTuple):
     contents: Contents
     includes: Iterable[Include] | None = ()  # None if they are not known
     pch_status: str | None = None
+
+    def as_object_code(self, job: Job, names: Iterable[str | bytes]) -> ObjectCode:
+        """`names` are the name expressions as they were given, which `symbol_mapping` keeps."""
+        mapping = {given: encode(self.contents.symbols[decode(given)]) for given in names}
+        return ObjectCode._make(self.code, job.target, job.name, self.contents, mapping)
 
 
 class Identity(NamedTuple):

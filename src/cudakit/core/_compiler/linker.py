@@ -71,7 +71,7 @@ class Linker(Resource):
             code = link.finish(target)
         finally:
             self._logs = {which: link.log(which) for which in self._logs}
-        return ObjectCode.__new__(ObjectCode)._set(code, target, self._name, self._contents, self._mapping)
+        return ObjectCode._make(code, target, self._name, self._contents, self._mapping)
 
     def get_error_log(self) -> str:
         """Returns the linker's errors and warnings. After `close`, they are those of the last link."""

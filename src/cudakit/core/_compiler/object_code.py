@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from .. import _driver
@@ -44,19 +44,14 @@ class ObjectCode:
             "ObjectCode objects cannot be instantiated directly: use Program.compile or ObjectCode.from_cubin"
         )
 
-    def _set(
-        self, code: bytes | str, code_type: str, name: str, known: Contents | None, mapping: dict[Any, Any]
-    ) -> ObjectCode:
-        self._code, self._code_type, self._name = code, code_type, name
-        self._known, self._mapping, self._kernels = known, mapping, {}
-        return self
-
     @classmethod
     def _make(
-        cls, code: bytes, code_type: str, name: str, contents: Contents, names: Iterable[str | bytes]
+        cls, code: bytes | str, code_type: str, name: str, known: Contents | None, mapping: dict[Any, Any]
     ) -> ObjectCode:
-        mapping = {given: encode(contents.symbols[decode(given)]) for given in names}
-        return cls.__new__(cls)._set(code, code_type, name, contents, mapping)
+        made = cls.__new__(cls)
+        made._code, made._code_type, made._name = code, code_type, name
+        made._known, made._mapping, made._kernels = known, mapping, {}
+        return made
 
     @classmethod
     def _given(cls, module: Module, code_type: str, name: str, mapping: SymbolMapping) -> ObjectCode:
@@ -70,7 +65,7 @@ class ObjectCode:
             raise ValueError(f"a str names a file: to pass the {code_type} itself, encode it")
         notes = module.read_notes() if isinstance(module, Entry) else None
         known = Contents.from_stored(notes["contents"]) if notes else None
-        return cls.__new__(cls)._set(code, code_type, name, known, dict(mapping or {}))
+        return cls._make(code, code_type, name, known, dict(mapping or {}))
 
     @staticmethod
     def from_cubin(module: Module, *, name: str = "", symbol_mapping: SymbolMapping = None) -> ObjectCode:
@@ -274,4 +269,5 @@ class ObjectCode:
                 f"{PICKLE_VERSION}: update cudakit"
             )
         _, code, code_type, name, known, mapping = state
-        self._set(code, code_type, name, known and Contents.from_stored(known), mapping)
+        restored = self._make(code, code_type, name, known and Contents.from_stored(known), mapping)
+        vars(self).update(vars(restored))

@@ -45,9 +45,9 @@ class Program(Resource):
         code_type: str,
         options: ProgramOptions | dict[str, Any] | None = None,
     ) -> None:
-        from .job import make_job
+        import cudakit.core._compiler.job as jobs
 
-        self._job = make_job(code, code_type, options)
+        self._job = jobs.make_job(code, code_type, options)
         self._compiler = self._job.native_backend()
         self._compiler.check(self._job)
         self._pch_status: str | None = None
@@ -75,8 +75,7 @@ class Program(Resource):
             NVRTCError: The C++ does not compile. Its message and its `log` say why.
             ValueError: The options cannot make this target, or `cache` cannot honour them.
         """
-        from .caching.lookup import compile_or_fetch
-        from .object_code import ObjectCode
+        import cudakit.core._compiler.caching.lookup as lookup  # This form costs a hit the least.
 
         native = self._use()
         names = (name_expressions,) if isinstance(name_expressions, str | bytes) else tuple(name_expressions)
@@ -84,14 +83,14 @@ class Program(Resource):
         self._pch_status = None
         self._unreplayed = job
         try:
-            output = compile_or_fetch(job, cache)
+            output = lookup.compile_or_fetch(job, cache)
         finally:
             if native.value:
                 self._replay(native)
         self._pch_status = output.pch_status
         if logs is not None and output.log:
             logs.write(output.log)
-        return ObjectCode._make(output.code, job.target, job.name, output.contents, names)
+        return output.as_object_code(job, names)
 
     def _replay(self, native: Handle) -> None:
         job, self._unreplayed = self._unreplayed, None

@@ -26,6 +26,7 @@ _MAGIC = b"cudakit"
 _OUR_FILE = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.partial)?")
 _ABANDONED_AFTER_NS = 3600 * 10**9
 _TALLY_UNIT = 1024
+_FIRST_READ = 1 << 16
 
 
 class _File(NamedTuple):
@@ -34,10 +35,24 @@ class _File(NamedTuple):
     path: str
 
 
-def _touch(path: str) -> None:
+def _touch(file: int | str) -> None:
     # The file system's own clock ticks too slowly to order uses.
     now = time.time_ns()
-    os.utime(path, ns=(now, now))
+    os.utime(file, ns=(now, now))
+
+
+def _use(path: str) -> bytes:
+    """Reads a file and marks it as used, in half the system calls of a file object: they are most of a hit."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # A folder that is read-only still gives hits.
+            _touch(descriptor)
+        data = os.read(descriptor, _FIRST_READ)
+        if len(data) == _FIRST_READ:
+            data += os.read(descriptor, os.fstat(descriptor).st_size)
+        return data
+    finally:
+        os.close(descriptor)
 
 
 def _remove(path: str) -> None:
@@ -73,8 +88,7 @@ class FileStreamProgramCache(ProgramCacheResource):
     def __getitem__(self, key: Key) -> bytes:
         path, seed = self._locate(key)
         try:
-            with open(path, "rb", buffering=0) as file:
-                stored = file.readall()
+            stored = _use(path)
             notes_size, checksum, magic, version = _TRAILER.unpack(stored[-_TRAILER.size :])
         except (OSError, struct.error):
             raise KeyError(key) from None
@@ -84,8 +98,6 @@ class FileStreamProgramCache(ProgramCacheResource):
             raise KeyError(key)
         if checksum != zlib.crc32(body, (seed + notes_size) & 0xFFFFFFFF):
             raise KeyError(key)
-        with suppress(OSError):  # A folder that is read-only still gives hits.
-            _touch(path)
         return Entry.of(body[:code_size], bytes(body[code_size:]))
 
     def __setitem__(self, key: Key, value: Value) -> None:
@@ -94,7 +106,8 @@ class FileStreamProgramCache(ProgramCacheResource):
         if len(body) > self._cap:
             return _remove(path)
         checksum = zlib.crc32(body, (seed + len(entry.notes)) & 0xFFFFFFFF)
-        os.makedirs(self._entries, exist_ok=True)
+        if not os.path.isdir(self._entries):
+            os.makedirs(self._entries, exist_ok=True)
         partial = f"{path}.{os.urandom(8).hex()}.partial"
         try:
             with open(partial, "xb") as file:
@@ -112,7 +125,7 @@ class FileStreamProgramCache(ProgramCacheResource):
         The tally is a file with a byte for each KiB written, since appending needs no lock. It counts
         replaced entries too, so it errs high, and each listing sets it right.
         """
-        with open(self._tally, "ab") as tally:
+        with open(self._tally, "ab", buffering=0) as tally:
             before = tally.tell()
             tally.write(bytes(size // _TALLY_UNIT + 1))
             if not before or tally.tell() * _TALLY_UNIT > self._cap:
