@@ -104,7 +104,6 @@ def _compile(arguments: argparse.Namespace, source: str, arch: str, target: str)
         "define_macro": arguments.macros,
         "std": arguments.std,
         "ptxas_options": "-v",
-        "no_cache": True,  # A hit in NVRTC's own cache would skip the assembler, and so its report.
     }
     job = make_job(source, "c++", options).aimed_at(target, arguments.kernel)
     return job.native_backend().compile(job, trace_includes=False)

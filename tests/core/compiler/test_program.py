@@ -3,7 +3,7 @@ import os
 import pickle
 import re
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from core.compiler.compiling import NVVM_HEAD, STORE, build, log_of, needs_nvrtc, nvvm_kernel, reference
@@ -199,13 +199,14 @@ def test_threads_are_inside_nvrtc_together_and_get_their_own_code(tmp_path, monk
             assert list(pool.map(value_compiled, range(4))) == [base + n for n in range(4)]
 
 
-def test_python_runs_while_another_thread_compiles(tmp_path):
-    os.mkfifo(tmp_path / "pipe.h")
+def test_python_runs_while_another_thread_compiles():
+    program, turns = Program("#include <cuda_fp16.h>", "c++", ProgramOptions(arch="sm_80", no_cache=True)), 0
+    program.compile("ptx")  # Imports would give this thread turns too.
     with ThreadPoolExecutor(1) as pool:
-        compiled = pool.submit(build, "#include <pipe.h>", include_path=tmp_path, no_cache=True)
-        # NVRTC waits inside the compile for this.
-        (tmp_path / "pipe.h").write_text(STORE)
-        assert b".entry store" in compiled.result().code
+        compiled = pool.submit(program.compile, "ptx")
+        while wait([compiled], timeout=0.0002).not_done:
+            turns += 1
+    assert turns > 5
 
 
 def test_compiling_for_a_named_architecture_loads_no_driver(run_python):

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from core.compiler.compiling import STORE, build, nvvm_kernel, reference
+from core.compiler.compiling import STORE, build, log_of, nvvm_kernel, reference
 
 import cudakit
 from cudakit.core import (
@@ -125,6 +125,12 @@ def test_the_cpu_device_builds_whatever_the_architecture_and_leaves_ptx_to_nvrtc
         build(STORE).get_kernel("store")
     with pytest.raises(CUDAError, match="not supported by the CPU device: time"):
         cubin(STORE, time=True)
+
+
+@pytest.mark.gpu
+def test_the_assemblers_log_survives_nvrtcs_own_cache(device, monkeypatch):
+    monkeypatch.setenv("CUDAKIT_CACHE", "0")
+    assert all("registers" in log_of(STORE, "cubin", ptxas_options="-v") for _ in range(2))
 
 
 @pytest.mark.gpu

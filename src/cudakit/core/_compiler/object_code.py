@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from .. import _driver
@@ -124,7 +125,8 @@ class ObjectCode:
 
     def get_module(self) -> Any:
         """Returns the code's `CUmodule` in the current context, for driver calls that take no library."""
-        return _driver.call("cuLibraryGetModule", self.handle)
+        with self._explaining_versions():
+            return _driver.call("cuLibraryGetModule", self.handle)
 
     def get_kernel(self, name: str | bytes) -> Kernel:
         """Returns a kernel by its name expression, its symbol, or its name in the source.
@@ -158,7 +160,8 @@ class ObjectCode:
 
         library = self._library()
         try:
-            return library.variable(encode(variable_symbol(self._mapped(name))))
+            with self._explaining_versions():
+                return library.variable(encode(variable_symbol(self._mapped(name))))
         except CUDAError as error:
             if error.status != NOT_FOUND:
                 raise
@@ -213,7 +216,9 @@ class ObjectCode:
 
     def _load_kernel(self, symbol: str) -> Kernel:
         if symbol not in self._kernels:
-            self._kernels.setdefault(symbol, self._library().kernel(encode(symbol), self._signature(symbol)))
+            library = self._library()
+            with self._explaining_versions():
+                self._kernels.setdefault(symbol, library.kernel(encode(symbol), self._signature(symbol)))
         return self._kernels[symbol]
 
     def _contents(self) -> Contents:
@@ -237,8 +242,14 @@ class ObjectCode:
 
         if self._code_type == "ltoir":
             raise RuntimeError(f"{self._title()} is LTO IR, which does not load: make a cubin with a Linker")
-        try:
+        with self._explaining_versions():
             return Library(self._code)
+
+    @contextmanager
+    def _explaining_versions(self) -> Iterator[None]:
+        """The driver compiles PTX lazily, so any first use of the library can find that it is too new."""
+        try:
+            yield
         except CUDAError as error:
             if error.status != UNSUPPORTED_PTX_VERSION or self._code_type != "ptx":
                 raise

@@ -128,9 +128,11 @@ class Nvrtc(NativeBackend):
         nvrtc = _bindings()
         for expression in job.expressions:
             nvrtc.nvrtcAddNameExpression(program.value, encode(expression))
-        settings = job.settings
-        if "no_cache" in settings and not _floors.supports("turning off NVRTC's own cache", version()):
-            settings = {name: values for name, values in settings.items() if name != "no_cache"}
+        settings = dict(job.settings)
+        # A hit in NVRTC's own cache runs the front end, but not the assembler, whose log would be lost.
+        skips_cache = settings.pop("no_cache", ()) or "ptxas_options" in settings
+        if skips_cache and _floors.supports("turning off NVRTC's own cache", version()):
+            settings["no_cache"] = (True,)
         searched = (f"--include-path={folder}" for folder in self.automatic_folders(job))
         options = [encode(flag) for flag in (*flags.render(settings, "nvrtc"), *searched, *more_flags)]
         return nvrtc.nvrtcCompileProgram(program.value, len(options), options)[0]
