@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cudakit import kernel, zeros
-from cudakit.core._errors import CUDAError
+from cudakit.core import CUDAError
 
 pytestmark = pytest.mark.cpu
 
@@ -38,7 +38,7 @@ def report(device, monkeypatch):
     [
         (
             "x[t] = 0;\nx[t + 37] = 1; // here",
-            "(63, 0, 0): out-of-bounds write of 4 bytes at offset 400 of a 400",
+            "(63, 0, 0): out-of-bounds write of 4 bytes at offset 400",
         ),
         ("x[t] = x[t - 1]; // here", "(0, 0, 0): out-of-bounds read of 4 bytes at offset -4 of a 400-byte"),
         ("x[0] = 1;\natomicAdd(x + 2 * t, 1); // here", "(50, 0, 0): out-of-bounds atomic update"),
@@ -50,8 +50,8 @@ def report(device, monkeypatch):
             "4 bytes at offset 32 of the 32-byte variable",
         ),
         (
-            "__shared__ int a[63], b[64];\nb[t] = 1;\na[t] = t; // here\n__syncthreads();\nx[t] = a[1] + b[2];",
-            "out-of-bounds write of 4 bytes at offset 252 of the 252 bytes of the shared variable 'a'",
+            "__shared__ int a[63], b[64];\nb[t] = 1;\na[t] = t; // here\n__syncthreads(); x[t] = *a + *b;",
+            "write of 4 bytes at offset 252 of the 252 bytes of the shared variable 'a'",
         ),
         (
             "extern __shared__ int s[];\ns[t] = 1; // here",

@@ -62,7 +62,7 @@ def test_options_and_files_as_people_save_them(tmp_path):
         "\ufeff#include <outer.h>\r\n#ifdef GONE\r\n#error\r\n#endif\r\n"
         "template <class> concept C = true; // é\\",
         'odd "name"\\\n.cu',
-        macros=["NAME=renamed", "GONE"],
+        macros=["NAME=renamed", "GONE", "T=1", "size=2"],
         undefined_macros=["GONE"],
         include_paths=[str(folder)],
         pre_includes=[str(tmp_path / "first.h")],

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cudakit import empty, kernel, to_device
+from cudakit import empty, kernel, to_device, zeros
 from cudakit.core import LaunchConfig
 
 
@@ -163,3 +163,30 @@ def test_recursion_virtual_calls_and_the_device_heap():
     out = empty(9, np.int32)
     count[1, 9](out)
     assert_array_equal(out.to_numpy(), [0, 1, 1, 9, 3, 25, 8, 49, 21])
+
+
+def test_persistent_blocks_with_a_barrier_of_their_own(random):
+    rotate = kernel("""
+    __global__ void rotate(int* x, int* arrived, int steps) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x, barriers = 0;
+        auto barrier = [&] {
+            __syncthreads();
+            barriers += gridDim.x;
+            if (threadIdx.x == 0) {
+                __threadfence();
+                atomicAdd(arrived, 1);
+                while (atomicAdd(arrived, 0) < barriers) __nanosleep(100);
+            }
+            __syncthreads();
+        };
+        for (int step = 0; step < steps; ++step) {
+            int next = __ldcg(x + (i + 32) % (gridDim.x * blockDim.x));
+            barrier();
+            x[i] = next;
+            barrier();
+        }
+    }""")
+    x = random.integers(0, 999, 8 * 32, np.int32)
+    y = to_device(x)
+    rotate[8, 32](y, zeros(1, np.int32), 3)
+    assert_array_equal(y.to_numpy(), np.roll(x, -96))

@@ -13,6 +13,7 @@ from typing import NamedTuple
 IMAGE_FORMAT = 1
 _GAP = 4096  # bytes between variables in a checked image, which catch an index that runs over
 _DYNAMIC_SHARED = "cudakit_dynamic_shared"
+_SHARED_SECTION = '.section .tbss.cudakit,"awT",%nobits'
 _MAX_SHARED_BYTES = 227 * 1024
 
 _SYMBOL = re.compile(r"[\w.$]*\w")
@@ -75,7 +76,7 @@ class _Listing:
         self.lines: list[tuple[str, str]] = []
         self.strings: dict[str, str] = {}
         self.output = [
-            '.section .tbss.cudakit,"awT",%nobits',
+            _SHARED_SECTION,
             ".balign 1024",
             "cudakit_shared_start:",
             ".text",
@@ -90,7 +91,9 @@ class _Listing:
             if directive in (".section", ".text", ".data", ".bss"):
                 section, words = operands or directive, words if section.startswith(".text") else {}
                 if section.startswith(".tbss"):
-                    line = '.section .tbss.cudakit,"awT",%nobits'
+                    line = _SHARED_SECTION
+                # The host may write to any variable, even a const one.
+                line = re.sub(r'\.rodata(\.[^,]+),"a(G?)"', r'.data\1,"aw\2"', line)
             elif directive == ".file" and (
                 match := re.match(rf"(\d+)\s+(?:{_STRING}\s+)?{_STRING}", operands)
             ):
@@ -148,7 +151,7 @@ class _Listing:
             )
             for index, name in enumerate(self.shared)
         ]
-        self.output.append('.section .tbss.cudakit,"awT",%nobits')
+        self.output.append(_SHARED_SECTION)
         if any(_DYNAMIC_SHARED in words for words in self.uses.values()):
             self.output += [
                 f".fill {self.gap}",

@@ -33,6 +33,10 @@ _CODE = (
 # The runtime has its own version of each of these.
 _WRAPPED = "printf malloc free _Znwm _Znam _ZdlPv _ZdaPv __assert_fail memcpy memmove memset"
 
+# Bytes that are not UTF-8, in a header or a path, pass through unchanged.
+_encode = functools.partial(str.encode, errors="surrogateescape")
+_decode = functools.partial(bytes.decode, errors="surrogateescape")
+
 
 class _Family(NamedTuple):
     preprocess: str
@@ -112,18 +116,13 @@ def build(
     expressions = list(name_expressions)
     text = f'#line 1 "{_escape(name)}"\n{source.removeprefix(chr(0xFEFF))}\n\n#line 1 "name expression"\n'
     text += "".join(f"auto* cudakit_name_{i} = {expression};\n" for i, expression in enumerate(expressions))
-    options = ["-iquote", os.path.dirname(name) or "."]
-    for flag, values in (
-        ("-I", include_paths),
-        ("-D", macros),
-        ("-U", undefined_macros),
-        ("-include", pre_includes),
-    ):
-        options += [word for value in values for word in (flag, value)]
+    options = [f"-iquote{os.path.dirname(name) or '.'}"]
+    options += [f"-I{path}" for path in include_paths] + [f"-include{path}" for path in pre_includes]
+    preamble = _headers.preamble(source, macros, undefined_macros)
 
     with tempfile.TemporaryDirectory(prefix="cudakit-") as folder:
         job = _Job(Path(folder), name, source, std, warnings)
-        rewritten = _rewrite.rewrite(job.preprocess(text, options), job.is_users)
+        rewritten = _rewrite.rewrite(job.preprocess(preamble, text, options), job.is_users)
         try:
             image = _assembly.finish(job.compile(rewritten, debug), job.is_users, _is_checked())
             _check_limits(image, expressions)
@@ -166,21 +165,13 @@ class _Job:
             (str(_headers.INCLUDE), str(self.folder))
         )
 
-    def preprocess(self, text: str, options: list[str]) -> str:
+    def preprocess(self, preamble: str, text: str, options: list[str]) -> str:
         _headers.write_stand_ins(self.folder)
-        ours = [
-            "-I",
-            str(_headers.INCLUDE),
-            "-I",
-            str(self.folder),
-            "-include",
-            "cudakit/prelude.h",
-            "-U_FORTIFY_SOURCE",
-        ]
+        first = self.folder / "preamble.h"
+        first.write_bytes(_encode(preamble))
+        ours = [f"-I{_headers.INCLUDE}", f"-I{self.folder}", f"-include{first}", "-U_FORTIFY_SOURCE"]
         ours += ["-DCUDAKIT_CHECKED"] * _is_checked() + self.family.preprocess.split()
-        output = self._run("source.cpp", text, ["-E", *self.language, *ours, *options]).decode(
-            errors="surrogateescape"
-        )
+        output = _decode(self._run("source.cpp", text, ["-E", *self.language, *ours, *options]))
         for file, flags in dict(re.findall(r'(?m)^# \d+ "([^<].*)" 1\b(.*)', output)).items():
             if "3" in flags:
                 self.system_files.add(file)
@@ -195,21 +186,17 @@ class _Job:
         options += ["-O1", "-g"] if debug else ["-O2", "-g1"]
         if _is_checked() or rewritten.has_volatile:
             options += ["-fsanitize=thread", *self.family.instrument.split()]
-        return self._run("source.ii", rewritten.text, options).decode(errors="surrogateescape")
+        return _decode(self._run("source.ii", rewritten.text, options))
 
     def link(self, assembly: str, debug: bool) -> bytes:
-        options = [
-            "-shared",
-            "-nostartfiles",
-            "-Wl,-z,defs,-z,noexecstack,--as-needed",
-            *([] if debug else ["-s"]),
-        ]
+        options = ["-shared", "-nostartfiles", "-Wl,-z,defs,-z,noexecstack,-z,norelro,--as-needed"]
+        options += [] if debug else ["-s"]
         options += [f"-Wl,--wrap={function}" for function in _WRAPPED.split()]
         return self._run("image.s", assembly, [*options, str(_PACKAGE / "libcudakit_runtime.so")])
 
     def _run(self, file: str, text: str, options: list[str]) -> bytes:
         path, output = self.folder / file, self.folder / "output"
-        path.write_bytes(text.encode(errors="surrogateescape"))
+        path.write_bytes(_encode(text))
         done = subprocess.run(
             [self.compiler, str(path), *options, "-o", str(output)],
             capture_output=True,

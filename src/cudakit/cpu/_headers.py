@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 INCLUDE = Path(__file__).parent / "include"
@@ -41,6 +42,16 @@ _STAND_INS = {
     ),
 }
 
+# These are slow to read, so only a source that uses one gets it.
+_BUILT_INTO_NVRTC = {"utility": r"(?<!::)std::(move|forward|initializer_list)\b", "new": r"\bnew\s*\("}
+_ASSERT = """
+#ifdef NDEBUG
+#define assert(...) ((void)0)
+#else
+#define assert(...) ((__VA_ARGS__) ? (void)0 : __assert_fail(#__VA_ARGS__, __FILE__, __LINE__, ""))
+#endif
+"""
+
 # What the device lacks, by the names of its headers and then of its types and functions.
 _LACKING_HEADERS = {
     r"cub/.+": "CUB",
@@ -54,6 +65,17 @@ _LACKING_NAMES = {
     r"__cluster_dims__|this_cluster|cluster_group": "thread block clusters",
     r"__cvta_\w+|__pipeline_\w+|memcpy_async|__v[a-z]+[24]|__(f|d|fmaf?)[a-z]*_r[zud]": "{}",
 }
+
+
+def preamble(source: str, macros: Iterable[str], undefined_macros: Iterable[str]) -> str:
+    """What goes before the source. The user's macros follow our prelude, which one named T would break."""
+    lines = ["#include <cudakit/prelude.h>"]
+    lines += [f"#include <{header}>" for header, use in _BUILT_INTO_NVRTC.items() if re.search(use, source)]
+    for macro in macros:
+        name, is_given, value = macro.partition("=")
+        lines.append(f"#define {name} {value if is_given else 1}")
+    lines += [f"#undef {name}" for name in undefined_macros]
+    return "".join(line.replace("\n", " ") + "\n\n" for line in lines) + _ASSERT
 
 
 def write_stand_ins(folder: Path) -> None:

@@ -39,24 +39,24 @@ struct grid_group {
 
 // Its masks and sources count ranks in the group, not lanes of the warp.
 struct coalesced_group : thread_group {
-  template <class T> CUDAKIT_INLINE T shfl(T value, unsigned rank, CUDAKIT_SITE) const {
+  template <class Type> CUDAKIT_INLINE Type shfl(Type value, unsigned rank, CUDAKIT_SITE) const {
     unsigned rest = lanes;
     for (rank %= size(); rank; --rank) rest &= rest - 1;
     return cudakit::shuffle(lanes, value, __builtin_ctz(rest), site);
   }
-  template <class T> CUDAKIT_INLINE T shfl_up(T value, unsigned delta, CUDAKIT_SITE) const {
+  template <class Type> CUDAKIT_INLINE Type shfl_up(Type value, unsigned delta, CUDAKIT_SITE) const {
     return shfl(value, thread_rank() - (delta <= thread_rank() ? delta : 0), site);
   }
-  template <class T> CUDAKIT_INLINE T shfl_down(T value, unsigned delta, CUDAKIT_SITE) const {
+  template <class Type> CUDAKIT_INLINE Type shfl_down(Type value, unsigned delta, CUDAKIT_SITE) const {
     return shfl(value, thread_rank() + (thread_rank() + delta < size() ? delta : 0), site);
   }
   CUDAKIT_INLINE int any(int vote, CUDAKIT_SITE) const { return __any_sync(lanes, vote, site); }
   CUDAKIT_INLINE int all(int vote, CUDAKIT_SITE) const { return __all_sync(lanes, vote, site); }
   CUDAKIT_INLINE unsigned ballot(int vote, CUDAKIT_SITE) const { return ranks_of(__ballot_sync(lanes, vote, site)); }
-  template <class T> CUDAKIT_INLINE unsigned match_any(T value, CUDAKIT_SITE) const {
+  template <class Type> CUDAKIT_INLINE unsigned match_any(Type value, CUDAKIT_SITE) const {
     return ranks_of(__match_any_sync(lanes, value, site));
   }
-  template <class T> CUDAKIT_INLINE unsigned match_all(T value, int& all_match, CUDAKIT_SITE) const {
+  template <class Type> CUDAKIT_INLINE unsigned match_all(Type value, int& all_match, CUDAKIT_SITE) const {
     return ranks_of(__match_all_sync(lanes, value, &all_match, site));
   }
   CUDAKIT_INLINE unsigned meta_group_rank() const { return sibling_rank; }
@@ -77,7 +77,7 @@ template <unsigned count> struct thread_block_tile<count, void> : coalesced_grou
   static_assert(count && (count & (count - 1)) == 0, "a tile's size must be a power of two");
   static constexpr unsigned num_threads() { return count; }
   static constexpr unsigned size() { return count; }
-  template <class T> CUDAKIT_INLINE T shfl_xor(T value, unsigned mask, CUDAKIT_SITE) const {
+  template <class Type> CUDAKIT_INLINE Type shfl_xor(Type value, unsigned mask, CUDAKIT_SITE) const {
     return shfl(value, thread_rank() ^ mask, site);
   }
 };
@@ -108,25 +108,25 @@ CUDAKIT_INLINE coalesced_group binary_partition(const coalesced_group& parent, b
 }
 
 #define CUDAKIT_OPERATION(name, result) \
-  template <class T> struct name { CUDAKIT_INLINE T operator()(T a, T b) const { return result; } };
+  template <class Type> struct name { CUDAKIT_INLINE Type operator()(Type a, Type b) const { return result; } };
 CUDAKIT_OPERATION(plus, a + b) CUDAKIT_OPERATION(less, b < a ? b : a) CUDAKIT_OPERATION(greater, a < b ? b : a)
 CUDAKIT_OPERATION(bit_and, a & b) CUDAKIT_OPERATION(bit_or, a | b) CUDAKIT_OPERATION(bit_xor, a ^ b)
 
-template <class T, class Operation = plus<T>>
-CUDAKIT_INLINE T inclusive_scan(const coalesced_group& group, T value, Operation operation = {}, CUDAKIT_SITE) {
+template <class Type, class Operation = plus<Type>>
+CUDAKIT_INLINE Type inclusive_scan(const coalesced_group& group, Type value, Operation operation = {}, CUDAKIT_SITE) {
   for (unsigned delta = 1; delta < group.size(); delta *= 2) {
-    T before = group.shfl_up(value, delta, site);
+    Type before = group.shfl_up(value, delta, site);
     if (group.thread_rank() >= delta) value = operation(before, value);
   }
   return value;
 }
-template <class T, class Operation = plus<T>>
-CUDAKIT_INLINE T exclusive_scan(const coalesced_group& group, T value, Operation operation = {}, CUDAKIT_SITE) {
-  T before = group.shfl_up(inclusive_scan(group, value, operation, site), 1, site);
-  return group.thread_rank() ? before : T{};
+template <class Type, class Operation = plus<Type>>
+CUDAKIT_INLINE Type exclusive_scan(const coalesced_group& group, Type value, Operation operation = {}, CUDAKIT_SITE) {
+  Type before = group.shfl_up(inclusive_scan(group, value, operation, site), 1, site);
+  return group.thread_rank() ? before : Type{};
 }
-template <class T, class Operation>
-CUDAKIT_INLINE T reduce(const coalesced_group& group, T value, Operation operation, CUDAKIT_SITE) {
+template <class Type, class Operation>
+CUDAKIT_INLINE Type reduce(const coalesced_group& group, Type value, Operation operation, CUDAKIT_SITE) {
   return group.shfl(inclusive_scan(group, value, operation, site), group.size() - 1, site);
 }
 

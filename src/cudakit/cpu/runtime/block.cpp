@@ -55,7 +55,7 @@ Block& Block::of_this_thread(Grid& grid) {
 void Block::run(uint64_t number) {
   Index size = cudakit_grid_size;
   cudakit_block_index = {unsigned(number % size.x), unsigned(number / size.x % size.y), unsigned(number / size.x / size.y)};
-  started = stacks_used = ready_count = resumed = relaxations = waiting = at_barrier = 0;
+  started = stacks_used = ready_count = resumed = relaxations = spins = waiting = at_barrier = 0;
   if (checker) checker->sync_block();
   running = this;
   switch_to_next(&host_fiber);
@@ -96,13 +96,13 @@ Thread& Block::wait(Wait reason, Site site, Bits value, unsigned mask) {
   thread.mask = mask;
   ++waiting;
   at_barrier += reason >= Wait::block;
+  spins += reason <= Wait::lockstep;
   switch_to_next(&thread.fiber);
   return thread;
 }
 
 void Block::relax() {
-  if (++relaxations % 256 == 0) wait(Wait::turn, {});
-  if (relaxations % 16384 == 0) sched_yield();  // the awaited block may need this core
+  if (++relaxations % 64 == 0) wait(Wait::turn, {});
 }
 
 void Block::end_round() {
@@ -111,6 +111,11 @@ void Block::end_round() {
   if (at_barrier == waiting) {
     release_barrier();
   } else {
+    if (spins >= 4096) {  // it may be waiting for another block, which needs a thread and a core
+      spins = 0;
+      grid->recruit();
+      sched_yield();
+    }
     for (unsigned first = 0; first < count; first += 32) release_warp(first);
     if (ready_count == 0) release_stuck_warps();
   }

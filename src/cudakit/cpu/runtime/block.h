@@ -86,7 +86,7 @@ class Block {
   Thread threads[max_block_threads];
   Warp warps[max_block_threads / 32];
   unsigned short ready[max_block_threads];
-  unsigned count, started, stacks_used, ready_count, resumed, relaxations;
+  unsigned count, started, stacks_used, ready_count, resumed, relaxations, spins;
   unsigned waiting, at_barrier;
   void* host_fiber;
 };

@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <cstring>
 #include <system_error>
-#include <thread>
 
 #include "block.h"
 
 namespace cudakit::runtime {
 namespace {
+
+// No more blocks than this fit on the device at once, so only in a smaller grid may all wait for all.
+constexpr uint64_t max_resident_blocks = 256;
 
 unsigned core_count() {
   static const unsigned count = [] {
@@ -59,18 +61,6 @@ class Pool {
   unsigned threads = 0;
 };
 
-// Shared memory belongs to a host thread, so blocks that wait for each other need one each.
-void run_together(Grid& grid) {
-  std::vector<std::thread> threads;
-  try {
-    while (threads.size() + 1 < grid.block_count) threads.emplace_back(&Grid::work, &grid);
-  } catch (const std::system_error& error) {
-    grid.fail(out_of_resources, std::string("no host thread for a cooperative block: ") + error.what());
-  }
-  grid.work();
-  for (std::thread& thread : threads) thread.join();
-}
-
 }  // namespace
 
 Grid::Grid(const Launch& launch)
@@ -88,7 +78,7 @@ Grid::Grid(const Launch& launch)
 
 void Grid::work() {
   // Blocks start in order, as scans that look back at earlier blocks expect.
-  uint64_t batch = launch.is_cooperative ? 1 : std::clamp<uint64_t>(block_count / (64 * core_count()), 1, 64);
+  uint64_t batch = std::clamp<uint64_t>(block_count / (max_cooperative_blocks * core_count()), 1, 64);
   try {
     Block& block = Block::of_this_thread(*this);
     for (uint64_t first; !has_failed && (first = next_block.fetch_add(batch)) < block_count;) {
@@ -114,6 +104,25 @@ void Grid::sync() {
   barrier_opened.wait(lock, [&] { return generation != mine || has_failed; });
 }
 
+void Grid::recruit() {
+  std::unique_lock lock(mutex);
+  bool may_help = launch.is_cooperative || block_count <= max_resident_blocks;
+  if (!may_help || next_block >= block_count || recruits.size() >= block_count) return;
+  try {
+    recruits.emplace_back(&Grid::work, this);
+  } catch (const std::system_error& error) {
+    lock.unlock();
+    fail(out_of_resources, std::string("no host thread for a block that others wait for: ") + error.what());
+  }
+}
+
+void Grid::join_recruits() {
+  std::unique_lock lock(mutex);
+  next_block = block_count;  // after a failure too, so that nobody recruits any more
+  lock.unlock();
+  for (std::thread& thread : recruits) thread.join();
+}
+
 void Grid::leave_barrier() {
   std::lock_guard lock(mutex);
   --unfinished;
@@ -131,12 +140,14 @@ Outcome run(const Launch& launch) {
   static Pool& pool = *new Pool;  // never destroyed: its threads run until the process ends
   Grid grid(launch);
   try {
-    if (grid.block_count == 1) grid.work();
-    else if (launch.is_cooperative) run_together(grid);
+    // Shared memory belongs to a host thread, so blocks that wait for each other need one each.
+    for (uint64_t block = 1; launch.is_cooperative && block < grid.block_count; ++block) grid.recruit();
+    if (grid.block_count == 1 || launch.is_cooperative) grid.work();
     else pool.run(grid);
   } catch (const std::system_error& error) {
     grid.fail(out_of_resources, std::string("no host threads to run blocks on: ") + error.what());
   }
+  grid.join_recruits();
   return std::move(grid.outcome);
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <thread>
 
 #include "image.h"
 
@@ -19,6 +20,9 @@ class Grid {
   void fail(int status, std::string message);
   // The barrier of a cooperative launch, for the blocks that have not ended.
   void sync();
+  // Puts one more host thread to work, for a block that may be waiting for one that has not started.
+  void recruit();
+  void join_recruits();
 
   const Launch& launch;
   const Program& program;
@@ -40,6 +44,7 @@ class Grid {
   std::vector<Chunk> aligned_parameters;
   alignas(64) std::atomic<uint64_t> next_block = 0;
   std::mutex mutex;
+  std::vector<std::thread> recruits;
   std::condition_variable barrier_opened;
   uint64_t unfinished, arrived = 0, generation = 0;
 };

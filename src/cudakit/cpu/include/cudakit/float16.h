@@ -22,8 +22,8 @@ struct H {
 
   H() = default;
   constexpr H(CUDAKIT_PASTE(H, _raw) raw) : __x(raw.x) {}
-  template <class T, cudakit::If<!__is_class(T)> = 0, class = decltype(double(T()))>
-  CUDAKIT_INLINE H(T x) : __x(cudakit::narrow<fraction_bits>(x, cudakit::rn)) {}
+  template <class Type, cudakit::If<!__is_class(Type)> = 0, class = decltype(double(Type()))>
+  CUDAKIT_INLINE H(Type x) : __x(cudakit::narrow<fraction_bits>(x, cudakit::rn)) {}
   CUDAKIT_INLINE operator float() const { return cudakit::widen<fraction_bits>(__x); }
   CUDAKIT_INLINE operator CUDAKIT_PASTE(H, _raw)() const { return {__x}; }
 };
@@ -96,9 +96,9 @@ CUDAKIT_INLINE H CUDAKIT_NAME(__float2, )(float x) { return x; }
 CUDAKIT_INLINE H CUDAKIT_NAME(__double2, )(double x) { return x; }
 CUDAKIT_INLINE float CUDAKIT_NAME(__, 2float)(H x) { return x; }
 #define CUDAKIT_HALF_ROUNDINGS(...) CUDAKIT_ROUNDINGS(__VA_ARGS__)
-#define CUDAKIT_HALF_CONVERSIONS(name, T)                          \
-  CUDAKIT_HALF_ROUNDINGS(CUDAKIT_NAME(__##name##2, ), to_half, H, T) \
-  CUDAKIT_HALF_ROUNDINGS(CUDAKIT_NAME(__, 2##name), to_integer, T, H)
+#define CUDAKIT_HALF_CONVERSIONS(name, Type)                          \
+  CUDAKIT_HALF_ROUNDINGS(CUDAKIT_NAME(__##name##2, ), to_half, H, Type) \
+  CUDAKIT_HALF_ROUNDINGS(CUDAKIT_NAME(__, 2##name), to_integer, Type, H)
 CUDAKIT_HALF_ROUNDINGS(CUDAKIT_NAME(__float2, ), to_half, H, float)
 CUDAKIT_HALF_CONVERSIONS(short, short) CUDAKIT_HALF_CONVERSIONS(ushort, unsigned short)
 CUDAKIT_HALF_CONVERSIONS(int, int) CUDAKIT_HALF_CONVERSIONS(uint, unsigned)

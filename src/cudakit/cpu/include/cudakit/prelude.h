@@ -73,12 +73,6 @@ void* memset(void*, int, size_t) noexcept;
 __attribute__((noreturn)) void __assert_fail(const char*, const char*, unsigned, const char*) noexcept;
 }
 
-#ifdef NDEBUG
-#define assert(...) ((void)0)
-#else
-#define assert(...) ((__VA_ARGS__) ? (void)0 : __assert_fail(#__VA_ARGS__, __FILE__, __LINE__, ""))
-#endif
-
 #include "vectors.h"
 
 #pragma GCC visibility push(default)
