@@ -57,6 +57,12 @@ bool releases(const char* name) {
   return false;
 }
 
+bool works_in_callback(const char* name) {
+  for (const char* allowed : {"cuEventQuery", "cuStreamQuery", "cuThreadExchangeStreamCaptureMode"})
+    if (!std::strcmp(name, allowed)) return true;
+  return false;
+}
+
 bool is_chosen_to_fail(const char* name) {
   // The exchange only swaps a thread's variable, and has no way to fail in NVIDIA's driver.
   if (!injection.calls_left || !std::strcmp(name, "cuThreadExchangeStreamCaptureMode")) return false;
@@ -69,7 +75,8 @@ void run_call(const char* name, void (*run)(void*), void* closure) {
   require(!is_forked, CUDA_ERROR_NOT_INITIALIZED, "this process was forked after CUDA was initialised");
   require(is_initialized || !std::strcmp(name, "cuInit"), CUDA_ERROR_NOT_INITIALIZED,
           "cuInit has not been called");
-  require(!current_call.is_in_callback, CUDA_ERROR_NOT_PERMITTED, "a host callback must not call CUDA");
+  require(!current_call.is_in_callback || works_in_callback(name), CUDA_ERROR_NOT_PERMITTED,
+          "a host callback must not call CUDA");
   current_call.is_doomed = is_chosen_to_fail(name);
   if (!current_call.is_doomed || releases(name)) {
     std::lock_guard<std::mutex> held(driver_lock);

@@ -81,8 +81,8 @@ void write_bus_id(char* text, int size, CUdevice device) {
 }  // namespace
 
 CUdevice checked_device(CUdevice device) {
-  require(0 <= device && device < device_count(), CUDA_ERROR_INVALID_DEVICE,
-          "there is no device %d: CUDAKIT_CPU_DEVICES is %d", device, device_count());
+  require(is_device(device), CUDA_ERROR_INVALID_DEVICE, "there is no device %d: CUDAKIT_CPU_DEVICES is %d",
+          device, device_count());
   return device;
 }
 

@@ -20,6 +20,7 @@ constexpr int max_cluster_blocks = 8;
 constexpr int greatest_priority = -5;
 static_assert(multiprocessors * blocks_per_multiprocessor <= runtime::max_cooperative_blocks);
 
+inline bool is_device(CUdevice device) { return 0 <= device && device < device_count(); }
 CUdevice checked_device(CUdevice device);
 size_t total_memory();
 

@@ -232,9 +232,10 @@ ENTRY(cuIpcOpenEventHandle, CUevent* handle, CUipcEventHandle exported) {
     ~Opened() { close(descriptor); }
   } file{open(process_path(way.process, "fd/" + std::to_string(way.descriptor)).c_str(),
               O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)};
-  require(file.descriptor >= 0, "the exported event no longer exists");
+  require(file.descriptor >= 0, CUDA_ERROR_MAP_FAILED, "the exported event no longer exists");
   auto timeline = std::make_shared<Timeline>(file.descriptor);
-  require(timeline->file.identity() == way.identity, "the exported event no longer exists");
+  require(timeline->file.identity() == way.identity, CUDA_ERROR_MAP_FAILED,
+          "the exported event no longer exists");
   at(handle) = create<Event>(&context, CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING, timeline).handle();
 }
 

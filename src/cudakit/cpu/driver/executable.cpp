@@ -85,7 +85,7 @@ void check_runnable(Graph& graph, bool is_conditional, CUDA_GRAPH_INSTANTIATE_PA
         node->type() != CU_GRAPH_NODE_TYPE_EMPTY) {
       report.result_out = CUDA_GRAPH_INSTANTIATE_NODE_OPERATION_NOT_SUPPORTED;
       report.hErrNode_out = node->handle();
-      fail(CUDA_ERROR_NOT_SUPPORTED, "the body of a conditional cannot hold host, event or memory nodes");
+      fail(CUDA_ERROR_INVALID_VALUE, "the body of a conditional cannot hold host, event or memory nodes");
     }
     for (auto& body : node->bodies)
       check_runnable(*body, is_conditional || node->type() == CU_GRAPH_NODE_TYPE_CONDITIONAL, report);
@@ -159,6 +159,10 @@ ENTRY(cuGraphInstantiateWithParams, CUgraphExec* handle, CUgraph graph_handle,
   if (params->flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) stream_of(params->hUploadStream);
   require(graph.is_copyable() || !find<Executable>(graph.executable), CUDA_ERROR_NOT_SUPPORTED,
           "a graph with memory or conditional nodes can have only one executable at a time");
+  if (params->flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH)
+    require(!graph.nodes.empty() && !(params->flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH),
+            "a graph for kernels to launch must have nodes, and cannot free memory");
+  forbid_unsafe_call();
   check_runnable(graph, false, *params);
   graph.executable = at(handle) = create<Executable>(graph.clone(), params->flags).handle();
   params->result_out = CUDA_GRAPH_INSTANTIATE_SUCCESS;

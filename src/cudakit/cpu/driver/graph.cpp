@@ -74,7 +74,8 @@ Node& Graph::add(OperationPtr operation, const CUgraphNode* dependencies, const 
     require(distinct.insert(&node_with((&at(dependencies))[i])).second, "a dependency is listed twice");
   const CUgraphNodeParams& params = operation->params;
   if (params.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || params.type == CU_GRAPH_NODE_TYPE_MEM_FREE) {
-    require(!parent, CUDA_ERROR_NOT_SUPPORTED, "a memory node cannot be added inside another node");
+    require(!parent || parent->type() != CU_GRAPH_NODE_TYPE_GRAPH, CUDA_ERROR_NOT_SUPPORTED,
+            "a memory node cannot be added to a child graph");
     require(params.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || freed_addresses.insert(params.free.dptr).second,
             "the graph frees this memory already");
     has_memory_nodes = true;

@@ -13,6 +13,7 @@ struct Condition : Object {
   static constexpr const char* noun = "condition";
   static constexpr CUresult if_stale = CUDA_ERROR_INVALID_VALUE;
 
+  CUgraph graph;
   unsigned value = 0, value_at_launch = 0;
   bool is_set_at_launch = false, has_node = false;
 };
@@ -70,6 +71,10 @@ struct Graph : Handled<CUgraph, CUDA_ERROR_INVALID_VALUE> {
   Node& add(OperationPtr operation, const CUgraphNode* dependencies, const CUgraphEdgeData* data,
             size_t count);
   Node& node_with(CUgraphNode handle);
+  // Whether this is the other graph, or a body inside it at any depth.
+  bool is_within(CUgraph other) const {
+    return handle() == other || (parent && parent->graph.is_within(other));
+  }
   std::shared_ptr<Graph> clone() const;
   // Each node after all that it depends on. Fails if there is a cycle.
   std::vector<Node*> in_order() const;

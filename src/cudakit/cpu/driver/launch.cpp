@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "capture.h"
 #include "graph.h"
 #include "library.h"
 
@@ -139,9 +140,8 @@ const std::string& symbol_of(const Operation& launch) {
   return static_cast<const KernelLaunch&>(launch).launch.kernel->symbol;
 }
 
-ENTRY(cuLaunchKernelEx, const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
-  const CUlaunchConfig& c = at(config);
-  Stream& stream = stream_of(c.hStream);
+static OperationPtr launch_in(Stream& stream, const CUlaunchConfig& c, CUfunction function, void** arguments,
+                              void** extra) {
   // Priorities and the other hints about scheduling are kept for graphs to report, and change nothing.
   LaunchAttributes attributes;
   for (unsigned i = 0; i < c.numAttrs; i++) attributes[(&at(c.attrs))[i].id] = c.attrs[i].value;
@@ -155,7 +155,17 @@ ENTRY(cuLaunchKernelEx, const CUlaunchConfig* config, CUfunction function, void*
                        attributes);
   require(launch->params.kernel.ctx == context, CUDA_ERROR_INVALID_HANDLE,
           "the function and the stream belong to different contexts");
-  submit(stream, launch);
+  return launch;
+}
+
+ENTRY(cuLaunchKernelEx, const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
+  Stream& stream = stream_of(at(config).hStream);
+  try {
+    submit(stream, launch_in(stream, *config, function, arguments, extra));
+  } catch (const Failure&) {
+    if (stream.capture) stream.capture->invalidate();
+    throw;
+  }
 }
 
 ENTRY(cuLaunchKernel, CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,

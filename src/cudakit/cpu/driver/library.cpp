@@ -313,16 +313,16 @@ ENTRY(cuFuncGetParamInfo, CUfunction function, size_t index, size_t* offset, siz
 }
 
 ENTRY(cuFuncGetAttribute, int* value, CUfunction_attribute name, CUfunction function) {
-  at(value) = function_of(function).attribute(name);
+  at(value) = get<Function>(function).attribute(name);
 }
 
 ENTRY(cuFuncSetAttribute, CUfunction handle, CUfunction_attribute name, int value) {
-  Function& function = function_of(handle);
+  Function& function = get<Function>(handle);
   set_attribute(function.code, function.attributes, name, value);
 }
 
 ENTRY(cuFuncSetCacheConfig, CUfunction function, CUfunc_cache config) {
-  function_of(function);
+  get<Function>(function);
   check_cache_config(config);
 }
 

@@ -84,6 +84,9 @@ void check_batch(const CUdeviceptr* addresses, const size_t* sizes, size_t count
 }  // namespace
 
 ENTRY(cuMemAdvise, CUdeviceptr address, size_t size, CUmem_advise advice, CUmemLocation location) {
+  current_context();
+  require(location.type != CU_MEM_LOCATION_TYPE_DEVICE || is_device(location.id), "there is no device %d",
+          location.id);
   for (PageAdvice& page : Pages(address, size)) advise(page, advice, location);
 }
 

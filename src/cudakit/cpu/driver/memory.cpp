@@ -189,11 +189,9 @@ ENTRY(cuMemAllocPitch, CUdeviceptr* address, size_t* pitch, size_t width, size_t
 ENTRY(cuMemAllocManaged, CUdeviceptr* address, size_t size, unsigned flags) {
   require(flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST, "the attach flags %u are unknown",
           flags);
-  at(address) = 0;
-  if (!size) return;
   Allocation& allocation = allocate(Allocation::plain, size, "managed memory");
   allocation.is_managed = true;
-  *address = allocation.start;
+  at(address) = allocation.start;
 }
 
 ENTRY(cuMemHostAlloc, void** address, size_t size, unsigned flags) {
@@ -219,8 +217,11 @@ ENTRY(cuMemHostRegister, void* address, size_t size, unsigned flags) {
   auto start = reinterpret_cast<CUdeviceptr>(address);
   require(start && start + size > start, "the range is null or empty");
   auto* last = entry_before(allocations, start + size - 1);
-  require(!last || last->second->end() <= start, CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED,
-          "the device can reach some of this memory already");
+  if (last && last->second->end() > start)
+    fail(last->second->origin == Allocation::registered ? CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
+                                                        : CUDA_ERROR_INVALID_VALUE,
+         "the device can reach some of this memory already");
+  forbid_unsafe_call();
   auto allocation =
       std::make_shared<Allocation>(&context, Allocation::registered, CU_DEVICE_CPU, size, start);
   allocation->flags = flags | CU_MEMHOSTREGISTER_DEVICEMAP;

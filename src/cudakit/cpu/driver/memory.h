@@ -52,6 +52,7 @@ struct Allocation : Object {
   Allocation(Context* context, Origin origin, CUdevice place, size_t size, CUdeviceptr start = 0);
   ~Allocation() override;
   CUdeviceptr end() const { return start + size; }
+  virtual std::pair<CUdeviceptr, size_t> address_range() const { return {start, size}; }
   virtual CUmemoryPool pool_handle() const { return nullptr; }
   virtual CUmemAllocationHandleType handle_types() const { return CU_MEM_HANDLE_TYPE_NONE; }
   virtual CUmemAccess_flags access_of(const Context& user) const;

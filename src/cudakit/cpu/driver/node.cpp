@@ -30,8 +30,7 @@ void check_conditional(const CUDA_CONDITIONAL_NODE_PARAMS& params) {
 // A child graph is cloned, unless the caller gives it up.
 std::shared_ptr<Graph> child_for(const CUDA_CHILD_GRAPH_NODE_PARAMS& params, Graph& parent) {
   Graph& child = get<Graph>(params.graph);
-  for (Graph* outer = &parent; outer; outer = outer->parent ? &outer->parent->graph : nullptr)
-    require(outer != &child, "a graph cannot hold itself");
+  require(!parent.is_within(params.graph), "a graph cannot hold itself");
   if (params.ownership != CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE) {
     require(child.is_copyable(), CUDA_ERROR_NOT_SUPPORTED,
             "a child graph cannot have memory or conditional nodes");
@@ -150,6 +149,9 @@ ENTRY(cuGraphAddNode, CUgraphNode* handle, CUgraph graph_handle, const CUgraphNo
       const CUgraphEdgeData* data, size_t count, CUgraphNodeParams* params) {
   Graph& graph = get<Graph>(graph_handle);
   auto child = at(params).type == CU_GRAPH_NODE_TYPE_GRAPH ? child_for(params->graph, graph) : nullptr;
+  if (params->type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
+    require(graph.is_within(get<Condition>(uintptr_t(params->conditional.handle)).graph),
+            "the condition belongs to another graph");
   Node& node = graph.add(operation_for(*params), dependencies, data, count);
   if (child) {
     child->unclaim();
@@ -184,6 +186,7 @@ ENTRY(cuGraphConditionalHandleCreate, CUgraphConditionalHandle* handle, CUgraph 
   require(context, "a condition needs a context");
   context_or_current(context);
   Condition& condition = *graph.conditions.emplace_back(std::make_shared<Condition>());
+  condition.graph = graph_handle;
   condition.value_at_launch = value_at_launch;
   condition.is_set_at_launch = flags;
   at(handle) = condition.id;

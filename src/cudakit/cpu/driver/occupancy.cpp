@@ -58,7 +58,7 @@ ENTRY(cuOccupancyAvailableDynamicSMemPerBlock, size_t* shared_bytes, CUfunction 
   require(0 < blocks && blocks <= resident_blocks(function, block_threads, 0), "%d such blocks do not fit",
           blocks);
   size_t each = shared_bytes_per_multiprocessor / blocks / 128 * 128;
-  at(shared_bytes) = std::min<size_t>(each - reserved_shared_bytes - function.code.static_shared_bytes,
+  at(shared_bytes) = std::min<size_t>(each - function.code.static_shared_bytes,
                                       function.attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES));
 }
 

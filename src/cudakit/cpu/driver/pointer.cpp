@@ -22,9 +22,9 @@ void get_pointer_attribute(void* value, CUpointer_attribute name, CUdeviceptr ad
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
       if (!found) return store(value, CU_DEVICE_INVALID);
       return store(value, found->context ? found->context->device : std::max(found->place, 0));
-    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return store(value, found ? found->address_range().first : 0);
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR: return store(value, found ? found->start : 0);
-    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return store(value, found ? found->address_range().second : 0);
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE: return store(value, found ? found->size : 0);
     case CU_POINTER_ATTRIBUTE_MAPPED: return store<unsigned>(value, bool(found));
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:

@@ -27,8 +27,7 @@ struct Pool : Handled<CUmemoryPool, CUDA_ERROR_INVALID_VALUE> {
   explicit Pool(const CUmemPoolProps& props)
       : props(props), place(is_managed() && !props.location.type ? CU_DEVICE_CPU : place_of(props.location)) {
     access.granted[place] = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
-    // Every device can use managed memory, and host memory that is not tied to a NUMA node.
-    if (is_managed() || props.location.type == CU_MEM_LOCATION_TYPE_HOST)
+    if (is_managed())
       for (CUdevice device = 0; device < device_count(); device++)
         access.granted[device] = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
     pools.insert(this);
@@ -131,6 +130,11 @@ void trim_pools() {
 
 ENTRY(cuMemPoolCreate, CUmemoryPool* handle, const CUmemPoolProps* props) {
   require_allocation_type(at(props).allocType);
+  const CUmemLocation& location = props->location;
+  require(location.type != CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT &&
+              (location.type != CU_MEM_LOCATION_TYPE_DEVICE || is_device(location.id)),
+          "a pool cannot be in this location");
+  forbid_unsafe_call();
   auto pool = std::make_shared<Pool>(*props);
   if (props->handleTypes) {
     require_descriptor_type(props->handleTypes);
@@ -143,7 +147,11 @@ ENTRY(cuMemPoolCreate, CUmemoryPool* handle, const CUmemPoolProps* props) {
 }
 
 ENTRY(cuMemPoolDestroy, CUmemoryPool pool) { destroy<Pool>(pool); }
-ENTRY(cuMemPoolTrimTo, CUmemoryPool pool, size_t size) { get<Pool>(pool).usage.trim_to(size); }
+ENTRY(cuMemPoolTrimTo, CUmemoryPool pool, size_t size) {
+  forbid_unsafe_call();
+  get<Pool>(pool).usage.trim_to(size);
+}
+
 ENTRY(cuDeviceGetMemPool, CUmemoryPool* pool, CUdevice device) { at(pool) = slot_for(device).current; }
 
 ENTRY(cuDeviceGetDefaultMemPool, CUmemoryPool* pool, CUdevice device) {
@@ -254,6 +262,8 @@ ENTRY(cuMemFreeAsync, CUdeviceptr address, CUstream stream_handle) {
               (found->origin == Allocation::pool || found->origin == Allocation::graph ||
                found->origin == Allocation::plain),
           "%#llx is not the start of an allocation that a stream can free", address);
+  require(found->origin != Allocation::plain || !found->is_managed, CUDA_ERROR_NOT_SUPPORTED,
+          "a stream cannot free managed memory that is not from a pool");
   found->free_in(stream);
 }
 

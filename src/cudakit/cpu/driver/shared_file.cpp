@@ -45,7 +45,8 @@ SharedFile::SharedFile(Kind kind, size_t size, CUmemLocation location)
 SharedFile::SharedFile(Kind kind, int descriptor) {
   bool is_ours = pread(descriptor, &header, sizeof header, 0) == sizeof header &&
                  !std::memcmp(header.format, file_format, sizeof file_format) && header.kind == kind;
-  require(is_ours, "the file descriptor %d is not this kind of export from the CPU device", descriptor);
+  require(is_ours, CUDA_ERROR_UNKNOWN,
+          "the file descriptor %d is not this kind of export from the CPU device", descriptor);
   file = duplicate(descriptor);
 }
 

@@ -28,6 +28,12 @@ PhysicalMemory& physical_memory(CUmemGenericAllocationHandle handle) {
   return memory;
 }
 
+struct Reservation : Object {
+  static constexpr const char* noun = "address range";
+  size_t size;
+};
+auto& reservations = immortal<std::map<CUdeviceptr, Reservation*>>();
+
 struct Mapping : Allocation {
   const std::shared_ptr<PhysicalMemory> memory;
   Access access;
@@ -36,13 +42,11 @@ struct Mapping : Allocation {
       : Allocation(nullptr, mapped, place_of(memory.prop.location), size, start), memory(share(memory)) {}
   CUmemAllocationHandleType handle_types() const override { return memory->prop.requestedHandleTypes; }
   CUmemAccess_flags access_of(const Context& user) const override { return access.of(user.device); }
+  std::pair<CUdeviceptr, size_t> address_range() const override {
+    auto [first, reservation] = *std::prev(reservations.upper_bound(start));
+    return {first, reservation->size};
+  }
 };
-
-struct Reservation : Object {
-  static constexpr const char* noun = "address range";
-  size_t size;
-};
-auto& reservations = immortal<std::map<CUdeviceptr, Reservation*>>();
 
 void require_granular(size_t number, const char* what) {
   require(number % granularity == 0, "the %s is not a multiple of %zu", what, granularity);
@@ -152,7 +156,15 @@ ENTRY(cuMemMap, CUdeviceptr address, size_t size, size_t offset, CUmemGenericAll
 }
 
 ENTRY(cuMemUnmap, CUdeviceptr address, size_t size) {
-  for (Mapping* mapping : whole_mappings(address, size)) mapping->destroy();
+  require_granular(address | size, "range");
+  require(is_reserved(address, size), "the range is not reserved");
+  for (size_t offset = 0; offset < size; offset += granularity) {
+    if (!live_allocation_at(address + offset)) continue;
+    Mapping& mapping = mapping_at(address + offset);
+    require(address <= mapping.start && mapping.end() <= address + size,
+            "the range holds only part of a mapping");
+    mapping.destroy();
+  }
   clear_pages(address, size);
 }
 
