@@ -104,6 +104,12 @@ def test_a_new_header_earlier_on_the_path_is_seen(prologue, options, shadow, com
     assert value(prologue, **options) == 701
 
 
+def test_a_comment_that_names_a_pipe_does_not_make_it_read(compiles):
+    os.mkfifo("pipe")
+    assert [value('// include "pipe"\n#define VALUE 701') for _ in range(2)] == [701, 701]
+    assert len(compiles) == 1
+
+
 def test_a_header_edited_during_the_compile_is_not_trusted(monkeypatch):
     real = nvrtc.Nvrtc.run
 

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from ..job import Include, Job
 from ..source import encode
 
-# A file's hash, "" for a folder, or None where there is nothing.
+# A file's hash, "" where there is no file, or None where there is not even a folder.
 States = dict[str, str | None]
 
 _NAMED = re.compile(rb'include\w*\s*\(?\s*[<"]([^>"\n]+)')
@@ -31,17 +31,18 @@ def _read(path: str) -> bytes | None:
         return None
 
 
-def _state(path: str, data: bytes | None) -> str | None:
-    if data is None:
-        return "" if os.path.exists(path) else None
-    return hashlib.sha256(data).hexdigest()[:32]
+def _hash(data: bytes | None) -> str:
+    return "unreadable" if data is None else hashlib.sha256(data).hexdigest()[:32]
+
+
+def _is_unchanged(path: str, state: str | None) -> bool:
+    if state is None:
+        return not os.path.exists(path)
+    return _hash(_read(path)) == state if state else not os.path.isfile(path)
 
 
 def are_unchanged(states: States) -> bool:
-    return all(
-        not os.path.exists(path) if state is None else _state(path, _read(path)) == state
-        for path, state in states.items()
-    )
+    return all(map(_is_unchanged, states, states.values()))
 
 
 def _earlier_places(path: str, folders: list[str]) -> Iterator[tuple[str, str]]:
@@ -80,7 +81,7 @@ def record(
             continue
         if (data := _read(path)) is None:
             return None
-        states[path] = _state(path, data)
+        states[path] = _hash(data)
         folders = [os.path.dirname(path), *search_path]
         if not path.startswith(toolkit):
             if _UNTRACKABLE.search(data):
@@ -99,7 +100,7 @@ def _add_places(states: States, places: set[tuple[str, str]]) -> None:
         if not exists(first := os.path.join(folder, name.partition("/")[0] or "/")):
             states[first] = None
         elif (path := os.path.join(folder, name)) not in states:
-            states[path] = _state(path, _read(path))
+            states[path] = _hash(_read(path)) if os.path.isfile(path) else ""
 
 
 def _any_changed_since(moment_ns: int, states: States, exempt: tuple[str, ...]) -> bool:
