@@ -11,9 +11,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from cpu.driver_scene import DESCRIPTOR, MIB, Place, Scene, access, filled, ok, on_thread, place
+from cpu.driver_scene import DESCRIPTOR, MIB, Place, Scene, access, filled, image, ok, on_thread, place
 
 from cudakit.bindings import driver as cu
+from cudakit.cpu._faults import live_handles
 
 pytestmark = pytest.mark.device
 NOT_READY = cu.CUresult.CUDA_ERROR_NOT_READY
@@ -284,3 +285,40 @@ def test_work_that_outlives_its_memory_is_reported_until_a_sync(s):
         time.sleep(0.001)
     assert polled == cu.cuStreamSynchronize(s.stream)[0] == cu.CUresult.CUDA_ERROR_ILLEGAL_ADDRESS
     ok(cu.cuStreamSynchronize(s.stream))
+
+
+@pytest.mark.cpu
+def test_an_image_file_loads_and_one_cut_short_is_refused(s, tmp_path):
+    path = tmp_path / "an imagé"
+    path.write_bytes(image())
+    module = s.own(cu.cuModuleLoad(bytes(path)), cu.cuModuleUnload)
+    assert ok(cu.cuFuncGetName(ok(cu.cuModuleGetFunction(module, b"add")))) == b"add"
+    for size in (0, 10, 100, len(image()) - 1):
+        path.write_bytes(image()[:size])
+        assert cu.cuModuleLoad(bytes(path))[0] == cu.CUresult.CUDA_ERROR_INVALID_IMAGE
+
+
+@pytest.mark.cpu
+def test_destroying_a_context_releases_what_was_made_in_it(s):
+    before = live_handles()
+    context = ok(cu.cuCtxCreate(None, 0, 0))
+    ok(cu.cuMemsetD8Async(ok(cu.cuMemAlloc(MIB)), 0, MIB, ok(cu.cuStreamCreate(0))))
+    assert live_handles() - before == {"context": 1, "device memory": 1, "stream": 1}
+    ok(cu.cuCtxDestroy(context))
+    assert not live_handles() - before
+    assert int(ok(cu.cuCtxGetCurrent())) == int(s.context)
+
+
+@pytest.mark.cpu
+def test_a_shared_event_does_not_wait_for_a_process_that_has_died(s, run_python):
+    event = s.new_event(6)
+    program = f"""{PREAMBLE}
+        s, export = Scene(), cu.CUipcEventHandle()
+        ctypes.memmove(export.getPtr(), {bytes(ok(cu.cuIpcGetEventHandle(event)))}, 64)
+        s.hold_up(s.stream)
+        event = ok(cu.cuIpcOpenEventHandle(export))
+        ok(cu.cuEventRecord(event, s.stream))
+        os._exit(cu.cuEventQuery(event)[0] != cu.CUresult.CUDA_ERROR_NOT_READY)
+    """
+    run_python(program)
+    assert cu.cuEventSynchronize(event) == (0,)
