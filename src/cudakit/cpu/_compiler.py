@@ -218,7 +218,9 @@ class _Job:
             if match := re.match(r"(.*?:(\d+):\d+: )(?:fatal )?(error|warning): (.*)", line):
                 place, number, severity, message = match.groups()
                 missing = re.match(r"'?(.+?)(: No such file|' file not found)", message)
-                lacking = _headers.lacking_header(missing[1]) if missing else _headers.lacking_name(message)
+                lacking = _headers.lacking_header(missing[1]) if missing else None
+                if re.search("declared|not name a type|unknown type|member|before", message):
+                    lacking = _headers.lacking_name(message.partition("did you mean")[0])
                 if "cudakit_inline_ptx" in message:
                     lacking = "inline PTX"
                 line = f"{place}{severity}: " + (f"the CPU device lacks {lacking}" if lacking else message)

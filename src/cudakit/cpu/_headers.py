@@ -43,7 +43,11 @@ _STAND_INS = {
 }
 
 # These are slow to read, so only a source that uses one gets it.
-_BUILT_INTO_NVRTC = {"utility": r"(?<!::)std::(move|forward|initializer_list)\b", "new": r"\bnew\s*\("}
+_BUILT_INTO_NVRTC = {
+    "utility": r"(?<!::)std::(move|forward)\b",
+    "initializer_list": r"initializer_list|\bfor\s*\([^;]*:\s*\{",
+    "new": r"\bnew\s*\(",
+}
 _ASSERT = """
 #ifdef NDEBUG
 #define assert(...) ((void)0)
@@ -64,6 +68,8 @@ _LACKING_NAMES = {
     r"cuda(Texture|Surface)Object_t|(tex|surf)([123]D|Cubemap)\w*": "textures and surfaces",
     r"__cluster_dims__|this_cluster|cluster_group": "thread block clusters",
     r"__cvta_\w+|__pipeline_\w+|memcpy_async|__v[a-z]+[24]|__(f|d|fmaf?)[a-z]*_r[zud]": "{}",
+    r"__is(Global|Local|Constant)|__dp2a_\w+|__fns|__barrier_sync\w*|cyl_bessel_i[01]f?|r?normf": "{}",
+    r"__h\w+2_mask|__hcmadd|barrier_(arrive|wait)|invoke_one\w*": "{}",
 }
 
 

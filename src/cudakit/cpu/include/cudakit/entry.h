@@ -38,8 +38,11 @@ template <class... Parameters> struct Layout {
   }
 };
 
+template <class T> constexpr bool is_reference = __is_same(T, T&);
+
 template <class Body, class Signature = decltype(Body::cudakit_run)> struct Kernel;
 template <class Body, class... Parameters> struct Kernel<Body, void(Parameters...)> {
+  static_assert(!(is_reference<Parameters> || ...), "the CPU device lacks reference parameters");
   static constexpr Layout<Parameters...> layout{};
 
   template <Size index> static constexpr Size offset = layout.offsets[index];

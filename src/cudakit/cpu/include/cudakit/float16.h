@@ -24,6 +24,7 @@ struct H {
   constexpr H(CUDAKIT_PASTE(H, _raw) raw) : __x(raw.x) {}
   template <class Type, cudakit::If<!__is_class(Type)> = 0, class = decltype(double(Type()))>
   CUDAKIT_INLINE H(Type x) : __x(cudakit::narrow<fraction_bits>(x, cudakit::rn)) {}
+  template <class Other, int = Other::fraction_bits> CUDAKIT_INLINE explicit H(Other x) : H(float(x)) {}
   CUDAKIT_INLINE operator float() const { return cudakit::widen<fraction_bits>(__x); }
   CUDAKIT_INLINE operator CUDAKIT_PASTE(H, _raw)() const { return {__x}; }
 };
@@ -33,6 +34,8 @@ struct alignas(4) H2 {
 
   H2() = default;
   constexpr H2(H x, H y) : x(x), y(y) {}
+  CUDAKIT_INLINE H2(CUDAKIT_PASTE(H2, _raw) raw) : H2(cudakit::bit_cast<H2>(raw)) {}
+  CUDAKIT_INLINE operator CUDAKIT_PASTE(H2, _raw)() const { return {x.__x, y.__x}; }
 };
 
 #define CUDAKIT_HALF_UNARY(single, pair, result)                        \

@@ -27,6 +27,7 @@
 #define __noinline__
 #define __maxnreg__(count)
 #define __align__(bytes) __attribute__((aligned(bytes)))
+#define __builtin_align__ __align__
 // To a host compiler it would promise that no other thread writes there during a barrier.
 #define __restrict__
 #define __restrict
