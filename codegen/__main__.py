@@ -12,7 +12,7 @@ from codegen.headers import GenerationError, Headers
 from codegen.layout_check import check_layout
 from codegen.rules import Rules
 from codegen.stubs import Stub
-from codegen.tables import table_module
+from codegen.tables import module_of, table_module
 from codegen.types import Types
 
 LIBRARIES = ("driver", "runtime", "nvrtc", "nvjitlink", "nvvm", "nvfatbin", "nvml", "cufile")
@@ -38,11 +38,8 @@ def generate(folder: Path) -> dict[str, str]:
         )
     assert driver
     entries = entry_points(folder)
-    rows = "".join(f"    {name!r}: {entry!r},\n" for name, entry in entries.items())
-    files[f"{PACKAGE}/entry_points.py"] = (
-        f"CUDA_VERSION = {driver.constants['CUDA_VERSION']}\n"
-        f"DRIVER: dict[str, tuple[str, tuple[int, ...], tuple[int, ...]]] = {{\n{rows}}}\n"
-    )
+    version = driver.constants["CUDA_VERSION"]
+    files[f"{PACKAGE}/entry_points.py"] = module_of({"DRIVER": entries}, CUDA_VERSION=version)
     files["generated/driver.h"] = driver_header(folder, entries, driver.enums["CUresult"][1])
     files["generated/thunks.inc"] = "".join(f"THUNK({signature})\n" for signature in sorted(signatures))
     return {

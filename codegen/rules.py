@@ -71,9 +71,6 @@ class Rules:
         hidden = "_" * matches(self.wrapped, name)
         return hidden + (snake_case(self._shorten(name)) if self.raises else name)
 
-    def dtype_name(self, name: str) -> str:
-        return f"{snake_case(name)}_dtype"
-
     def parameter_name(self, name: str) -> str:
         name = self.parameter_names.get(name, snake_case(name) if self.raises else name)
         return name + "_" * keyword.iskeyword(name)

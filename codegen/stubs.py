@@ -124,8 +124,8 @@ class Stub:
             )
         for name in types.structs:
             lines += self.struct(name)
+        lines += [f"{name}: _numpy.dtype[_numpy.void]" for name in dtypes(types)]
         lines += [f"class {name}(_{types.rules.name}.{types.rules.error}): ..." for name in errors(types)]
         lines += [f"{name} = {'_' * ('.' in target)}{target}" for name, target in types.aliases.items()]
-        lines += [f"{name}: _numpy.dtype[_numpy.void]" for name in dtypes(types)]
         lines += [self.function(name) for name in self.functions.table if not name.startswith("_")]
         return "\n".join(lines) + "\n"

@@ -3,7 +3,7 @@
 from typing import Any
 
 from codegen.functions import Functions
-from codegen.rules import matches
+from codegen.rules import matches, snake_case
 from codegen.types import Types
 
 
@@ -13,7 +13,7 @@ def array_structs(types: Types) -> tuple[str, ...]:
 
 def dtypes(types: Types) -> dict[str, str]:
     public = [name for name in types.structs if types.rules.raises and not name.startswith("_")]
-    return {types.rules.dtype_name(name): name for name in public}
+    return {f"{snake_case(name)}_dtype": name for name in public}
 
 
 def errors(types: Types) -> dict[str, int]:
@@ -36,7 +36,12 @@ def table_module(types: Types, functions: Functions) -> str:
         "ERRORS": errors(types),
         "FUNCTIONS": functions.table,
     }
-    lines = ["# mypy: ignore-errors", f"ARRAYS = {array_structs(types)!r}"]
+    return module_of(tables, ARRAYS=array_structs(types))
+
+
+def module_of(tables: dict[str, dict[str, Any]], **constants: object) -> str:
+    lines = ["from cudakit.bindings._table import Table", ""]
+    lines += [f"{name} = {value!r}" for name, value in constants.items()]
     for title, table in tables.items():
-        lines += [f"{title} = {{", *(f"    {name!r}: {row!r}," for name, row in table.items()), "}"]
+        lines += [f'{title} = Table("""\\', *(f"{name} {row!r}" for name, row in table.items()), '""")']
     return "\n".join(lines) + "\n"

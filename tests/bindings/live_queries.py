@@ -8,6 +8,7 @@ import itertools
 import json
 import re
 import sys
+from pathlib import Path
 
 from bindings.likeness import differences
 from bindings.tables import arguments_of, engine_of, functions_of, ours, theirs
@@ -22,9 +23,10 @@ LEFT_OUT = (
     r".*(GL|VDPAU|Graphics[A-Z]|External|NvSci|ExportTable|HandleForAddress|Ipc|Coredump|TexRef|SurfRef|LocationInfo"
     r"|UnifiedFunction|MipmappedArray|Multicast|LogicalEndpoint|Checkpoint).*|device_validate_inforom"
 )
-# What changes from one call to the next.
+# What changes from one call to the next, or is partly left unwritten.
 VOLATILE = (
-    r".*(MemGetInfo|LastError|clock|power|energy|temperature|thermal|utilization|samples|throughput|memory_info"
+    r".*(MemGetInfo|LastError|TextureObject(Texture|ResourceView)Desc"
+    r"|clock|power|energy|temperature|thermal|utilization|samples|throughput|memory_info"
     r"|uptime|field_values|pstates|performance_state|processes|process_detail|link_generation|pcie_speed|affinity).*"
 )
 # Where the reference is wrong: docs/bindings.md says how.
@@ -171,18 +173,31 @@ def answer(module, function, makers):
 
 def compare(library, function, makers):
     """Returns whether the call succeeded, or None if the library lacks it; and the differences."""
-    mine, reference = (answer(module, function, makers) for module in (ours(library), theirs(library)))
+    mine = answer(ours(library), function, makers)
+    reference = mine if re.fullmatch(WRONG_THERE, function) else answer(theirs(library), function, makers)
     if isinstance(mine, RuntimeError) and "but not in the one" in str(mine):
         return None, []
     if isinstance(mine, Exception) or isinstance(reference, Exception):
         return False, [] if type(mine).__name__ == type(reference).__name__ else [
             f"{mine!r:.90}, not {reference!r:.90}"
         ]
-    found = list(differences(mine, reference, compare_values=not re.fullmatch(VOLATILE, function)))
+    is_steady = not re.fullmatch(VOLATILE, function)
+    found = [] if mine is reference else list(differences(mine, reference, compare_values=is_steady))
     return library == "nvml" or mine[0] == 0, found
 
 
+def load_newest_runtime():
+    """The reference links the runtime of its own release, so ours must be that one, not an older beside it."""
+    copies = (Path(folder, "nvidia/cu13/lib/libcudart.so.13") for folder in sys.path)
+    if path := next(filter(Path.exists, copies), None):
+        ctypes.CDLL(str(path))
+    return ours("runtime").cudaRuntimeGetVersion()[1] == theirs("runtime").cudaRuntimeGetVersion()[1]
+
+
 def main(library):
+    if library == "runtime" and not load_newest_runtime():
+        print(json.dumps({"skip": "needs the CUDA runtime of the reference's release"}))
+        return
     objects = nvml_objects() if library == "nvml" else cuda_objects()
     if library == "nvml":
         theirs("nvml").init_v2()
@@ -198,7 +213,7 @@ def main(library):
             has_succeeded, found = compare(library, function, makers)
             report["calls"] += has_succeeded is not None
             outcomes[has_succeeded] = True
-            if found and not re.fullmatch(WRONG_THERE, function):
+            if found:
                 report["differences"].append(
                     f"{function}{tuple(make(ours(library)) for make in makers)!r:.80} {found[:3]}"
                 )

@@ -72,6 +72,8 @@ def main(library, folder):
                 good.get(parameter.name), list | bytes | bytearray
             ):
                 counter = parameters_of(library, function)[parameter.options["count"]].name
+                if counter not in good:
+                    continue
                 with contextlib.suppress(ValueError):
                     getattr(module, function)(**good | {counter: COUNT + 5})
                     report["unexpected"].append(f"{function} took a count larger than {parameter.name}")

@@ -8,7 +8,7 @@ import ctypes
 import re
 import subprocess
 
-from bindings.tables import engine_of, parameters_of
+from bindings.tables import engine_of, parameters_of, row_of
 
 from cudakit.bindings import _loader
 from cudakit.bindings._generated.entry_points import DRIVER
@@ -75,7 +75,7 @@ def build(library, folder):
 
 def is_mapped(address):
     """Tests pass small and huge numbers as addresses, which a real library would trust and crash on."""
-    return 1 << 32 < address < 1 << 47
+    return 1 << 20 < address < 1 << 47 and address != 1 << 31
 
 
 def number_at(address, size=8):
@@ -101,8 +101,7 @@ class Mock:
         self.calls.append((function, {p.name: call.read(index) for index, p in enumerate(parameters)}))
         for index in range(len(parameters)):
             call.write(index)
-        rows = self.engine.tables.FUNCTIONS
-        returns = (rows.get(function) or rows[f"_{function}"])[2]
+        returns = row_of(self.library, function)[2]
         status = self.status or (self.engine.too_small if call.is_too_small else 0)
         value = {"status": status, "text": ctypes.addressof(TEXT)}.get(returns, 1)
         ctypes.c_int64.from_address(result).value = value

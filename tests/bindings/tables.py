@@ -23,10 +23,15 @@ def engine_of(library):
 
 
 @functools.cache
-def parameters_of(library, function):
-    """A function's C parameters. One that a module wraps by hand has its row under a private name."""
+def row_of(library, function):
+    """One that a module wraps by hand has its row under a private name."""
     rows = engine_of(library).tables.FUNCTIONS
-    return [Parameter(*row) for row in (rows.get(function) or rows[f"_{function}"])[4]]
+    return rows[function if function in rows else f"_{function}"]
+
+
+@functools.cache
+def parameters_of(library, function):
+    return [Parameter(*row) for row in row_of(library, function)[4]]
 
 
 def functions_of(library):

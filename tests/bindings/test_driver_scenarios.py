@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from cudakit.bindings import driver as d
-from cudakit.bindings import nvrtc
 
 pytestmark = pytest.mark.device
 gpu = pytest.mark.gpu
@@ -45,16 +44,6 @@ def download(memory, count, dtype):
     ok(d.cuCtxSynchronize())
     ok(d.cuMemcpyDtoH(array, memory, array.nbytes))
     return array
-
-
-def compile_source(kind):
-    program = ok(nvrtc.nvrtcCreateProgram(SOURCE, b"gather.cu", 0, [], []))
-    major, minor = (ok(d.cuDeviceGetAttribute(attribute, 0)) for attribute in (75, 76))
-    ok(nvrtc.nvrtcCompileProgram(program, 1, [b"-arch=sm_%d%d" % (major, minor)]))
-    image = b" " * ok(getattr(nvrtc, f"nvrtcGet{kind}Size")(program))
-    ok(getattr(nvrtc, f"nvrtcGet{kind}")(program, image))
-    ok(nvrtc.nvrtcDestroyProgram(program))
-    return image
 
 
 @pytest.fixture(autouse=True)
@@ -305,8 +294,9 @@ def test_a_links_log_is_written_after_its_options_went_out_of_scope():
 
 @gpu
 def test_a_link_lends_its_cubin():
-    link, cubin = ok(d.cuLinkCreate(0, None, None)), compile_source("CUBIN")
-    ok(d.cuLinkAddData(link, d.CUjitInputType.CU_JIT_INPUT_CUBIN, cubin, len(cubin), b"gather", 0, [], []))
+    link = ok(d.cuLinkCreate(0, None, None))
+    ptx = b".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry nothing() { ret; }\0"
+    ok(d.cuLinkAddData(link, d.CUjitInputType.CU_JIT_INPUT_PTX, ptx, len(ptx), b"nothing", 0, [], []))
     address, size = ok(d.cuLinkComplete(link))
     assert ctypes.string_at(address, size).startswith(b"\x7fELF")
     ok(d.cuLinkDestroy(link))

@@ -1,9 +1,12 @@
 from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any, Self, SupportsIndex, SupportsInt, TypeVar
 
 from typing_extensions import Buffer
 
 _M = TypeVar("_M", bound=Memory)
+
+class LazyModule(ModuleType): ...
 
 class Memory:
     _codec: Codec

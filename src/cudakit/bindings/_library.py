@@ -74,6 +74,7 @@ class Library:
         if name.startswith("__") or not any(name in getattr(self.tables, section) for section in _SECTIONS):
             raise AttributeError(f"module {self.module!r} has no attribute {name!r}")
         self._namespace[name] = self[name]
+        sys.modules[self.module].__class__ = _import("cudakit.bindings._engine").LazyModule
         return self[name]
 
     def __getitem__(self, name: str) -> Any:

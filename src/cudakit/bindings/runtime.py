@@ -54,4 +54,10 @@ def _start_at_one(self: Any, _ptr: int = 0) -> None:
         self.x = self.y = self.z = 1
 
 
+def _start_with_one_thread(self: Any, _ptr: int = 0) -> None:
+    if not _ptr:
+        self.gridDim = self.blockDim = _runtime["dim3"]()
+
+
 _runtime.amendments["dim3"] = {"__init__": _start_at_one}
+_runtime.amendments["cudaKernelNodeParams"] = {"__init__": _start_with_one_thread}

@@ -90,10 +90,17 @@ struct Memory {
   int8_t count_size;        // for a list behind a struct's pointer: the width of the member that counts it,
   int count_offset;         // how far that member is from the pointer,
   Py_ssize_t count_limit;   // and the most that it may say
-  alignas(16) char cell[16];
+  alignas(16) char cell[48];  // the storage of a small value
 };
 
 extern PyTypeObject *CodecType, *MemoryType, *HandleType, *StructType;
+
+void memory_dealloc(Memory* memory);
+
+// The first test settles it for all classes but a user's subclass, with no walk along the bases.
+inline bool is_memory(PyObject* object) {
+  return Py_TYPE(object)->tp_dealloc == destructor(memory_dealloc) || PyObject_TypeCheck(object, MemoryType);
+}
 
 bool store(const Codec& codec, PyObject* value, void* where, Stored& stored);
 // A struct comes back as a view into `owner`, or as a copy if there is none.

@@ -37,7 +37,7 @@ int field_set(Field* field, PyObject* instance, PyObject* value) {
   auto* memory = reinterpret_cast<Memory*>(instance);
   if (memory->size != field->struct_size) return PyObject_SetItem(instance, field->name, value);
   // One item for a counted pointer becomes a list of one, which then knows its count.
-  bool is_single = field->count_size && PyObject_TypeCheck(value, MemoryType);
+  bool is_single = field->count_size && is_memory(value);
   Ref given = is_single ? PyTuple_Pack(1, value) : Py_NewRef(value);
   if (!given || !store_in(memory, field->offset, *field->codec, given)) {
     Ref owner = Py_NewRef(reinterpret_cast<PyHeapTypeObject*>(Py_TYPE(instance))->ht_name);

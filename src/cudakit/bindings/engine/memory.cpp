@@ -4,8 +4,27 @@
 
 PyTypeObject *MemoryType, *HandleType, *StructType;
 
+namespace {
+
+// Handles and structs come and go at each call, so a few dead ones are kept to be used again.
+constexpr int most_spares = 16;
+Memory* spares[most_spares];
+int spare_count;
+
+bool is_plain(PyTypeObject* cls) { return cls->tp_dealloc == destructor(memory_dealloc); }
+
+Memory* make_empty(PyTypeObject* cls) {
+  if (!spare_count || !is_plain(cls)) return reinterpret_cast<Memory*>(cls->tp_alloc(cls, 0));
+  Memory* memory = spares[--spare_count];
+  *memory = {};
+  PyObject_Init(as_object(memory), cls);
+  return memory;
+}
+
+}  // namespace
+
 Memory* allocate(PyTypeObject* cls, Py_ssize_t size, Py_ssize_t alignment) {
-  Ref self = cls->tp_alloc(cls, 0);
+  Ref self = as_object(make_empty(cls));
   if (!self) return nullptr;
   Memory& memory = *self.as<Memory>();
   memory.size = size;
@@ -18,18 +37,27 @@ Memory* allocate(PyTypeObject* cls, Py_ssize_t size, Py_ssize_t alignment) {
   return reinterpret_cast<Memory*>(self.release());
 }
 
+void memory_dealloc(Memory* memory) {
+  Py_XDECREF(memory->owner);
+  Py_XDECREF(memory->kept);
+  if (memory->allocation) PyMem_Free(memory->allocation);
+  Ref type = as_object(Py_TYPE(memory));
+  if (spare_count < most_spares && is_plain(Py_TYPE(memory))) spares[spare_count++] = memory;
+  else Py_TYPE(memory)->tp_free(memory);
+}
+
 Memory* make_view(PyTypeObject* cls, char* data, Py_ssize_t size, PyObject* owner) {
-  auto* view = reinterpret_cast<Memory*>(cls->tp_alloc(cls, 0));
+  Memory* view = make_empty(cls);
   if (!view) return nullptr;
   view->data = data;
   view->size = size;
   view->owner = Py_XNewRef(owner);
-  view->readonly = owner && PyObject_TypeCheck(owner, MemoryType) && reinterpret_cast<Memory*>(owner)->readonly;
+  view->readonly = owner && is_memory(owner) && reinterpret_cast<Memory*>(owner)->readonly;
   return view;
 }
 
 Memory* root_of(Memory* memory) {
-  while (memory->owner && PyObject_TypeCheck(memory->owner, MemoryType))
+  while (memory->owner && is_memory(memory->owner))
     memory = reinterpret_cast<Memory*>(memory->owner);
   return memory;
 }
@@ -39,7 +67,7 @@ Memory* pointee_of(Memory* memory, const char* pointer) {
   PyObject* kept = root_of(memory)->kept;
   Ref key = kept ? PyLong_FromVoidPtr(const_cast<char*>(pointer)) : nullptr;
   PyObject* target = key ? PyDict_GetItem(kept, key) : nullptr;
-  if (!target || !PyObject_TypeCheck(target, MemoryType)) return nullptr;
+  if (!target || !is_memory(target)) return nullptr;
   auto* pointee = reinterpret_cast<Memory*>(target);
   return pointee->data == read_as<char*>(pointer) ? pointee : nullptr;
 }
@@ -56,7 +84,7 @@ PyObject* pin_buffer(PyObject* exporter, Py_buffer*& buffer) {
 }
 
 char* span_of(PyObject* object, Py_ssize_t offset, Py_ssize_t size) {
-  if (!PyObject_TypeCheck(object, MemoryType)) return wrong_type("a struct", object), nullptr;
+  if (!is_memory(object)) return wrong_type("a struct", object), nullptr;
   auto* memory = reinterpret_cast<Memory*>(object);
   if (offset >= 0 && size >= 0 && size <= memory->size - offset) return memory->data + offset;
   return fail(PyExc_ValueError, "%zd bytes at %zd lie outside %zd bytes", size, offset, memory->size), nullptr;
@@ -80,14 +108,6 @@ const Codec* codec_of(PyTypeObject* cls) {
   return fail(PyExc_TypeError, "%s is only a base class", cls->tp_name), nullptr;
 }
 
-void memory_dealloc(Memory* memory) {
-  Py_XDECREF(memory->owner);
-  Py_XDECREF(memory->kept);
-  if (memory->allocation) PyMem_Free(memory->allocation);
-  Ref type = as_object(Py_TYPE(memory));
-  Py_TYPE(memory)->tp_free(memory);
-}
-
 PyObject* memory_address(Memory* memory, void*) { return PyLong_FromVoidPtr(memory->data); }
 
 PyObject* memory_pointee(Memory* memory, PyObject* offset) {
@@ -108,7 +128,9 @@ PyObject* make_one(PyTypeObject* cls, PyObject* initial, char* address) {
   if (!codec) return nullptr;
   if (address) return as_object(make_view(cls, address, codec->size, nullptr));
   Ref self = as_object(allocate(cls, codec->size, codec->alignment));
-  return self && (!initial || store_in(self.as<Memory>(), 0, *codec, initial)) ? self.release() : nullptr;
+  if (!self || !initial) return self.release();
+  Stored stored{&self.as<Memory>()->kept};
+  return store(*codec, initial, self.as<Memory>()->data, stored) ? self.release() : nullptr;
 }
 
 PyObject* handle_new(PyTypeObject* cls, PyObject* arguments, PyObject* keywords) {
@@ -206,7 +228,7 @@ PyObject* view(PyObject*, PyObject* arguments) {
     if (!to_address(source, &data)) return nullptr;
     if (!data) return fail(PyExc_ValueError, "the address is null"), nullptr;
     data += offset;
-  } else if (PyObject_TypeCheck(source, MemoryType)) {
+  } else if (is_memory(source)) {
     if (!(data = span_of(owner = source, offset, size))) return nullptr;
   } else {
     Py_buffer* buffer;

@@ -10,6 +10,10 @@ bool store_raw_address(PyObject* value, void* where) {
   return (address || !PyErr_Occurred()) && write_as(where, address);
 }
 
+bool let_go(void* where, Stored& stored) { return !*stored.kept || stored.keep(where, Py_None); }
+
+bool store_null(void* where, Stored& stored) { return write_as<void*>(where, nullptr) && let_go(where, stored); }
+
 bool point_into(Memory* memory, void* where, Stored& stored) {
   return memory && stored.keep(where, as_object(memory)) && write_as(where, memory->data);
 }
@@ -18,7 +22,7 @@ bool is_list(PyObject* value) { return PyTuple_Check(value) || PyList_Check(valu
 
 // Gives the address of an argument that has C storage of its own: a handle, a struct or a ctypes value.
 bool point_at_argument(PyObject* value, void* where, Stored& stored) {
-  if (PyObject_TypeCheck(value, MemoryType)) return point_into(reinterpret_cast<Memory*>(value), where, stored);
+  if (is_memory(value)) return point_into(reinterpret_cast<Memory*>(value), where, stored);
   if (PyObject_CheckBuffer(value) && !PySequence_Check(value)) return store_address(value, where, stored, false);
   if (!PyObject_HasAttrString(value, "getPtr"))
     return wrong_type("a handle, a struct, an enum or a ctypes value where the type is None", value);
@@ -40,9 +44,11 @@ bool store_kernel_argument(const Codec& codec, PyObject* value, PyObject* type, 
 }  // namespace
 
 bool store_address(PyObject* value, void* where, Stored& stored, bool writable) {
-  if (value == Py_None) return write_as<void*>(where, nullptr);
-  if (PyLong_Check(value) || !PyObject_CheckBuffer(value))
-    return PyIndex_Check(value) ? store_raw_address(value, where) : wrong_type("None, an address or a buffer", value);
+  if (value == Py_None) return store_null(where, stored);
+  if (PyLong_Check(value) || !PyObject_CheckBuffer(value)) {
+    if (!PyIndex_Check(value)) return wrong_type("None, an address or a buffer", value);
+    return store_raw_address(value, where) && let_go(where, stored);
+  }
   Py_buffer* buffer;
   Ref pin = pin_buffer(value, buffer);
   if (!pin) return false;
@@ -73,13 +79,13 @@ bool store_text(PyObject* value, void* where, Stored& stored) {
 bool store_pointer(const Codec& codec, PyObject* value, void* where, Stored& stored) {
   const Codec& item = *codec.item;
   stored.length = 0;
-  if (value == Py_None) return write_as<void*>(where, nullptr);
+  if (value == Py_None) return store_null(where, stored);
   if (item.cls && PyObject_TypeCheck(value, item.cls)) {
     stored.length = reinterpret_cast<Memory*>(value)->size / item.size;
-    return stored.length ? point_into(reinterpret_cast<Memory*>(value), where, stored) : write_as<void*>(where, nullptr);
+    return stored.length ? point_into(reinterpret_cast<Memory*>(value), where, stored) : store_null(where, stored);
   }
   if (!is_list(value)) {
-    bool is_address = PyLong_Check(value) || (PyObject_CheckBuffer(value) && !PyObject_TypeCheck(value, MemoryType));
+    bool is_address = PyLong_Check(value) || (PyObject_CheckBuffer(value) && !is_memory(value));
     // Bytes where C wants several strings would be read as pointers.
     bool holds_text = item.kind == Kind::BytesPointer || item.kind == Kind::StrPointer;
     if (codec.kind != Kind::PointerOrAddress || !is_address || (holds_text && PySequence_Check(value)))
@@ -95,7 +101,7 @@ bool store_pointer(const Codec& codec, PyObject* value, void* where, Stored& sto
   Ref items = PySequence_Tuple(value);
   if (!items) return false;
   Py_ssize_t count = PyTuple_GET_SIZE(items.as<PyObject>());
-  if (count == 0) return write_as<void*>(where, nullptr);
+  if (count == 0) return store_null(where, stored);
   Ref block = as_object(allocate(StructType, count * item.size, item.alignment));
   for (Py_ssize_t i = 0; block && i < count; ++i)
     if (!store_in(block.as<Memory>(), i * item.size, item, PyTuple_GET_ITEM(items.as<PyObject>(), i))) return false;

@@ -1,0 +1,100 @@
+"""Prints what the bindings cost beside the reference's: python -m benchmarks.bindings_calls
+
+The rows that call the driver are left out where there is no GPU.
+"""
+
+import ctypes
+import importlib
+import subprocess
+import sys
+from statistics import median
+
+from benchmarks.harness import race, statement
+
+PACKAGES = {"cudakit": "cudakit", "reference": "cuda"}
+# The first name used after each import: it is then that cudakit reads the library's tables.
+FIRST_NAMES = {
+    "driver": "cuInit",
+    "runtime": "cudaMalloc",
+    "nvrtc": "nvrtcVersion",
+    "nvjitlink": "create",
+    "nvvm": "version",
+    "nvfatbin": "create",
+    "nvml": "init_v2",
+    "cufile": "driver_open",
+}
+IMPORT = """
+from time import perf_counter
+start = perf_counter()
+from {}.bindings import {} as module
+module.{}
+print(perf_counter() - start)
+"""
+ANYWHERE = [
+    "nvrtc.nvrtcVersion()",
+    "driver.CUuuid()",
+    "driver.CUmemLocation()",
+    "driver.CUDA_MEMCPY2D()",
+    "driver.CUlaunchAttribute()",
+    "runtime.cudaDeviceProp()",
+    "nvml.Memory_v2()",
+    "driver.CUstream(5)",
+    "copy.Height = 5",
+]
+ON_A_GPU = [
+    "driver.cuDeviceGetAttribute(warp_size, device)",
+    "driver.cuCtxGetCurrent()",
+    "driver.cuStreamGetFlags(stream)",
+    "driver.cuPointerGetAttribute(memory_type, memory)",
+    "driver.cuGraphGetNodes(graph)",
+    "driver.cuDeviceGetName(64, device)",
+    "runtime.cudaGetDevice()",
+]
+
+
+def has_gpu():
+    try:
+        return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+    except OSError:
+        return False
+
+
+def names_for(package):
+    names = {name: importlib.import_module(f"{package}.bindings.{name}") for name in FIRST_NAMES}
+    driver = names["driver"]
+    names["copy"] = driver.CUDA_MEMCPY2D()
+    if has_gpu():
+        names["device"] = driver.cuDeviceGet(0)[1]
+        driver.cuCtxSetCurrent(driver.cuDevicePrimaryCtxRetain(0)[1])
+        names["stream"], names["memory"] = driver.cuStreamCreate(0)[1], driver.cuMemAlloc(8)[1]
+        names["graph"] = driver.cuGraphCreate(0)[1]
+        names["warp_size"] = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_WARP_SIZE
+        names["memory_type"] = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+    return names
+
+
+def import_milliseconds(package, module):
+    program = IMPORT.format(package, module, FIRST_NAMES[module])
+    return 1e3 * float(subprocess.check_output([sys.executable, "-c", program]))
+
+
+def print_row(title, ours, theirs, unit):
+    print(f"| {title} | {ours:.3g} {unit} | {theirs:.4g} {unit} | {ours / theirs:.2f} |")
+
+
+def main():
+    print("| | cudakit | reference | ratio |\n|---|--:|--:|--:|")
+    names = {name: names_for(package) for name, package in PACKAGES.items()}
+    for text in ANYWHERE + ON_A_GPU * has_gpu():
+        times = race({name: statement(text, names[name]) for name in PACKAGES}, lambda: None, 1000, 40)
+        print_row(f"`{text}`", *times.values(), "ns")
+    for module in () if "--no-imports" in sys.argv else FIRST_NAMES:
+        # The first pair writes bytecode.
+        pairs = [[import_milliseconds(package, module) for package in PACKAGES.values()] for _ in range(4)][
+            1:
+        ]
+        print_row(f"import `{module}` and reach a function", *map(median, zip(*pairs, strict=True)), "ms")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""The form that the generated tables are kept in."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+
+class Table:
+    """Rows by name, from text with one on each line: the name, a space, and a Python literal.
+
+    A row is parsed on first use. As plain literals, the driver's tables take 50 ms to import wherever
+    Python has no bytecode for them, as in many containers.
+    """
+
+    def __init__(self, text: str) -> None:
+        self._texts = dict(line.split(" ", 1) for line in text.splitlines())
+        self._rows: dict[str, Any] = {}
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._texts
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._texts)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._rows:
+            self._rows[name] = eval(self._texts[name], {})
+        return self._rows[name]
+
+    def items(self) -> Iterator[tuple[str, Any]]:
+        return ((name, self[name]) for name in self)
