@@ -1,3 +1,5 @@
+from cudakit.core import checkpoint as checkpoint
+from cudakit.core import texture as texture
 from cudakit.core import typing as typing
 from cudakit.core import utils as utils
 from cudakit.core._compiler.linker import Linker as Linker
@@ -8,10 +10,16 @@ from cudakit.core._compiler.program import Program as Program
 from cudakit.core._device.context import Context as Context
 from cudakit.core._device.device import Device as Device
 from cudakit.core._device.event import Event as Event
+from cudakit.core._device.green import ContextOptions as ContextOptions
 from cudakit.core._device.host_functions import HOST_COPY_FN as HOST_COPY_FN
 from cudakit.core._device.host_functions import host_launch as host_launch
 from cudakit.core._device.options import EventOptions as EventOptions
 from cudakit.core._device.options import StreamOptions as StreamOptions
+from cudakit.core._device.resources import DeviceResources as DeviceResources
+from cudakit.core._device.resources import SMResource as SMResource
+from cudakit.core._device.resources import SMResourceOptions as SMResourceOptions
+from cudakit.core._device.resources import WorkqueueResource as WorkqueueResource
+from cudakit.core._device.resources import WorkqueueResourceOptions as WorkqueueResourceOptions
 from cudakit.core._device.stream import LEGACY_DEFAULT_STREAM as LEGACY_DEFAULT_STREAM
 from cudakit.core._device.stream import PER_THREAD_DEFAULT_STREAM as PER_THREAD_DEFAULT_STREAM
 from cudakit.core._device.stream import Stream as Stream
@@ -20,6 +28,7 @@ from cudakit.core._errors import CUDAOutOfMemoryError as CUDAOutOfMemoryError
 from cudakit.core._errors import CUDAWarning as CUDAWarning
 from cudakit.core._errors import KernelArgumentError as KernelArgumentError
 from cudakit.core._errors import NVRTCError as NVRTCError
+from cudakit.core._graphics import GraphicsResource as GraphicsResource
 from cudakit.core._launch.config import LaunchConfig as LaunchConfig
 from cudakit.core._launch.kernel import Kernel as Kernel
 from cudakit.core._launch.launcher import launch as launch
@@ -27,3 +36,5 @@ from cudakit.core._memory.buffer import Buffer as Buffer
 from cudakit.core._memory.host_copy import pack_host_copy_args as pack_host_copy_args
 from cudakit.core._memory.memory_resource import MemoryResource as MemoryResource
 from cudakit.core._memory.pools import DeviceMemoryResource as DeviceMemoryResource
+from cudakit.core._tensor_map import TensorMapDescriptor as TensorMapDescriptor
+from cudakit.core._tensor_map import TensorMapDescriptorOptions as TensorMapDescriptorOptions

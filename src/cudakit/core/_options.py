@@ -1,8 +1,10 @@
 """Reads an `options` argument, which may be its dataclass, a dict of its fields, or None."""
 
+from enum import Enum
 from typing import TypeVar
 
 Options = TypeVar("Options")
+Member = TypeVar("Member", bound=Enum)
 
 
 def as_options(kind: type[Options], given: object) -> Options:
@@ -13,3 +15,13 @@ def as_options(kind: type[Options], given: object) -> Options:
     if isinstance(given, kind):
         return given
     raise TypeError(f"options must be a {kind.__name__} or a dict, not {type(given).__name__}")
+
+
+def as_member(kind: type[Member], given: object, name: str) -> Member:
+    """The member of an enum that the option `name` gives, as itself or as its value."""
+    try:
+        return kind(given)
+    except ValueError:
+        raise ValueError(
+            f"{name} must be one of {[member.value for member in kind]}, not {given!r}"
+        ) from None

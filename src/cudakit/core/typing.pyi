@@ -3,3 +3,10 @@ from cudakit.core._compiler.kinds import ObjectCodeFormatType as ObjectCodeForma
 from cudakit.core._compiler.kinds import PCHStatusType as PCHStatusType
 from cudakit.core._compiler.kinds import SourceCodeType as SourceCodeType
 from cudakit.core._device.protocol import IsStreamType as IsStreamType
+from cudakit.core._device.resources import DeviceResourcesType as DeviceResourcesType
+from cudakit.core._device.resources import WorkqueueSharingScopeType as WorkqueueSharingScopeType
+from cudakit.core._texture.kinds import AddressModeType as AddressModeType
+from cudakit.core._texture.kinds import ArrayFormatType as ArrayFormatType
+from cudakit.core._texture.kinds import FilterModeType as FilterModeType
+from cudakit.core._texture.kinds import ReadModeType as ReadModeType
+from cudakit.core.checkpoint import ProcessStateType as ProcessStateType

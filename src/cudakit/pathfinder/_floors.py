@@ -23,6 +23,10 @@ FEATURES: dict[str, tuple[str, Version]] = {
     "turning off nvJitLink's own cache": ("nvJitLink", (12, 5)),
     "an incremental link": ("nvJitLink", (13, 2)),
     "linking to LTO IR": ("nvJitLink", (13, 3)),
+    "checkpointing a process": ("driver", (12, 8)),
+    "restoring a process on other GPUs": ("driver", (13, 0)),
+    "an uneven or constrained split of multiprocessors": ("driver", (13, 1)),
+    "a work-queue resource": ("driver", (13, 1)),
 }
 
 TITLES = {"driver": "a driver for CUDA", "nvrtc": "NVRTC", "nvJitLink": "nvJitLink"}

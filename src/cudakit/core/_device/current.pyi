@@ -1,6 +1,9 @@
+from collections.abc import Callable
 from typing import final
 
 from cudakit.core._native.resource import Handle
+
+green_owners: dict[int, Callable[[], object]]
 
 def primary_context(device: int) -> Handle: ...
 def context_of(value: int) -> Handle: ...

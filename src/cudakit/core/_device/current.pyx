@@ -11,6 +11,8 @@ from cudakit.core._driver import call
 # what other libraries have put in it.
 cdef dict primaries = {}
 cdef Handle recent_primary = None
+# For the value of each of our green contexts, a weak reference to what owns it.
+green_owners = {}
 
 
 cpdef Handle primary_context(int device):
@@ -34,7 +36,9 @@ cpdef Handle context_of(uintptr_t value):
         check(cu.cuCtxGetDevice(&context.device), "cuCtxGetDevice")
     finally:
         leave(pushed)
-    if context.device in primaries or call("cuDevicePrimaryCtxGetState", context.device)[1]:
+    if (owner := green_owners.get(value)) is not None:
+        context.parent = owner()
+    elif context.device in primaries or call("cuDevicePrimaryCtxGetState", context.device)[1]:
         if primary_context(context.device).value == value:
             context = recent_primary = primary_context(context.device)
     return context

@@ -20,9 +20,15 @@ from .stream import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, Stream, st
 if TYPE_CHECKING:
     from .._memory.buffer import Buffer
     from .._memory.memory_resource import MemoryResource
+    from .._texture.arrays import MipmappedArray, OpaqueArray
+    from .._texture.descriptor import ResourceDescriptor
+    from .._texture.objects import SurfaceObject, TextureObject
+    from .._texture.options import MipmappedArrayOptions, OpaqueArrayOptions, TextureObjectOptions
+    from .green import ContextOptions
     from .options import EventOptions, StreamOptions
     from .properties import DeviceProperties
     from .protocol import IsStreamType
+    from .resources import DeviceResources
 
 _devices: dict[int, Device] = {}
 # Keeps alive the context that `set_current` gave this thread.
@@ -115,6 +121,13 @@ class Device:
         return Context._of(context_on(self._id))
 
     @property
+    def resources(self) -> DeviceResources:
+        """All its multiprocessors and work queues, to be split among green contexts."""
+        from .resources import DeviceResources
+
+        return DeviceResources._of(lambda kind: call("cuDeviceGetDevResource", self._id, kind), self._id)
+
+    @property
     def default_stream(self) -> Stream:
         """The legacy default stream; the per-thread one under CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1."""
         is_per_thread = os.environ.get("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "") not in ("", "0")
@@ -173,6 +186,38 @@ class Device:
     def create_event(self, options: EventOptions | dict[str, Any] | None = None) -> Event:
         """Creates an event, to be recorded later."""
         return new_event(context_on(self._id), options)
+
+    def create_context(self, options: ContextOptions | dict[str, Any] | None = None) -> Context:
+        """Creates a green context, whose kernels use only the resources in `options`. It is not made current."""
+        from .green import create_green_context
+
+        return create_green_context(self._id, options)
+
+    def create_opaque_array(self, options: OpaqueArrayOptions | dict[str, Any]) -> OpaqueArray:
+        """Allocates an array for textures and surfaces. ValueError if its shape is past the device's limit."""
+        from .._texture.arrays import create_opaque_array
+
+        return create_opaque_array(context_on(self._id), options)
+
+    def create_mipmapped_array(self, options: MipmappedArrayOptions | dict[str, Any]) -> MipmappedArray:
+        """Allocates the levels of a mipmap. ValueError if its shape is past the device's limit."""
+        from .._texture.arrays import create_mipmapped_array
+
+        return create_mipmapped_array(context_on(self._id), options)
+
+    def create_texture_object(
+        self, *, resource: ResourceDescriptor, options: TextureObjectOptions | dict[str, Any] | None = None
+    ) -> TextureObject:
+        """Creates a texture. ValueError if the resource is misaligned, on another device, or cannot be so sampled."""
+        from .._texture.objects import create_texture_object
+
+        return create_texture_object(context_on(self._id), resource, options)
+
+    def create_surface_object(self, *, resource: ResourceDescriptor) -> SurfaceObject:
+        """Creates a surface. ValueError unless the resource is an array made with `is_surface_load_store`."""
+        from .._texture.objects import create_surface_object
+
+        return create_surface_object(context_on(self._id), resource)
 
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
         """Allocates `size` bytes from `memory_resource`, for use after the work that is on `stream` now.

@@ -6,6 +6,7 @@ from cudakit.core._device.device import Device
 from cudakit.core._device.event import Event
 from cudakit.core._device.options import EventOptions
 from cudakit.core._device.protocol import IsStreamType
+from cudakit.core._device.resources import DeviceResources
 from cudakit.core._native.resource import Handle, Resource
 
 class Stream(Resource):
@@ -27,6 +28,8 @@ class Stream(Resource):
     def context(self) -> Context: ...
     @property
     def device(self) -> Device: ...
+    @property
+    def resources(self) -> DeviceResources: ...
     def __cuda_stream__(self) -> tuple[int, int]: ...
 
 def stream_of(handle: Handle) -> Stream: ...

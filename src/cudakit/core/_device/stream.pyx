@@ -91,6 +91,11 @@ cdef class Stream(Resource):
 
         return Device(context_for_stream(use(self)).device)
 
+    @property
+    def resources(self):
+        """The multiprocessors and work queues that its work can use."""
+        return self.context.resources
+
     def __cuda_stream__(self):
         return 0, use(self).value
 

@@ -2,7 +2,7 @@ from cudakit.core._native.resource cimport Handle, Resource
 
 
 cdef class Buffer(Resource):
-    cdef size_t _size
+    cdef public size_t _size
     cdef object _memory_resource
 
 

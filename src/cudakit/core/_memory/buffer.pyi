@@ -10,6 +10,7 @@ _Destination = TypeVar("_Destination")
 
 @disjoint_base
 class Buffer(Resource):
+    _size: int
     def __init__(self, *args: object, **kwargs: object) -> None: ...
     @staticmethod
     def from_handle(

@@ -12,7 +12,7 @@ from .description import HOST, Description, describe
 
 
 def copy_with_array(destination: object, source: object, stream: Handle) -> None:
-    to, origin = _region(destination, "destination"), _region(source, "source")
+    to, origin = region_of(destination, "destination"), region_of(source, "source")
     size, room = origin.size * origin.itemsize, to.size * to.itemsize
     if size != room:
         raise ValueError(f"the source has {size} bytes and the destination {room}")
@@ -27,7 +27,7 @@ def copy_with_array(destination: object, source: object, stream: Handle) -> None
     hold_until_done(stream.value, context, arrays)
 
 
-def _region(side: object, role: str) -> Description:
+def region_of(side: object, role: str) -> Description:
     if isinstance(side, Buffer):
         memory = side._use()
         return Description(memory.value, (side.size,), None, dtypes.KEYS["int8"], 1, HOST, False, 0, memory)
