@@ -10,6 +10,7 @@ import functools
 import os
 import re
 import shutil
+import struct
 import subprocess
 import tempfile
 from collections.abc import Iterable
@@ -173,7 +174,7 @@ class _Job:
         ours += ["-DCUDAKIT_CHECKED"] * _is_checked() + self.family.preprocess.split()
         output = _decode(self._run("source.cpp", text, ["-E", *self.language, *ours, *options]))
         for file, flags in dict(re.findall(r'(?m)^# \d+ "([^<].*)" 1\b(.*)', output)).items():
-            if "3" in flags:
+            if "3" in flags and not file.endswith((".cu", ".cuh")):
                 self.system_files.add(file)
             elif self.is_users(file):
                 if library := _headers.lacking_library(file):
@@ -192,7 +193,7 @@ class _Job:
         options = ["-shared", "-nostartfiles", "-Wl,-z,defs,-z,noexecstack,-z,norelro,--as-needed"]
         options += [] if debug else ["-s"]
         options += [f"-Wl,--wrap={function}" for function in _WRAPPED.split()]
-        return self._run("image.s", assembly, [*options, str(_PACKAGE / "libcudakit_runtime.so")])
+        return _seal(self._run("image.s", assembly, [*options, str(_PACKAGE / "libcudakit_runtime.so")]))
 
     def _run(self, file: str, text: str, options: list[str]) -> bytes:
         path, output = self.folder / file, self.folder / "output"
@@ -228,6 +229,14 @@ class _Job:
                     line += f"\n  {source[int(number) - 1].strip()}"
             messages.append(line + "\n")
         return "".join(dict.fromkeys(messages))
+
+
+def _seal(library: bytes) -> bytes:
+    """Sets the entry point, which a library does not use, so that the image's words add up to zero."""
+    table, count = struct.unpack_from("<40xQ12xH", library)  # the section table ends an image
+    words = memoryview(bytearray(library[: table + 64 * count])).cast("Q")
+    words[3] = (words[3] - sum(words)) % 2**64
+    return words.tobytes()
 
 
 def _is_checked() -> bool:

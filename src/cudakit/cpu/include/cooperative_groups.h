@@ -8,8 +8,12 @@ namespace cooperative_groups {
 class thread_group {
  public:
   CUDAKIT_INLINE void sync(CUDAKIT_SITE) const { lanes ? __syncwarp(lanes, site) : __syncthreads(site); }
-  CUDAKIT_INLINE unsigned thread_rank() const { return lanes ? __popc(lanes & ((1u << cudakit::lane()) - 1)) : cudakit::thread_rank(); }
-  CUDAKIT_INLINE unsigned num_threads() const { return lanes ? __popc(lanes) : blockDim.x * blockDim.y * blockDim.z; }
+  CUDAKIT_INLINE unsigned thread_rank() const {
+    return lanes ? __popc(lanes & ((1u << cudakit::lane()) - 1)) : cudakit::thread_rank();
+  }
+  CUDAKIT_INLINE unsigned num_threads() const {
+    return lanes ? __popc(lanes) : blockDim.x * blockDim.y * blockDim.z;
+  }
   CUDAKIT_INLINE unsigned size() const { return num_threads(); }
 
   unsigned lanes;  // 0 for the block
@@ -27,9 +31,13 @@ struct grid_group {
   using Count = unsigned long long;
   CUDAKIT_INLINE static void sync(CUDAKIT_SITE) { cudakit_sync_grid(site); }
   CUDAKIT_INLINE static bool is_valid() { return cudakit::cudakit_is_cooperative(); }
-  CUDAKIT_INLINE static Count block_rank() { return blockIdx.x + gridDim.x * (blockIdx.y + Count(gridDim.y) * blockIdx.z); }
+  CUDAKIT_INLINE static Count block_rank() {
+    return blockIdx.x + gridDim.x * (blockIdx.y + Count(gridDim.y) * blockIdx.z);
+  }
   CUDAKIT_INLINE static Count num_blocks() { return Count(gridDim.x) * gridDim.y * gridDim.z; }
-  CUDAKIT_INLINE static Count thread_rank() { return block_rank() * thread_block{}.size() + cudakit::thread_rank(); }
+  CUDAKIT_INLINE static Count thread_rank() {
+    return block_rank() * thread_block{}.size() + cudakit::thread_rank();
+  }
   CUDAKIT_INLINE static Count num_threads() { return num_blocks() * thread_block{}.size(); }
   CUDAKIT_INLINE static Count size() { return num_threads(); }
   CUDAKIT_INLINE static dim3 block_index() { return blockIdx; }
@@ -52,7 +60,9 @@ struct coalesced_group : thread_group {
   }
   CUDAKIT_INLINE int any(int vote, CUDAKIT_SITE) const { return __any_sync(lanes, vote, site); }
   CUDAKIT_INLINE int all(int vote, CUDAKIT_SITE) const { return __all_sync(lanes, vote, site); }
-  CUDAKIT_INLINE unsigned ballot(int vote, CUDAKIT_SITE) const { return ranks_of(__ballot_sync(lanes, vote, site)); }
+  CUDAKIT_INLINE unsigned ballot(int vote, CUDAKIT_SITE) const {
+    return ranks_of(__ballot_sync(lanes, vote, site));
+  }
   template <class Type> CUDAKIT_INLINE unsigned match_any(Type value, CUDAKIT_SITE) const {
     return ranks_of(__match_any_sync(lanes, value, site));
   }
@@ -94,11 +104,13 @@ CUDAKIT_INLINE coalesced_group tiled_partition(const thread_group& parent, unsig
     if (i / count == rank % 32 / count) lanes |= rest & -rest;
   return {{lanes}, rank / count, (parent.size() + count - 1) / count};
 }
-template <unsigned count, class Parent> CUDAKIT_INLINE thread_block_tile<count, Parent> tiled_partition(const Parent& parent) {
+template <unsigned count, class Parent>
+CUDAKIT_INLINE thread_block_tile<count, Parent> tiled_partition(const Parent& parent) {
   return {{tiled_partition(parent, count)}};
 }
 CUDAKIT_INLINE thread_block_tile<1> this_thread() { return tiled_partition<1>(this_thread_block()); }
-template <class Label> CUDAKIT_INLINE coalesced_group labeled_partition(const coalesced_group& parent, Label label, CUDAKIT_SITE) {
+template <class Label>
+CUDAKIT_INLINE coalesced_group labeled_partition(const coalesced_group& parent, Label label, CUDAKIT_SITE) {
   unsigned lanes = __match_any_sync(parent.lanes, label, site);
   unsigned leaders = __ballot_sync(parent.lanes, cudakit::lane() == __builtin_ctz(lanes), site);
   return {{lanes}, unsigned(__popc(leaders & ((lanes & -lanes) - 1))), unsigned(__popc(leaders))};
@@ -108,12 +120,16 @@ CUDAKIT_INLINE coalesced_group binary_partition(const coalesced_group& parent, b
 }
 
 #define CUDAKIT_OPERATION(name, result) \
-  template <class Type> struct name { CUDAKIT_INLINE Type operator()(Type a, Type b) const { return result; } };
-CUDAKIT_OPERATION(plus, a + b) CUDAKIT_OPERATION(less, b < a ? b : a) CUDAKIT_OPERATION(greater, a < b ? b : a)
+  template <class Type> struct name {  \
+    CUDAKIT_INLINE Type operator()(Type a, Type b) const { return result; } \
+  };
+CUDAKIT_OPERATION(plus, a + b) CUDAKIT_OPERATION(less, b < a ? b : a)
+CUDAKIT_OPERATION(greater, a < b ? b : a)
 CUDAKIT_OPERATION(bit_and, a & b) CUDAKIT_OPERATION(bit_or, a | b) CUDAKIT_OPERATION(bit_xor, a ^ b)
 
 template <class Type, class Operation = plus<Type>>
-CUDAKIT_INLINE Type inclusive_scan(const coalesced_group& group, Type value, Operation operation = {}, CUDAKIT_SITE) {
+CUDAKIT_INLINE Type inclusive_scan(const coalesced_group& group, Type value, Operation operation = {},
+                                   CUDAKIT_SITE) {
   for (unsigned delta = 1; delta < group.size(); delta *= 2) {
     Type before = group.shfl_up(value, delta, site);
     if (group.thread_rank() >= delta) value = operation(before, value);
@@ -121,7 +137,8 @@ CUDAKIT_INLINE Type inclusive_scan(const coalesced_group& group, Type value, Ope
   return value;
 }
 template <class Type, class Operation = plus<Type>>
-CUDAKIT_INLINE Type exclusive_scan(const coalesced_group& group, Type value, Operation operation = {}, CUDAKIT_SITE) {
+CUDAKIT_INLINE Type exclusive_scan(const coalesced_group& group, Type value, Operation operation = {},
+                                   CUDAKIT_SITE) {
   Type before = group.shfl_up(inclusive_scan(group, value, operation, site), 1, site);
   return group.thread_rank() ? before : Type{};
 }

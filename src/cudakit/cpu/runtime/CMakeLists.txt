@@ -1,4 +1,5 @@
-add_library(cudakit_runtime SHARED block.cpp checker.cpp faults.cpp fiber.cpp image.cpp launch.cpp services.cpp)
+add_library(cudakit_runtime SHARED
+            block.cpp checker.cpp faults.cpp fiber.cpp image.cpp launch.cpp services.cpp)
 target_link_libraries(cudakit_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # Its threads and its signal handlers outlive any dlclose.
 target_link_options(cudakit_runtime PRIVATE -Wl,-z,nodelete -Wl,-Bsymbolic-functions)

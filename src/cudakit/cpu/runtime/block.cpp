@@ -22,14 +22,19 @@ bool is_same(Site a, Site b) { return a.line == b.line && (a.file == b.file || !
 
 }  // namespace
 
-std::string describe(Site site) { return site.file ? format("%s:%zu", site.file, site.line) : "an unknown line"; }
+std::string describe(Site site) {
+  return site.file ? format("%s:%zu", site.file, site.line) : "an unknown line";
+}
 
 Allocation built_in_variables() {
-  auto [first, last] = std::minmax({&cudakit_thread_index, &cudakit_block_index, &cudakit_block_size, &cudakit_grid_size});
+  auto [first, last] =
+      std::minmax({&cudakit_thread_index, &cudakit_block_index, &cudakit_block_size, &cudakit_grid_size});
   return {uintptr_t(first), uintptr_t(last + 1) - uintptr_t(first)};
 }
 
-std::string Block::describe_thread(unsigned thread) const { return "thread " + describe(threads[thread].index); }
+std::string Block::describe_thread(unsigned thread) const {
+  return "thread " + describe(threads[thread].index);
+}
 
 Block& Block::of_this_thread(Grid& grid) {
   static thread_local auto owner = std::make_unique<Block>();
@@ -54,7 +59,8 @@ Block& Block::of_this_thread(Grid& grid) {
 
 void Block::run(uint64_t number) {
   Index size = cudakit_grid_size;
-  cudakit_block_index = {unsigned(number % size.x), unsigned(number / size.x % size.y), unsigned(number / size.x / size.y)};
+  cudakit_block_index = {unsigned(number % size.x), unsigned(number / size.x % size.y),
+                         unsigned(number / size.x / size.y)};
   started = stacks_used = ready_count = resumed = relaxations = spins = waiting = at_barrier = 0;
   if (checker) checker->sync_block();
   running = this;
@@ -145,6 +151,8 @@ void Block::release_warp(unsigned first) {
     in_warp_call &= ~group;
     if ((mask & present & ~group) == 0) release_lanes(first, group);
   }
+  for (unsigned lane : Lanes{present})
+    if (lanes[lane].wait == Wait::turn) ready[ready_count++] = first + lane;
   // The earliest line goes first, which brings branches together again. Now and then the others go
   // too, in case the first ones spin until those have done something.
   if (in_lockstep) {
@@ -154,8 +162,6 @@ void Block::release_warp(unsigned first) {
     if (passed_over % 1024 == 0 && earliest != in_lockstep) release_lanes(first, in_lockstep & ~earliest);
     if (passed_over % 1024 == 0 || !is_behind) release_lanes(first, earliest);
   }
-  for (unsigned lane : Lanes{present})
-    if (lanes[lane].wait == Wait::turn) ready[ready_count++] = first + lane;
 }
 
 void Block::release_lanes(unsigned first, unsigned lanes) {

@@ -17,7 +17,9 @@ auto& heap_mutex = *new std::mutex;
 
 unsigned thread_of(uint64_t stamp) { return stamp % 1024; }
 unsigned kind_of(uint64_t stamp) { return stamp / 1024 % 16; }
-const char* verb(unsigned kind) { return kind & is_atomic ? "atomic update" : kind & is_write ? "write" : "read"; }
+const char* verb(unsigned kind) {
+  return kind & is_atomic ? "atomic update" : kind & is_write ? "write" : "read";
+}
 
 bool holds(uintptr_t start, size_t length, uintptr_t address, size_t size) {
   return address - start < length && size <= length - (address - start);
@@ -67,7 +69,8 @@ inline void Checker::record_read(Cell& cell, Access access) {
 template <size_t size, unsigned kind> inline void Checker::access(uintptr_t address, const void* caller) {
   // For 16 bytes the compiler only promises an alignment of 8.
   if (address % std::min<size_t>(size, 8))
-    report(misaligned_address, caller, format("misaligned %s of %zu bytes at 0x%zx", verb(kind), size, address));
+    report(misaligned_address, caller,
+           format("misaligned %s of %zu bytes at 0x%zx", verb(kind), size, address));
   size_t offset = address - shared.start;
   if (offset >= shared.size) {
     const Range& range = by_page[address / 4096 % std::size(by_page)];
@@ -81,7 +84,8 @@ template <size_t size, unsigned kind> inline void Checker::access(uintptr_t addr
   access_slowly(address, size, kind, caller);
 }
 
-__attribute__((noinline)) void Checker::access_slowly(uintptr_t address, size_t size, unsigned kind, const void* caller) {
+__attribute__((noinline)) void Checker::access_slowly(uintptr_t address, size_t size, unsigned kind,
+                                                      const void* caller) {
   if (kind & is_lock) publish();
   if (kind > is_write) acquired[block.current] = tick();
   if (address - shared.start < shared.size) check_shared(address - shared.start, size, kind, caller);
@@ -120,16 +124,21 @@ void Checker::check_global(uintptr_t address, size_t size, unsigned kind, const 
 
   bool is_inside = address - nearest.start < nearest.size;
   Allocation next = driver.allocation_before(address + 2048);
-  if (!is_inside && next.start > address && next.start - address <= address - nearest.start - nearest.size) nearest = next;
+  if (!is_inside && next.start > address && next.start - address <= address - nearest.start - nearest.size)
+    nearest = next;
   ptrdiff_t offset = address - nearest.start;
   if (!nearest.size || offset > ptrdiff_t(nearest.size) + (1 << 20))
-    report(illegal_address, caller, format("out-of-bounds %s at 0x%zx, which is in no allocation", what().c_str(), address));
+    report(illegal_address, caller,
+           format("out-of-bounds %s at 0x%zx, which is in no allocation", what().c_str(), address));
   report(illegal_address, caller,
-         format("%s %s at offset %td of a %s%zu-byte allocation", is_inside && nearest.is_freed ? "use-after-free" : "out-of-bounds",
-                what().c_str(), offset, nearest.is_freed ? "freed " : "", nearest.size));
+         format("%s %s at offset %td of a %s%zu-byte allocation",
+                is_inside && nearest.is_freed ? "use-after-free" : "out-of-bounds", what().c_str(), offset,
+                nearest.is_freed ? "freed " : "", nearest.size));
 }
 
-size_t Checker::size_of(const SharedRow& row) const { return row.size ? row.size : block.grid->launch.dynamic_shared_bytes; }
+size_t Checker::size_of(const SharedRow& row) const {
+  return row.size ? row.size : block.grid->launch.dynamic_shared_bytes;
+}
 
 const SharedRow& Checker::shared_variable_near(size_t offset) const {
   const ImageTable& table = *block.grid->program.table;
@@ -142,8 +151,9 @@ void Checker::check_shared(size_t offset, size_t size, unsigned kind, const void
   const SharedRow& row = shared_variable_near(offset);
   if (!*row.name || !size) return;
   if (!holds(row.offset, size_of(row), offset, size))
-    report(illegal_address, caller, format("out-of-bounds %s of %zu bytes at offset %td of the %zu bytes of %s",
-                                           verb(kind), size, offset - row.offset, size_of(row), row.name));
+    report(illegal_address, caller,
+           format("out-of-bounds %s of %zu bytes at offset %td of the %zu bytes of %s", verb(kind), size,
+                  offset - row.offset, size_of(row), row.name));
   if (kind & is_write) settle();
   // A compare-and-swap loop starts with a plain read, which is no race.
   if (kind & is_lock) return;
@@ -216,15 +226,19 @@ void Checker::note_free(void* memory, const void* caller) {
   std::unique_lock lock(heap_mutex);
   bool was_allocated = heap.erase(uintptr_t(memory));
   lock.unlock();
-  if (!was_allocated) report(illegal_address, caller, format("free of %p, which is not from malloc or is already free", memory));
+  if (!was_allocated)
+    report(illegal_address, caller,
+           format("free of %p, which is not from malloc or is already free", memory));
 }
 
 void Checker::report_race(size_t offset, Access earlier, Access later) {
   const SharedRow& row = shared_variable_near(offset);
-  report(launch_failed, later.caller,
-         format("shared-memory race: no barrier separates this %s at offset %zu of %s from the %s by %s at %s",
-                verb(kind_of(later.stamp)), offset - row.offset, row.name, verb(kind_of(earlier.stamp)),
-                block.describe_thread(thread_of(earlier.stamp)).c_str(), describe(site_of(earlier.caller)).c_str()));
+  report(
+      launch_failed, later.caller,
+      format("shared-memory race: no barrier separates this %s at offset %zu of %s from the %s by %s at %s",
+             verb(kind_of(later.stamp)), offset - row.offset, row.name, verb(kind_of(earlier.stamp)),
+             block.describe_thread(thread_of(earlier.stamp)).c_str(),
+             describe(site_of(earlier.caller)).c_str()));
 }
 
 void Checker::report(Status status, const void* caller, std::string message) {
@@ -250,11 +264,13 @@ void on_range(const void* address, size_t size, unsigned kind, const void* calle
 }  // namespace
 
 #define CALLER __builtin_return_address(0)
-#define HOOKS(size, name, kind)                                                                                  \
-  void __tsan_##name##size(void* address) { on_access<size, kind>(address, CALLER); }                            \
-  void __tsan_volatile_##name##size(void* address) { on_access<size, kind | is_volatile>(address, CALLER); }     \
-  void __tsan_unaligned_##name##size(void* address) { on_range(address, size, kind, CALLER); }                   \
-  void __tsan_unaligned_volatile_##name##size(void* address) { on_range(address, size, kind | is_volatile, CALLER); }
+#define HOOKS(size, name, kind)                                                                              \
+  void __tsan_##name##size(void* address) { on_access<size, kind>(address, CALLER); }                        \
+  void __tsan_volatile_##name##size(void* address) { on_access<size, kind | is_volatile>(address, CALLER); } \
+  void __tsan_unaligned_##name##size(void* address) { on_range(address, size, kind, CALLER); }               \
+  void __tsan_unaligned_volatile_##name##size(void* address) {                                               \
+    on_range(address, size, kind | is_volatile, CALLER);                                                     \
+  }
 #define HOOKS_OF_SIZE(size) HOOKS(size, read, is_read) HOOKS(size, write, is_write)
 
 #pragma GCC visibility push(default)
@@ -269,7 +285,8 @@ void __tsan_init() {}
 
 void cudakit_check_atomic(const void* address, Size size, bool may_be_lock) {
   if (active && uintptr_t(address) % size)
-    running->fail(misaligned_address, site_of(CALLER), format("misaligned atomic update of %zu bytes at %p", size, address));
+    running->fail(misaligned_address, site_of(CALLER),
+                  format("misaligned atomic update of %zu bytes at %p", size, address));
   on_range(address, size, is_write | is_atomic | (may_be_lock ? is_lock : is_read), CALLER);
 }
 

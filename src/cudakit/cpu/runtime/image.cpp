@@ -19,7 +19,8 @@ auto& programs = *new std::set<const Program*>;
 auto& programs_mutex = *new std::mutex;
 
 bool is_gpu_code(const char* bytes) {
-  if (!strncmp(bytes, ELFMAG, SELFMAG)) return reinterpret_cast<const Elf64_Ehdr*>(bytes)->e_machine == EM_CUDA;
+  if (!strncmp(bytes, ELFMAG, SELFMAG))
+    return reinterpret_cast<const Elf64_Ehdr*>(bytes)->e_machine == EM_CUDA;
   for (const char* magic : {"\x50\xed\x55\xba", "\xb1\x43\x62\x46", "\xed\x43\x4e\x7f"})  // fatbins, LTO IR
     if (!strncmp(bytes, magic, 4)) return true;
   return strstr(bytes, ".version") && strstr(bytes, ".target");
@@ -34,12 +35,22 @@ std::string unique_path(int descriptor) {
   return path + "/" + std::to_string(descriptor);
 }
 
+// The compile step makes an image's words add up to zero. The loader would crash on a damaged one.
+bool is_intact(const void* bytes, size_t size) {
+  uint64_t sum = 0, word;
+  for (size_t at = 0; at + 8 <= size; at += 8, sum += word)
+    memcpy(&word, static_cast<const char*>(bytes) + at, 8);
+  return sum == 0;
+}
+
 void* open_library(const Elf64_Ehdr& header, std::string& error) {
   ssize_t size = header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr);
   int descriptor = memfd_create("cudakit-image", MFD_CLOEXEC);
   void* library = nullptr;
+  // The write comes first because it fails, where a read would crash, if the bytes end early.
   if (descriptor < 0) error = strerror(errno);
-  else if (write(descriptor, &header, size) != size) error = "it is cut short";
+  else if (write(descriptor, &header, size) != size || !is_intact(&header, size))
+    error = "it is cut short or damaged, or cudakit did not build it";
   else if (!(library = dlopen(unique_path(descriptor).c_str(), RTLD_NOW | RTLD_LOCAL))) error = dlerror();
   if (descriptor >= 0) close(descriptor);
   return library;
@@ -56,7 +67,8 @@ void read_tables(Program& program, const Elf64_Ehdr& header) {
   const ImageTable& table = *program.table;
   for (const KernelRow& row : table.kernels) {
     const Entry& entry = *row.entry;
-    Kernel kernel{row.symbol, {}, 0, row.shared_bytes, unsigned(entry.max_threads), &program, program.kernels.size()};
+    Kernel kernel{
+        row.symbol, {}, 0, row.shared_bytes, unsigned(entry.max_threads), &program, program.kernels.size()};
     for (size_t i = 0; i < entry.parameter_count; ++i) {
       kernel.parameters.push_back({entry.offsets[i], entry.sizes[i]});
       kernel.parameter_bytes = entry.offsets[i] + entry.sizes[i];
@@ -81,10 +93,12 @@ std::shared_ptr<const Image> load(const void* bytes, Outcome& failure) {
   auto program = std::make_shared<Program>();
   auto& header = *static_cast<const Elf64_Ehdr*>(bytes);
   std::string error = "it is not an ELF file";
-  if (!strncmp(static_cast<const char*>(bytes), ELFMAG, SELFMAG)) program->library = open_library(header, error);
+  if (!strncmp(static_cast<const char*>(bytes), ELFMAG, SELFMAG))
+    program->library = open_library(header, error);
   if (program->library) {
     program->table = static_cast<const ImageTable*>(dlsym(program->library, "cudakit_image"));
-    error = program->table ? "another release of cudakit built it, so compile it again" : "cudakit did not build it";
+    error = program->table ? "another release of cudakit built it, so compile it again"
+                           : "cudakit did not build it";
   }
   if (!program->table || program->table->format != image_format) {
     failure = {invalid_image, "the CPU device cannot load this image: " + error};

@@ -17,7 +17,8 @@ constexpr uint64_t max_resident_blocks = 256;
 unsigned core_count() {
   static const unsigned count = [] {
     cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) ? std::thread::hardware_concurrency() : CPU_COUNT(&cores);
+    return sched_getaffinity(0, sizeof cores, &cores) ? std::thread::hardware_concurrency()
+                                                      : CPU_COUNT(&cores);
   }();
   return count;
 }

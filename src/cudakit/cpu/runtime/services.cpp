@@ -63,7 +63,8 @@ Bits cudakit_nanoseconds() {
 }
 
 bool cudakit_is_shared(const void* address) {
-  return Size(static_cast<const char*>(address) - running->shared_memory) < running->grid->program.table->shared_size;
+  return Size(static_cast<const char*>(address) - running->shared_memory) <
+         running->grid->program.table->shared_size;
 }
 
 bool cudakit_is_cooperative() { return running->grid->launch.is_cooperative; }

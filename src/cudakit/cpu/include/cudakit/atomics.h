@@ -49,12 +49,14 @@ template <class T> using IfInteger = If<sizeof(T() & T()) == sizeof(T)>;
 
 #define CUDAKIT_SCOPES(define, name, ...) \
   define(name, __VA_ARGS__) define(name##_block, __VA_ARGS__) define(name##_system, __VA_ARGS__)
-#define CUDAKIT_ATOMIC(name, result)                                                                       \
+#define CUDAKIT_ATOMIC(name, result)                                                                        \
   template <class T, cudakit::IfInteger<T> = 0> CUDAKIT_INLINE T name(T* address, cudakit::Same<T> value) { \
-    return cudakit::update<false>(address, [=](T old) { return result; });                                 \
+    return cudakit::update<false>(address, [=](T old) { return result; });                                  \
   }
-#define CUDAKIT_ATOMIC_ADD(name, ...) \
-  template <class T> CUDAKIT_INLINE T name(T* address, cudakit::Same<T> value) { return cudakit::add(address, value); }
+#define CUDAKIT_ATOMIC_ADD(name, ...)                                            \
+  template <class T> CUDAKIT_INLINE T name(T* address, cudakit::Same<T> value) { \
+    return cudakit::add(address, value);                                         \
+  }
 #define CUDAKIT_ATOMIC_EXCHANGE(name, ...)                                       \
   template <class T> CUDAKIT_INLINE T name(T* address, cudakit::Same<T> value) { \
     return cudakit::update<true>(address, [=](T) { return value; });             \

@@ -54,8 +54,8 @@ template <class Body, class... Parameters> struct Kernel<Body, void(Parameters..
   };
 
   static constexpr Entry entry(Size max_threads) {
-    return {Caller<typename Count<sizeof...(Parameters)>::type>::run_thread, cudakit_probe<void(Parameters...)>,
-            max_threads, sizeof...(Parameters), layout.offsets, layout.sizes};
+    return {Caller<typename Count<sizeof...(Parameters)>::type>::run_thread,
+            cudakit_probe<void(Parameters...)>, max_threads, sizeof...(Parameters), layout.offsets, layout.sizes};
   }
 };
 

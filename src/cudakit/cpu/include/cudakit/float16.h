@@ -38,15 +38,20 @@ struct alignas(4) H2 {
   CUDAKIT_INLINE operator CUDAKIT_PASTE(H2, _raw)() const { return {x.__x, y.__x}; }
 };
 
-#define CUDAKIT_HALF_UNARY(single, pair, result)                        \
+#define CUDAKIT_HALF_UNARY(single, pair, result)                            \
   CUDAKIT_INLINE H single(H operand) { double a = operand; return result; } \
   CUDAKIT_INLINE H2 pair(H2 a) { return {single(a.x), single(a.y)}; }
-#define CUDAKIT_HALF_BINARY(single, pair, result)                                    \
+#define CUDAKIT_HALF_BINARY(single, pair, result)                                         \
   CUDAKIT_INLINE H single(H left, H right) { double a = left, b = right; return result; } \
   CUDAKIT_INLINE H2 pair(H2 a, H2 b) { return {single(a.x, b.x), single(a.y, b.y)}; }
-#define CUDAKIT_HALF_FMA(suffix, finish)                                                                  \
-  CUDAKIT_INLINE H __hfma##suffix(H a, H b, H c) { double sum = double(a) * double(b) + double(c); return finish; } \
-  CUDAKIT_INLINE H2 __hfma2##suffix(H2 a, H2 b, H2 c) { return {__hfma##suffix(a.x, b.x, c.x), __hfma##suffix(a.y, b.y, c.y)}; }
+#define CUDAKIT_HALF_FMA(suffix, finish)                                   \
+  CUDAKIT_INLINE H __hfma##suffix(H a, H b, H c) {                         \
+    double sum = double(a) * double(b) + double(c);                        \
+    return finish;                                                         \
+  }                                                                        \
+  CUDAKIT_INLINE H2 __hfma2##suffix(H2 a, H2 b, H2 c) {                    \
+    return {__hfma##suffix(a.x, b.x, c.x), __hfma##suffix(a.y, b.y, c.y)}; \
+  }
 #define CUDAKIT_HALF_OPERATOR(name, op)                                              \
   CUDAKIT_HALF_BINARY(__h##name, __h##name##2, a op b)                               \
   CUDAKIT_HALF_BINARY(__h##name##_rn, __h##name##2_rn, a op b)                       \
@@ -56,21 +61,23 @@ struct alignas(4) H2 {
   CUDAKIT_INLINE H& operator op##=(H& a, H b) { return a = a op b; }                 \
   CUDAKIT_INLINE H2& operator op##=(H2& a, H2 b) { return a = a op b; }
 // The names that end in u are also true when either side is NaN.
-#define CUDAKIT_HALF_TEST(name, result)                                                                 \
-  CUDAKIT_INLINE bool __h##name(H left, H right) { float a = left, b = right; return result; }          \
-  CUDAKIT_INLINE H2 __h##name##2(H2 a, H2 b) { return {__h##name(a.x, b.x), __h##name(a.y, b.y)}; }     \
+#define CUDAKIT_HALF_TEST(name, result)                                                             \
+  CUDAKIT_INLINE bool __h##name(H left, H right) { float a = left, b = right; return result; }      \
+  CUDAKIT_INLINE H2 __h##name##2(H2 a, H2 b) { return {__h##name(a.x, b.x), __h##name(a.y, b.y)}; } \
   CUDAKIT_INLINE bool __hb##name##2(H2 a, H2 b) { return __h##name(a.x, b.x) && __h##name(a.y, b.y); }
-#define CUDAKIT_HALF_COMPARISON(name, op, operator_form)                                                \
-  CUDAKIT_HALF_TEST(name, a op b && a == a && b == b)                                                   \
-  CUDAKIT_HALF_TEST(name##u, a op b || a != a || b != b)                                                \
-  CUDAKIT_INLINE bool operator op(H a, H b) { return __h##operator_form(a, b); }                        \
+#define CUDAKIT_HALF_COMPARISON(name, op, operator_form)                         \
+  CUDAKIT_HALF_TEST(name, a op b && a == a && b == b)                            \
+  CUDAKIT_HALF_TEST(name##u, a op b || a != a || b != b)                         \
+  CUDAKIT_INLINE bool operator op(H a, H b) { return __h##operator_form(a, b); } \
   CUDAKIT_INLINE bool operator op(H2 a, H2 b) { return __hb##operator_form##2(a, b); }
 #define CUDAKIT_HALF_MATH(name) CUDAKIT_HALF_UNARY(h##name, h2##name, name(a))
 
-CUDAKIT_HALF_OPERATOR(add, +) CUDAKIT_HALF_OPERATOR(sub, -) CUDAKIT_HALF_OPERATOR(mul, *) CUDAKIT_HALF_OPERATOR(div, /)
+CUDAKIT_HALF_OPERATOR(add, +) CUDAKIT_HALF_OPERATOR(sub, -) CUDAKIT_HALF_OPERATOR(mul, *)
+CUDAKIT_HALF_OPERATOR(div, /)
 CUDAKIT_HALF_COMPARISON(eq, ==, eq) CUDAKIT_HALF_COMPARISON(lt, <, lt) CUDAKIT_HALF_COMPARISON(le, <=, le)
 CUDAKIT_HALF_COMPARISON(ne, !=, neu) CUDAKIT_HALF_COMPARISON(gt, >, gt) CUDAKIT_HALF_COMPARISON(ge, >=, ge)
-CUDAKIT_HALF_FMA(, sum) CUDAKIT_HALF_FMA(_sat, min(max(sum, 0.0), 1.0)) CUDAKIT_HALF_FMA(_relu, sum < 0 ? 0 : sum)
+CUDAKIT_HALF_FMA(, sum) CUDAKIT_HALF_FMA(_sat, min(max(sum, 0.0), 1.0))
+CUDAKIT_HALF_FMA(_relu, sum < 0 ? 0 : sum)
 CUDAKIT_HALF_BINARY(__hmax, __hmax2, max(a, b))
 CUDAKIT_HALF_BINARY(__hmin, __hmin2, min(a, b))
 CUDAKIT_HALF_BINARY(__hmax_nan, __hmax2_nan, a > b || a != a ? a : b)
@@ -78,7 +85,8 @@ CUDAKIT_HALF_BINARY(__hmin_nan, __hmin2_nan, a < b || a != a ? a : b)
 CUDAKIT_HALF_UNARY(__hneg, __hneg2, -a)
 CUDAKIT_HALF_UNARY(__habs, __habs2, fabs(a))
 CUDAKIT_HALF_UNARY(hrcp, h2rcp, 1 / a)
-CUDAKIT_HALF_MATH(sqrt) CUDAKIT_HALF_MATH(rsqrt) CUDAKIT_HALF_MATH(sin) CUDAKIT_HALF_MATH(cos) CUDAKIT_HALF_MATH(tanh)
+CUDAKIT_HALF_MATH(sqrt) CUDAKIT_HALF_MATH(rsqrt) CUDAKIT_HALF_MATH(sin) CUDAKIT_HALF_MATH(cos)
+CUDAKIT_HALF_MATH(tanh)
 CUDAKIT_HALF_MATH(exp) CUDAKIT_HALF_MATH(exp2) CUDAKIT_HALF_MATH(exp10)
 CUDAKIT_HALF_MATH(log) CUDAKIT_HALF_MATH(log2) CUDAKIT_HALF_MATH(log10)
 CUDAKIT_HALF_MATH(ceil) CUDAKIT_HALF_MATH(floor) CUDAKIT_HALF_MATH(trunc) CUDAKIT_HALF_MATH(rint)
@@ -99,7 +107,7 @@ CUDAKIT_INLINE H CUDAKIT_NAME(__float2, )(float x) { return x; }
 CUDAKIT_INLINE H CUDAKIT_NAME(__double2, )(double x) { return x; }
 CUDAKIT_INLINE float CUDAKIT_NAME(__, 2float)(H x) { return x; }
 #define CUDAKIT_HALF_ROUNDINGS(...) CUDAKIT_ROUNDINGS(__VA_ARGS__)
-#define CUDAKIT_HALF_CONVERSIONS(name, Type)                          \
+#define CUDAKIT_HALF_CONVERSIONS(name, Type)                            \
   CUDAKIT_HALF_ROUNDINGS(CUDAKIT_NAME(__##name##2, ), to_half, H, Type) \
   CUDAKIT_HALF_ROUNDINGS(CUDAKIT_NAME(__, 2##name), to_integer, Type, H)
 CUDAKIT_HALF_ROUNDINGS(CUDAKIT_NAME(__float2, ), to_half, H, float)

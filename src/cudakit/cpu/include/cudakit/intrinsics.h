@@ -19,7 +19,9 @@ CUDAKIT_INLINE unsigned __umul24(unsigned a, unsigned b) { return (a & 0xffffff)
 CUDAKIT_INLINE int __mulhi(int a, int b) { return (long long)a * b >> 32; }
 CUDAKIT_INLINE unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 CUDAKIT_INLINE long long __mul64hi(long long a, long long b) { return (__int128)a * b >> 64; }
-CUDAKIT_INLINE unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+CUDAKIT_INLINE unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+  return (unsigned __int128)a * b >> 64;
+}
 CUDAKIT_INLINE int __hadd(int a, int b) { return ((long long)a + b) >> 1; }
 CUDAKIT_INLINE int __rhadd(int a, int b) { return ((long long)a + b + 1) >> 1; }
 CUDAKIT_INLINE unsigned __uhadd(unsigned a, unsigned b) { return ((long long)a + b) >> 1; }
@@ -30,18 +32,31 @@ CUDAKIT_INLINE unsigned __usad(unsigned a, unsigned b, unsigned c) { return (a >
 namespace cudakit {
 CUDAKIT_INLINE Bits join(unsigned low, unsigned high) { return Bits(high) << 32 | low; }
 }
-CUDAKIT_INLINE unsigned __funnelshift_l(unsigned low, unsigned high, unsigned n) { return cudakit::join(low, high) << (n & 31) >> 32; }
-CUDAKIT_INLINE unsigned __funnelshift_r(unsigned low, unsigned high, unsigned n) { return cudakit::join(low, high) >> (n & 31); }
-CUDAKIT_INLINE unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned n) { return n < 32 ? __funnelshift_l(low, high, n) : low; }
-CUDAKIT_INLINE unsigned __funnelshift_rc(unsigned low, unsigned high, unsigned n) { return n < 32 ? __funnelshift_r(low, high, n) : high; }
+CUDAKIT_INLINE unsigned __funnelshift_l(unsigned low, unsigned high, unsigned n) {
+  return cudakit::join(low, high) << (n & 31) >> 32;
+}
+CUDAKIT_INLINE unsigned __funnelshift_r(unsigned low, unsigned high, unsigned n) {
+  return cudakit::join(low, high) >> (n & 31);
+}
+CUDAKIT_INLINE unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned n) {
+  return n < 32 ? __funnelshift_l(low, high, n) : low;
+}
+CUDAKIT_INLINE unsigned __funnelshift_rc(unsigned low, unsigned high, unsigned n) {
+  return n < 32 ? __funnelshift_r(low, high, n) : high;
+}
 CUDAKIT_INLINE unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   unsigned result = 0;
-  for (int i = 0; i < 4; ++i) result |= (cudakit::join(low, high) >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
+  for (int i = 0; i < 4; ++i)
+    result |= (cudakit::join(low, high) >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
   return result;
 }
-#define CUDAKIT_DOT_PRODUCT(T, Bytes)                                                                             \
-  CUDAKIT_INLINE T __dp4a(Bytes a, Bytes b, T c) { return c + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }    \
-  CUDAKIT_INLINE T __dp4a(T a, T b, T c) { return __dp4a(cudakit::bit_cast<Bytes>(a), cudakit::bit_cast<Bytes>(b), c); }
+#define CUDAKIT_DOT_PRODUCT(T, Bytes)                                           \
+  CUDAKIT_INLINE T __dp4a(Bytes a, Bytes b, T c) {                              \
+    return c + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;                   \
+  }                                                                             \
+  CUDAKIT_INLINE T __dp4a(T a, T b, T c) {                                      \
+    return __dp4a(cudakit::bit_cast<Bytes>(a), cudakit::bit_cast<Bytes>(b), c); \
+  }
 CUDAKIT_DOT_PRODUCT(int, char4)
 CUDAKIT_DOT_PRODUCT(unsigned, uchar4)
 
@@ -54,14 +69,17 @@ CUDAKIT_BIT_CAST(__double_as_longlong, long long, double)
 CUDAKIT_BIT_CAST(__longlong_as_double, double, long long)
 CUDAKIT_BIT_CAST(__double2loint, int, double)
 CUDAKIT_INLINE int __double2hiint(double x) { return __double_as_longlong(x) >> 32; }
-CUDAKIT_INLINE double __hiloint2double(int high, int low) { return __longlong_as_double(cudakit::join(low, high)); }
+CUDAKIT_INLINE double __hiloint2double(int high, int low) {
+  return __longlong_as_double(cudakit::join(low, high));
+}
 
 namespace cudakit {
 
 enum Rounding { rn, rz, ru, rd };  // to nearest even, toward zero, up, down
 
 CUDAKIT_INLINE double round_to_whole(double x, Rounding mode) {
-  return mode == rn ? __builtin_rint(x) : mode == rz ? __builtin_trunc(x) : mode == ru ? __builtin_ceil(x) : __builtin_floor(x);
+  if (mode == rn) return __builtin_rint(x);
+  return mode == rz ? __builtin_trunc(x) : mode == ru ? __builtin_ceil(x) : __builtin_floor(x);
 }
 
 // Saturates. NaN gives 0, or only the top bit where a 64-bit type is involved.
@@ -85,13 +103,13 @@ template <class To> CUDAKIT_INLINE To to_floating(long double exact, Rounding mo
 
 #define CUDAKIT_CONVERSION(name, mode, convert, To, From) \
   CUDAKIT_INLINE To name##_##mode(From x) { return cudakit::convert<To>(x, cudakit::mode); }
-#define CUDAKIT_ROUNDINGS(name, ...)                                                      \
-  CUDAKIT_CONVERSION(name, rn, __VA_ARGS__) CUDAKIT_CONVERSION(name, rz, __VA_ARGS__)     \
+#define CUDAKIT_ROUNDINGS(name, ...)                                                  \
+  CUDAKIT_CONVERSION(name, rn, __VA_ARGS__) CUDAKIT_CONVERSION(name, rz, __VA_ARGS__) \
   CUDAKIT_CONVERSION(name, ru, __VA_ARGS__) CUDAKIT_CONVERSION(name, rd, __VA_ARGS__)
-#define CUDAKIT_CONVERSIONS(name, T)                           \
-  CUDAKIT_ROUNDINGS(__float2##name, to_integer, T, float)      \
-  CUDAKIT_ROUNDINGS(__double2##name, to_integer, T, double)    \
-  CUDAKIT_ROUNDINGS(__##name##2float, to_floating, float, T)   \
+#define CUDAKIT_CONVERSIONS(name, T)                         \
+  CUDAKIT_ROUNDINGS(__float2##name, to_integer, T, float)    \
+  CUDAKIT_ROUNDINGS(__double2##name, to_integer, T, double)  \
+  CUDAKIT_ROUNDINGS(__##name##2float, to_floating, float, T) \
   CUDAKIT_ROUNDINGS(__##name##2double, to_floating, double, T)
 CUDAKIT_CONVERSIONS(int, int)
 CUDAKIT_CONVERSIONS(uint, unsigned)

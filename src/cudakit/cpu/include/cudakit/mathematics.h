@@ -3,7 +3,7 @@
 #pragma once
 
 #define CUDAKIT_FOR_FLOAT template <class T, cudakit::If<__is_same(T, float)> = 0> CUDAKIT_INLINE
-#define CUDAKIT_UNARY(name)                                                  \
+#define CUDAKIT_UNARY(name)                                                   \
   extern "C" { double name(double) noexcept; float name##f(float) noexcept; } \
   CUDAKIT_FOR_FLOAT T name(T x) { return name##f(x); }
 #define CUDAKIT_BINARY(name)                                                                 \
@@ -12,24 +12,30 @@
 #define CUDAKIT_WITH(name, Second)                                                            \
   extern "C" { double name(double, Second) noexcept; float name##f(float, Second) noexcept; } \
   CUDAKIT_FOR_FLOAT T name(T x, Second y) { return name##f(x, y); }
-#define CUDAKIT_GIVING(name, Result) extern "C" { Result name(double) noexcept; Result name##f(float) noexcept; }
+#define CUDAKIT_GIVING(name, Result) \
+  extern "C" { Result name(double) noexcept; Result name##f(float) noexcept; }
 
 CUDAKIT_UNARY(sqrt) CUDAKIT_UNARY(cbrt) CUDAKIT_UNARY(fabs)
 CUDAKIT_UNARY(exp) CUDAKIT_UNARY(exp2) CUDAKIT_UNARY(exp10) CUDAKIT_UNARY(expm1)
 CUDAKIT_UNARY(log) CUDAKIT_UNARY(log2) CUDAKIT_UNARY(log10) CUDAKIT_UNARY(log1p) CUDAKIT_UNARY(logb)
-CUDAKIT_UNARY(sin) CUDAKIT_UNARY(cos) CUDAKIT_UNARY(tan) CUDAKIT_UNARY(asin) CUDAKIT_UNARY(acos) CUDAKIT_UNARY(atan)
-CUDAKIT_UNARY(sinh) CUDAKIT_UNARY(cosh) CUDAKIT_UNARY(tanh) CUDAKIT_UNARY(asinh) CUDAKIT_UNARY(acosh) CUDAKIT_UNARY(atanh)
+CUDAKIT_UNARY(sin) CUDAKIT_UNARY(cos) CUDAKIT_UNARY(tan) CUDAKIT_UNARY(asin) CUDAKIT_UNARY(acos)
+CUDAKIT_UNARY(atan)
+CUDAKIT_UNARY(sinh) CUDAKIT_UNARY(cosh) CUDAKIT_UNARY(tanh) CUDAKIT_UNARY(asinh) CUDAKIT_UNARY(acosh)
+CUDAKIT_UNARY(atanh)
 CUDAKIT_UNARY(erf) CUDAKIT_UNARY(erfc) CUDAKIT_UNARY(tgamma) CUDAKIT_UNARY(lgamma)
 CUDAKIT_UNARY(j0) CUDAKIT_UNARY(j1) CUDAKIT_UNARY(y0) CUDAKIT_UNARY(y1)
-CUDAKIT_UNARY(floor) CUDAKIT_UNARY(ceil) CUDAKIT_UNARY(trunc) CUDAKIT_UNARY(round) CUDAKIT_UNARY(rint) CUDAKIT_UNARY(nearbyint)
+CUDAKIT_UNARY(floor) CUDAKIT_UNARY(ceil) CUDAKIT_UNARY(trunc) CUDAKIT_UNARY(round) CUDAKIT_UNARY(rint)
+CUDAKIT_UNARY(nearbyint)
 CUDAKIT_BINARY(pow) CUDAKIT_BINARY(atan2) CUDAKIT_BINARY(hypot) CUDAKIT_BINARY(fmod) CUDAKIT_BINARY(remainder)
-CUDAKIT_BINARY(fmin) CUDAKIT_BINARY(fmax) CUDAKIT_BINARY(fdim) CUDAKIT_BINARY(copysign) CUDAKIT_BINARY(nextafter)
+CUDAKIT_BINARY(fmin) CUDAKIT_BINARY(fmax) CUDAKIT_BINARY(fdim) CUDAKIT_BINARY(copysign)
+CUDAKIT_BINARY(nextafter)
 CUDAKIT_WITH(ldexp, int) CUDAKIT_WITH(scalbn, int) CUDAKIT_WITH(scalbln, long) CUDAKIT_WITH(frexp, int*)
 CUDAKIT_GIVING(ilogb, int) CUDAKIT_GIVING(lrint, long) CUDAKIT_GIVING(lround, long)
 CUDAKIT_GIVING(llrint, long long) CUDAKIT_GIVING(llround, long long)
 
 extern "C" {
-double fma(double, double, double) noexcept, modf(double, double*) noexcept, remquo(double, double, int*) noexcept;
+double fma(double, double, double) noexcept, modf(double, double*) noexcept;
+double remquo(double, double, int*) noexcept;
 float fmaf(float, float, float) noexcept, modff(float, float*) noexcept, remquof(float, float, int*) noexcept;
 double nan(const char*) noexcept, jn(int, double) noexcept, yn(int, double) noexcept;
 float nanf(const char*) noexcept, jnf(int, float) noexcept, ynf(int, float) noexcept;
@@ -43,30 +49,37 @@ CUDAKIT_FOR_FLOAT T pow(T x, int n) { return powf(x, n); }
 CUDAKIT_FOR_FLOAT T modf(T x, T* whole) { return modff(x, whole); }
 CUDAKIT_FOR_FLOAT void sincos(T x, T* sine, T* cosine) { sincosf(x, sine, cosine); }
 
-#define CUDAKIT_FOR_FLOATING template <class T, cudakit::If<__is_same(T, float) || __is_same(T, double)> = 0> CUDAKIT_INLINE
+#define CUDAKIT_FOR_FLOATING \
+  template <class T, cudakit::If<__is_same(T, float) || __is_same(T, double)> = 0> CUDAKIT_INLINE
 CUDAKIT_FOR_FLOATING bool isnan(T x) { return __builtin_isnan(x); }
 CUDAKIT_FOR_FLOATING bool isinf(T x) { return __builtin_isinf(x); }
 CUDAKIT_FOR_FLOATING bool isfinite(T x) { return __builtin_isfinite(x); }
 CUDAKIT_FOR_FLOATING bool signbit(T x) { return __builtin_signbit(x); }
 CUDAKIT_FOR_FLOATING T abs(T x) { return fabs(x); }
-template <class T, cudakit::If<__is_same(T, long) || __is_same(T, long long)> = 0> CUDAKIT_INLINE T abs(T x) { return llabs(x); }
+template <class T, cudakit::If<__is_same(T, long) || __is_same(T, long long)> = 0>
+CUDAKIT_INLINE T abs(T x) {
+  return llabs(x);
+}
 
-#define CUDAKIT_MIN_MAX(A, B)                                                                                  \
-  CUDAKIT_INLINE decltype(A() + B()) min(A a, B b) { return a < b || b != b ? a : b; }                         \
+#define CUDAKIT_MIN_MAX(A, B)                                                          \
+  CUDAKIT_INLINE decltype(A() + B()) min(A a, B b) { return a < b || b != b ? a : b; } \
   CUDAKIT_INLINE decltype(A() + B()) max(A a, B b) { return a > b || b != b ? a : b; }
-#define CUDAKIT_MIXED_MIN_MAX(A, B) CUDAKIT_MIN_MAX(A, A) CUDAKIT_MIN_MAX(A, B) CUDAKIT_MIN_MAX(B, A) CUDAKIT_MIN_MAX(B, B)
+#define CUDAKIT_MIXED_MIN_MAX(A, B) \
+  CUDAKIT_MIN_MAX(A, A) CUDAKIT_MIN_MAX(A, B) CUDAKIT_MIN_MAX(B, A) CUDAKIT_MIN_MAX(B, B)
 CUDAKIT_MIXED_MIN_MAX(int, unsigned)
 CUDAKIT_MIXED_MIN_MAX(long, cudakit::Size)
 CUDAKIT_MIXED_MIN_MAX(cudakit::Same<long long>, cudakit::Bits)
 CUDAKIT_MIXED_MIN_MAX(float, double)
-#define CUDAKIT_NAMED_MIN_MAX(prefix, T)                     \
+#define CUDAKIT_NAMED_MIN_MAX(prefix, T)                       \
   CUDAKIT_INLINE T prefix##min(T a, T b) { return min(a, b); } \
   CUDAKIT_INLINE T prefix##max(T a, T b) { return max(a, b); }
-CUDAKIT_NAMED_MIN_MAX(u, unsigned) CUDAKIT_NAMED_MIN_MAX(ll, long long) CUDAKIT_NAMED_MIN_MAX(ull, unsigned long long)
+CUDAKIT_NAMED_MIN_MAX(u, unsigned) CUDAKIT_NAMED_MIN_MAX(ll, long long)
+CUDAKIT_NAMED_MIN_MAX(ull, unsigned long long)
 
 namespace cudakit {
 
-constexpr double pi = 3.14159265358979323846, root_two = 1.41421356237309504880, root_pi = 1.77245385090551602730;
+constexpr double pi = 3.14159265358979323846;
+constexpr double root_two = 1.41421356237309504880, root_pi = 1.77245385090551602730;
 
 // Reduced before it is multiplied by pi, so that whole and half numbers give exact results.
 inline double sine_of_turns(double x) {
@@ -113,19 +126,19 @@ CUDAKIT_DERIVED(erfcx, cudakit::scaled_erfc(x))
 CUDAKIT_DERIVED(normcdf, erfc(-x / cudakit::root_two) / 2)
 CUDAKIT_DERIVED(normcdfinv, -cudakit::root_two * erfcinv(2 * x))
 
-#define CUDAKIT_OF_TYPE(T, f, prefix)                                                                                 \
-  CUDAKIT_INLINE void sincospi##f(T x, T* sine, T* cosine) { *sine = sinpi(x), *cosine = cospi(x); }                  \
-  CUDAKIT_INLINE T rhypot##f(T a, T b) { return 1 / hypot(a, b); }                                                    \
-  CUDAKIT_INLINE T norm3d##f(T a, T b, T c) { return hypot(hypot(a, b), c); }                                         \
-  CUDAKIT_INLINE T norm4d##f(T a, T b, T c, T d) { return hypot(hypot(a, b), hypot(c, d)); }                          \
-  CUDAKIT_INLINE T rnorm3d##f(T a, T b, T c) { return 1 / norm3d##f(a, b, c); }                                       \
-  CUDAKIT_INLINE T rnorm4d##f(T a, T b, T c, T d) { return 1 / norm4d##f(a, b, c, d); }                               \
-  CUDAKIT_INLINE T prefix##add_rn(T a, T b) { return a + b; }                                                         \
-  CUDAKIT_INLINE T prefix##sub_rn(T a, T b) { return a - b; }                                                         \
-  CUDAKIT_INLINE T prefix##mul_rn(T a, T b) { return a * b; }                                                         \
-  CUDAKIT_INLINE T prefix##div_rn(T a, T b) { return a / b; }                                                         \
-  CUDAKIT_INLINE T prefix##rcp_rn(T a) { return 1 / a; }                                                              \
-  CUDAKIT_INLINE T prefix##sqrt_rn(T a) { return sqrt(a); }                                                           \
+#define CUDAKIT_OF_TYPE(T, f, prefix)                                                                \
+  CUDAKIT_INLINE void sincospi##f(T x, T* sine, T* cosine) { *sine = sinpi(x), *cosine = cospi(x); } \
+  CUDAKIT_INLINE T rhypot##f(T a, T b) { return 1 / hypot(a, b); }                                   \
+  CUDAKIT_INLINE T norm3d##f(T a, T b, T c) { return hypot(hypot(a, b), c); }                        \
+  CUDAKIT_INLINE T norm4d##f(T a, T b, T c, T d) { return hypot(hypot(a, b), hypot(c, d)); }         \
+  CUDAKIT_INLINE T rnorm3d##f(T a, T b, T c) { return 1 / norm3d##f(a, b, c); }                      \
+  CUDAKIT_INLINE T rnorm4d##f(T a, T b, T c, T d) { return 1 / norm4d##f(a, b, c, d); }              \
+  CUDAKIT_INLINE T prefix##add_rn(T a, T b) { return a + b; }                                        \
+  CUDAKIT_INLINE T prefix##sub_rn(T a, T b) { return a - b; }                                        \
+  CUDAKIT_INLINE T prefix##mul_rn(T a, T b) { return a * b; }                                        \
+  CUDAKIT_INLINE T prefix##div_rn(T a, T b) { return a / b; }                                        \
+  CUDAKIT_INLINE T prefix##rcp_rn(T a) { return 1 / a; }                                             \
+  CUDAKIT_INLINE T prefix##sqrt_rn(T a) { return sqrt(a); }                                          \
   CUDAKIT_INLINE T __fma##f##_rn(T a, T b, T c) { return fma(a, b, c); }
 CUDAKIT_OF_TYPE(float, f, __f)
 CUDAKIT_OF_TYPE(double, , __d)

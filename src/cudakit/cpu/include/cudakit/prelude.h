@@ -77,7 +77,8 @@ __attribute__((noreturn)) void __assert_fail(const char*, const char*, unsigned,
 #include "vectors.h"
 
 #pragma GCC visibility push(default)
-extern const CUDAKIT_PER_THREAD uint3 threadIdx asm("cudakit_thread_index"), blockIdx asm("cudakit_block_index");
+extern const CUDAKIT_PER_THREAD uint3 threadIdx asm("cudakit_thread_index");
+extern const CUDAKIT_PER_THREAD uint3 blockIdx asm("cudakit_block_index");
 // Not dim3: its constructor would keep the compiler from seeing constants, which need no checking.
 extern const CUDAKIT_PER_THREAD uint3 blockDim asm("cudakit_block_size"), gridDim asm("cudakit_grid_size");
 #pragma GCC visibility pop

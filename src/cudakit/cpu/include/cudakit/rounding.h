@@ -20,8 +20,8 @@ template <int fraction_bits> inline unsigned short narrow(double x, Rounding mod
 template <int fraction_bits> inline float widen(unsigned short bits) {
   if (fraction_bits == 7) return bit_cast<float>(unsigned(bits) << 16);
   unsigned magnitude = bits & 0x7fff;
-  float x = magnitude < 0x400 ? magnitude * 0x1p-24f
-                              : bit_cast<float>((magnitude << 13) + (magnitude < 0x7c00 ? 0x38000000 : 0x70000000));
+  unsigned rebias = magnitude < 0x7c00 ? 0x38000000 : 0x70000000;  // the second is for infinity and NaN
+  float x = magnitude < 0x400 ? magnitude * 0x1p-24f : bit_cast<float>((magnitude << 13) + rebias);
   return bits >> 15 ? -x : x;
 }
 

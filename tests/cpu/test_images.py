@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+from cudakit import empty
+from cudakit.core import CUDAError, LaunchConfig, ObjectCode, Program, launch
+from cudakit.cpu import _assembly
+from cudakit.cpu._compiler import build
+
+SOURCE = """
+__constant__ int offsets[2];
+__device__ int launches = 10;
+extern __device__ const int fixed[2] = {1, 2};
+extern "C" __global__ void __launch_bounds__(64) count(int* out) {
+    __shared__ int tile[100];
+    tile[threadIdx.x] = offsets[threadIdx.x];
+    __syncthreads();
+    out[threadIdx.x] = tile[1 - threadIdx.x] + launches;
+    __syncthreads();
+    if (threadIdx.x == 0) ++launches;
+}"""
+
+
+def test_each_load_has_its_own_variables_which_the_host_can_write(stream):
+    image = Program(SOURCE, "c++").compile("cubin").code
+    first, second = ObjectCode.from_cubin(image), ObjectCode.from_cubin(image)
+    first.get_variable("offsets").copy_from(np.array([100, 200], np.int32), stream=stream)
+    first.get_variable("fixed").copy_from(np.array([3, 4], np.int32), stream=stream)
+    results = []
+    for code in (first, first, second):
+        out = empty(2, np.int32)
+        launch(stream, LaunchConfig(grid=1, block=2), code.get_kernel("count"), out)
+        stream.sync()
+        results.append(out.to_numpy().tolist())
+    assert results == [[210, 110], [211, 111], [10, 10]]
+
+
+def test_a_kernel_tells_its_shared_memory_and_its_bound(device):
+    attributes = Program(SOURCE, "c++").compile("cubin").get_kernel("count").attributes
+    assert (attributes.shared_size_bytes, attributes.max_threads_per_block) == (400, 64)
+
+
+@pytest.mark.cpu
+def test_an_image_of_another_release_is_refused(device, monkeypatch):
+    monkeypatch.setattr(_assembly, "IMAGE_FORMAT", 0)
+    with pytest.raises(CUDAError, match="another release"):
+        ObjectCode.from_cubin(build(SOURCE, "old.cu").image).get_kernel("count")
+
+
+@pytest.mark.cpu
+def test_a_damaged_image_is_refused(device):
+    image = Program(SOURCE, "c++").compile("cubin").code
+    for damaged in (image[: len(image) // 2], image[:64] + bytes(512) + image[576:]):
+        with pytest.raises((CUDAError, ValueError), match="cut short"):
+            ObjectCode.from_cubin(damaged).get_kernel("count")
+
+
+@pytest.mark.cpu
+def test_ptx_is_refused_by_name(device):
+    with pytest.raises(CUDAError, match="the CPU device lacks GPU binaries and PTX"):
+        Program(SOURCE, "c++").compile("ptx").get_kernel("count")
