@@ -1,5 +1,6 @@
 from cudakit import bindings as bindings
 from cudakit import core as core
+from cudakit import dropin as dropin
 from cudakit import pathfinder as pathfinder
 from cudakit.core._errors import KernelArgumentError as KernelArgumentError
 from cudakit.core._launch.source_kernel import kernel as kernel

@@ -1,0 +1,45 @@
+"""Run a Python program with cudakit in the place of NVIDIA's cuda.core, cuda.bindings and cuda.pathfinder."""
+
+import argparse
+import os
+import re
+import sys
+
+from cudakit import dropin
+
+# -E, -I or -S, alone or after other flags that take no value.
+_SKIPS_START_UP = re.compile(r"-[bBdiOPqRsuvx]*[EIS]")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "cudakit run [Python's options] (SCRIPT | -m MODULE | -c CODE) [ARGUMENT ...]"
+    parser.add_argument("words", nargs=argparse.REMAINDER, metavar="...", help="what you would give `python`")
+    parser.set_defaults(parser=parser)
+    # Every option is Python's or the program's, so argparse must take none for its own.
+    parser.prefix_chars = "\0"
+
+
+def run(arguments: argparse.Namespace) -> int:
+    words, parser = arguments.words, arguments.parser
+    if words[:1] in (["-h"], ["--help"]):
+        parser.print_help()
+        return 0
+    for option in filter(_SKIPS_START_UP.match, _python_options(words)):
+        parser.error(f"with {option}, Python skips the start-up step that installs cudakit")
+    dropin._serve_children()
+    # Becoming the interpreter leaves signals, sys.path, tracebacks and the exit status exactly Python's.
+    os.execv(sys.executable, [sys.executable, *words])
+
+
+def _python_options(words: list[str]) -> list[str]:
+    """The words that come before the program, less the values of options."""
+    options, remaining = [], iter(words)
+    for word in remaining:
+        if word in ("-", "--") or not word.startswith("-"):
+            break
+        options.append(word)
+        if re.match(r"-[bBdiOPqRsuvx]*[cm]", word):
+            break
+        if word in ("-W", "-X"):
+            next(remaining, None)
+    return options

@@ -1,0 +1,105 @@
+"""The modules that clients import from NVIDIA's packages, but that are private there or have been removed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from types import ModuleType
+from typing import Any
+
+from cudakit import bindings
+from cudakit.bindings import _enums, _loader
+from cudakit.core._driver import OUT_OF_MEMORY, error_for
+from cudakit.core._errors import CUDAError, CUDAOutOfMemoryError, NVRTCError
+
+
+class NotSupportedError(RuntimeError):
+    """Clients catch this beside RuntimeError. cudakit reports a missing library as DynamicLibNotFoundError."""
+
+
+def handle_return(result: tuple[Any, ...], handle: object = None) -> Any:
+    """Takes what a function of driver, runtime or nvrtc returned, and gives None, its output or its outputs.
+
+    A failing status raises CUDAError or NVRTCError, with the log if `handle` is the NVRTC program.
+    """
+    status, *outputs = result
+    if status:
+        raise _error_for(status, handle)
+    return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
+
+
+def _error_for(status: Any, program: Any) -> Exception:
+    from cudakit.bindings import driver, nvrtc, runtime
+
+    if isinstance(status, driver.CUresult):
+        return error_for(status, "the driver")
+    if isinstance(status, runtime.cudaError_t):
+        meaning = runtime.cudaGetErrorString(status)[1].decode(errors="replace")
+        kind = CUDAOutOfMemoryError if status == OUT_OF_MEMORY else CUDAError
+        return kind(f"{status.name}: {meaning}", status)
+    if isinstance(status, nvrtc.nvrtcResult):
+        text = bytearray()
+        if program is not None and (size := nvrtc.nvrtcGetProgramLogSize(program)[1]):
+            nvrtc.nvrtcGetProgramLog(program, text := bytearray(size))
+        log = text.rstrip(b"\0").decode(errors="replace")
+        return NVRTCError(f"{status.name}\n{log}".rstrip(), status, log=log)
+    return RuntimeError(f"{status!r} is not a status of the driver, the runtime or NVRTC")
+
+
+def _inspect_function_pointer(library: str, name: str) -> int:
+    """The address of a C function, named with two leading underscores, or 0 if the library lacks it."""
+    try:
+        return _loader.address_of(library, name.removeprefix("__"))
+    except _loader.FunctionNotFoundError:
+        return 0
+
+
+def _forward(*homes: str) -> Callable[[str], object]:
+    """A module's `__getattr__` that looks in other modules."""
+
+    def find(name: str) -> object:
+        for home in map(import_module, homes):
+            if hasattr(home, name):
+                return getattr(home, name)
+        raise AttributeError(f"module {homes[0]!r} has no attribute {name!r}")
+
+    return find
+
+
+_MODULES: dict[str, dict[str, object]] = {
+    # Graphs were in the package itself then.
+    "cuda.core.experimental": {"__getattr__": _forward("cuda.core", "cuda.core.graph")},
+    "cuda.core._utils": {},
+    "cuda.core._utils.cuda_utils": {
+        "CUDAError": CUDAError,
+        "NVRTCError": NVRTCError,
+        "handle_return": handle_return,
+        "driver": bindings.driver,
+        "nvrtc": bindings.nvrtc,
+        "runtime": bindings.runtime,
+    },
+    "cuda.bindings._internal": {},
+    "cuda.bindings._internal._fast_enum": {"FastEnum": _enums.Enum, "FastEnumMetaclass": type(_enums.Enum)},
+    "cuda.bindings._internal.utils": {
+        "FunctionNotFoundError": _loader.FunctionNotFoundError,
+        "NotSupportedError": NotSupportedError,
+    },
+    **{
+        f"cuda.bindings._internal.{library}": {
+            "_inspect_function_pointer": partial(_inspect_function_pointer, library)
+        }
+        for library in ("nvjitlink", "nvvm")
+    },
+}
+
+
+@cache
+def module_named(name: str) -> ModuleType | None:
+    if name not in _MODULES:
+        return None
+    module = module_from_spec(ModuleSpec(name, None, is_package=True))
+    vars(module).update(_MODULES[name])
+    return module

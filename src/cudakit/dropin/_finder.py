@@ -1,0 +1,138 @@
+"""Answers Python's import system for NVIDIA's module names."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+
+from . import _versions
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from importlib.metadata import Distribution, DistributionFinder
+    from types import ModuleType
+    from typing import Any, NoReturn
+
+# Each of NVIDIA's names, with all below it, and the module of ours that stands for it.
+HOMES = {
+    "cuda.bindings": "cudakit.bindings",
+    "cuda.core": "cudakit.core",
+    "cuda.pathfinder": "cudakit.pathfinder",
+    "cuda.cuda": "cudakit.bindings.driver",
+    "cuda.cudart": "cudakit.bindings.runtime",
+    "cuda.nvrtc": "cudakit.bindings.nvrtc",
+}
+# The modules that NVIDIA has and cudakit does not, which _extras makes.
+_EXTRAS = ("bindings._internal", "core._utils", "core.experimental")
+_CYTHON_INTERFACES = ("cuda.bindings.cy", "cudakit.bindings.cy", "cuda.ccuda", "cuda.cnvrtc")
+_COMPILED_CLIENTS = (
+    "An extension module that was compiled against NVIDIA's Cython interface (cimport) cannot run on cudakit. "
+    "Run that program without `cudakit run` or cudakit.dropin.install()."
+)
+
+
+class Finder:
+    """Comes first on `sys.meta_path`, so that it also hides an installed copy of NVIDIA's packages."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        root, _, rest = name.partition(".")
+        # `from cuda.core import x` looks for cudakit.core.x, because that is the package's own name.
+        if root not in ("cuda", "cudakit"):
+            return None
+        if name.startswith(_CYTHON_INTERFACES):
+            return _spec(name, lambda: _refuse_cython_interface(name))
+        if rest.startswith("core.experimental."):
+            return _spec(name, lambda: import_module(f"cuda.{rest.replace('.experimental', '', 1)}"))
+        if ".".join(rest.split(".")[:2]) in _EXTRAS:
+            return _spec(name, lambda: _extra(f"cuda.{rest}"))
+        package = f"{root}.{rest.partition('.')[0]}"
+        if package not in HOMES:
+            return None
+        if "._" in name:
+            return _spec(name, lambda: _refuse_private(name))
+        return _alias(name, HOMES[package] + name.removeprefix(package))
+
+    @staticmethod
+    def find_distributions(context: DistributionFinder.Context | None = None) -> list[Distribution]:
+        """Answers `importlib.metadata` for one name. Lists of what is installed, such as pip's, stay true."""
+        if context is None or not context.name or context.path is not sys.path:
+            return []
+        from ._metadata import distributions_named
+
+        return distributions_named(context.name)
+
+
+class NamespaceFinder:
+    """Comes last on `sys.meta_path`, and gives `cuda` where no package of that namespace is installed."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name != "cuda":
+            return None
+        spec: Any = ModuleSpec(name, None)
+        spec.submodule_search_locations = _NamespacePath()
+        return spec  # type: ignore[no-any-return]
+
+
+class _NamespacePath:
+    """Follows `sys.path`, as the path of any namespace package does."""
+
+    def __iter__(self) -> Iterator[str]:
+        return filter(os.path.isdir, (os.path.join(entry, "cuda") for entry in sys.path))
+
+
+class _Loader:
+    """Gives an existing module a second name."""
+
+    def __init__(self, get: Callable[[], ModuleType]) -> None:
+        self._get = get
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        module = self._get()
+        self._own_spec = module.__spec__
+        return module
+
+    def exec_module(self, module: ModuleType) -> None:
+        # Python has just overwritten it, which would break the module's relative imports and resources.
+        module.__spec__ = self._own_spec
+
+
+def _spec(name: str, get: Callable[[], ModuleType], origin: str | None = None) -> ModuleSpec:
+    loader: Any = _Loader(get)
+    return ModuleSpec(name, loader, origin=origin)
+
+
+def _alias(name: str, ours: str) -> ModuleSpec | None:
+    from importlib.util import find_spec
+
+    if not (own := find_spec(ours)):
+        return None
+    spec = _spec(name, lambda: _served(ours), own.origin)
+    spec.submodule_search_locations = own.submodule_search_locations
+    return spec
+
+
+def _served(ours: str) -> ModuleType:
+    module = import_module(ours)
+    _versions.report_in(module)
+    return module
+
+
+def _extra(name: str) -> ModuleType:
+    from ._extras import module_named
+
+    return module_named(name) or _refuse_private(name)
+
+
+def _refuse_cython_interface(name: str) -> NoReturn:
+    name = name.replace("cudakit.", "cuda.")
+    raise ImportError(f"{name} is NVIDIA's Cython interface. {_COMPILED_CLIENTS}", name=name)
+
+
+def _refuse_private(name: str) -> NoReturn:
+    message = f"{name} is private to NVIDIA's package, and cudakit does not serve it. {_COMPILED_CLIENTS}"
+    raise ModuleNotFoundError(message, name=name)
