@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 _FIXED = {"core": "1.3.1", "pathfinder": "1.10.2"}
-_BINDINGS = {12: "12.9.7", 13: "13.5.1"}
+_BINDINGS = {12: "12.9.11", 13: "13.5.1"}
 
 
 def version_of(package: str) -> str:

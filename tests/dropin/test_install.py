@@ -1,0 +1,176 @@
+"""What `install()` serves. It lasts for a process, so each test has its own."""
+
+import json
+import os
+import textwrap
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+import cudakit
+
+REFERENCE = {name: metadata.version(f"cuda-{name}") for name in ("core", "bindings", "pathfinder")}
+# Leaves cudakit importable and all else that is installed out of sight.
+HIDE_REFERENCE = f"""
+import os, sys, cudakit
+sys.path[:] = [folder for folder in sys.path if not os.path.isdir(os.path.join(folder, "cuda"))]
+assert cudakit.__file__ == {cudakit.__file__!r}
+"""
+
+
+@pytest.fixture
+def served(run_python):
+    def run(program, before="", **variables):
+        start = f"{before}\nimport cudakit\ncudakit.dropin.install()\n"
+        return run_python(start + textwrap.dedent(program), **variables)
+
+    return run
+
+
+def test_importing_cudakit_changes_nothing(run_python):
+    run_python("""
+        import os, sys
+        before = list(sys.meta_path), dict(os.environ)
+        import cudakit.core, cudakit.dropin
+        assert before == (sys.meta_path, dict(os.environ))
+        import cuda.pathfinder
+        assert cuda.pathfinder.__name__ == "cuda.pathfinder"
+    """)
+
+
+@pytest.mark.parametrize("before", ["", HIDE_REFERENCE], ids=["beside the reference", "alone"])
+def test_each_public_module_is_the_same_object_as_ours(served, before):
+    root = Path(cudakit.__file__).parent
+    files = [file for package in REFERENCE for file in (root / package).rglob("*.py")]
+    names = {
+        ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__") for file in files
+    }
+    names = sorted(name for name in names if "._" not in name)
+    assert {"core", "core.utils", "bindings.nvml", "pathfinder"} <= set(names)
+    program = f"""
+        from importlib import import_module
+        for name in {names}:
+            module = import_module("cuda." + name)
+            assert module is import_module("cudakit." + name)
+            assert module.__name__ == module.__spec__.name == "cudakit." + name
+        import cuda
+        from cuda.core import Device
+        assert Device is cudakit.core.Device and cuda.bindings.driver is cudakit.bindings.driver
+    """
+    assert served(program, before, PYTHONWARNINGS="error").stderr == ""
+
+
+@pytest.mark.parametrize("before", ["", HIDE_REFERENCE], ids=["beside the reference", "alone"])
+def test_cuda_stays_a_namespace(served, tmp_path, before):
+    (tmp_path / "cuda" / "neighbour").mkdir(parents=True)
+    (tmp_path / "cuda" / "neighbour" / "__init__.py").write_text("from ..core import Device")
+    program = f"""
+        import sys, cuda.core
+        sys.path.append({str(tmp_path)!r})
+        from cuda import neighbour
+        assert neighbour.Device is cudakit.core.Device
+    """
+    served(program, before)
+
+
+def test_find_spec_tells_what_is_there_without_importing_it(served):
+    program = """
+        import sys
+        from importlib.util import find_spec
+        assert find_spec("cuda") and find_spec("cuda.bindings").origin.startswith(cudakit.__path__[0])
+        assert "cudakit.bindings" not in sys.modules
+        assert find_spec("cuda.bindings.absent") is find_spec("cuda.absent") is None
+    """
+    served(program, HIDE_REFERENCE)
+
+
+@pytest.mark.parametrize("toolkit", [12, 13])
+def test_versions_are_the_references_and_follow_the_toolkit(served, toolkit):
+    program = """
+        import json, cuda.core, cuda.pathfinder
+        from cuda.bindings import __version__
+        from importlib.metadata import version
+        modules = {name: getattr(cuda, name).__version__ for name in ("core", "bindings", "pathfinder")}
+        assert modules == {name: version("CUDA_" + name) for name in modules}
+        assert version("cuda-python") == __version__
+        print(json.dumps(modules))
+    """
+    versions = json.loads(served(program, HIDE_REFERENCE, CUDAKIT_TOOLKIT=toolkit).stdout)
+    if toolkit == 12:
+        assert versions.pop("bindings").startswith("12.9.")
+    assert versions.items() <= REFERENCE.items()
+
+
+def test_the_list_of_installed_distributions_stays_true(served):
+    before = "from importlib.metadata import distributions\ninstalled = sum(1 for _ in distributions())"
+    served("assert sum(1 for _ in distributions()) == installed", before)
+
+
+def test_importing_chooses_no_toolkit_and_loads_nothing_heavy(served):
+    served("""
+        import sys, cuda.bindings, cuda.core, cuda.pathfinder
+        assert cudakit.pathfinder._toolkit._chosen is None
+        assert not {"numpy", "importlib.metadata"} & set(sys.modules)
+    """)
+
+
+def test_it_is_refused_once_the_reference_is_imported(run_python):
+    run_python("""
+        import os, sys, pytest, cuda.pathfinder, cudakit
+        before = list(sys.meta_path), dict(os.environ)
+        with pytest.raises(RuntimeError, match="cuda.pathfinder cannot be replaced once imported"):
+            cudakit.dropin.install()
+        assert before == (sys.meta_path, dict(os.environ))
+    """)
+
+
+def test_installing_again_does_nothing(served):
+    program = """
+        import os, sys, cuda.core
+        before = list(sys.meta_path), dict(os.environ)
+        cudakit.dropin.install()
+        assert before == (sys.meta_path, dict(os.environ))
+        assert os.environ["PYTHONPATH"].endswith(os.pathsep + "theirs")
+    """
+    served(program, PYTHONPATH=os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), "theirs"])))
+
+
+def test_threads_that_import_at_once_get_one_module(served):
+    served("""
+        from concurrent.futures import ThreadPoolExecutor
+        from importlib import import_module
+        names = ["cuda.bindings.driver", "cudakit.bindings.driver", "cuda.cuda"] * 4
+        with ThreadPoolExecutor(len(names)) as pool:
+            assert set(pool.map(import_module, names)) == {cudakit.bindings.driver}
+    """)
+
+
+def test_removed_names_are_served(served):
+    served("""
+        from cuda import cuda, cudart, nvrtc
+        from cudakit import bindings, core
+        assert (cuda, cudart, nvrtc) == (bindings.driver, bindings.runtime, bindings.nvrtc)
+        from cuda.core import experimental
+        from cuda.core.experimental import Device
+        from cuda.core.experimental.utils import InMemoryProgramCache
+        from cuda.core.experimental._utils.cuda_utils import CUDAError
+        assert experimental.Device is Device is core.Device and CUDAError is core.CUDAError
+        assert InMemoryProgramCache is core.utils.InMemoryProgramCache
+    """)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import cuda.bindings.cydriver",
+        "from cuda.bindings import cyruntime",
+        "from cuda import ccudart",
+        "import cuda.core._stream",
+        "import cuda.core._memory._buffer",
+        "import cuda.bindings._internal.runtime",
+    ],
+)
+def test_the_cython_interface_is_refused_clearly(served, statement):
+    error = served(statement, check=False).stderr.splitlines()[-1]
+    assert "compiled against NVIDIA's Cython interface" in error and "cudakit." + "bindings" not in error
