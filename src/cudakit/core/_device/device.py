@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .._texture.descriptor import ResourceDescriptor
     from .._texture.objects import SurfaceObject, TextureObject
     from .._texture.options import MipmappedArrayOptions, OpaqueArrayOptions, TextureObjectOptions
+    from ..system._device import Device as SystemDevice
     from .green import ContextOptions
     from .options import EventOptions, StreamOptions
     from .properties import DeviceProperties
@@ -151,6 +152,12 @@ class Device:
         from .._memory.pools import DeviceMemoryResource
 
         return DeviceMemoryResource(self)
+
+    def to_system_device(self) -> SystemDevice:
+        """The same GPU in `core.system`, found by its UUID."""
+        from ..system._device import Device as SystemDevice
+
+        return SystemDevice(uuid=self.uuid)
 
     def can_access_peer(self, peer: Device | int) -> bool:
         """Whether its kernels can be given access to the memory of `peer`."""
