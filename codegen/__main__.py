@@ -25,9 +25,7 @@ def generate(folder: Path) -> dict[str, str]:
     files, signatures, driver = {f"{PACKAGE}/__init__.py": ""}, set(), None
     for name in LIBRARIES:
         rules = Rules.read(name)
-        types = Types(
-            Headers(folder, rules.headers, rules.defines), rules, driver if name == "runtime" else None
-        )
+        types = Types(Headers(folder, rules.headers), rules, driver if name == "runtime" else None)
         driver = driver or types
         functions = Functions(types)
         signatures |= functions.signatures

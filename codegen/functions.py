@@ -46,8 +46,8 @@ class Functions:
         self.signatures: set[str] = set()
         problems = []
         for c_name, cursor in types.headers.functions.items():
-            # Snake-case names keep the symbol's version: init_v2.
-            name = cursor.spelling if self.rules.name == "nvml" else c_name
+            # NVML's names keep the symbol's version: init_v2.
+            name = cursor.spelling if self.rules.name == "nvml" else self.rules.plain_symbol(c_name)
             if not matches(self.rules.skip, name):
                 try:
                     self.table[self.rules.function_name(name)] = self._describe(name, cursor)
@@ -69,7 +69,7 @@ class Functions:
                 None if cursor.result_type.kind == TypeKind.VOID else self.types.describe(cursor.result_type)
             )
         rows = tuple(self._parameter(name, parameter, parameters) for parameter in parameters)
-        symbol = name if self.rules.name == "driver" else cursor.spelling
+        symbol = name if self.rules.name == "driver" else self.rules.plain_symbol(cursor.spelling)
         return symbol, signature, result, not matches(self.rules.quick, name), rows
 
     def _default_role(self, function: str, cursor: Cursor, described: TableType, is_first: bool) -> str:
@@ -121,7 +121,7 @@ class Functions:
 
     def _link(self, function: str, options: Options, siblings: list[str]) -> None:
         """Replaces what a rule names in C's terms with what the table knows it by."""
-        for key in options.keys() & {"count", "by", "bytes"}:
+        for key in options.keys() & {"count", "per", "by", "bytes"}:
             found = [i for i, name in enumerate(siblings) if re.fullmatch(options[key], name)]
             if len(found) != 1:
                 raise GenerationError(f"{function} needs exactly one parameter named {options[key]}")

@@ -32,10 +32,9 @@ def enumerators(declaration: Cursor) -> dict[str, int]:
 class Headers:
     """The declarations in some headers of one folder."""
 
-    def __init__(self, folder: Path, names: Sequence[str], defines: Sequence[str] = ()) -> None:
+    def __init__(self, folder: Path, names: Sequence[str]) -> None:
         self.folder = folder
         self.names = names
-        self.defines = defines
         self.unit = self.parse("")
         # Without the compiler's own headers size_t silently becomes int, so no diagnostic is harmless.
         if problems := [str(problem) for problem in self.unit.diagnostics]:
@@ -44,7 +43,7 @@ class Headers:
     def parse(self, appendix: str) -> TranslationUnit:
         source = "".join(f"#include <{name}>\n" for name in self.names) + appendix
         options = [f"-I{STAND_INS}", f"-I{self.folder}", "-isystem", compiler_includes(), "-ferror-limit=0"]
-        options += ["-Wno-deprecated-declarations", *(f"-D{name}" for name in self.defines)]
+        options.append("-Wno-deprecated-declarations")
         return Index.create().parse(
             "all.c", options, [("all.c", source)], TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
         )

@@ -35,8 +35,7 @@ def check_layout(types: Types) -> int:
     headers = types.headers
     source = [f"#include <{name}>" for name in headers.names]
     source += [f'_Static_assert({claim}, "{claim}");' for claim in claims]
-    command = ["gcc", "-fsyntax-only", "-w", f"-I{STAND_INS}", f"-I{headers.folder}"]
-    command += [*(f"-D{name}" for name in headers.defines), "-xc", "-"]
+    command = ["gcc", "-fsyntax-only", "-w", f"-I{STAND_INS}", f"-I{headers.folder}", "-xc", "-"]
     done = subprocess.run(command, input="\n".join(source), text=True, capture_output=True)
     if done.returncode:
         raise GenerationError(done.stderr)

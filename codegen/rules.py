@@ -35,10 +35,10 @@ class Rules:
     name: str
     headers: list[str]
     status: str
-    defines: list[str] = field(default_factory=list)
     raises: bool = False
     prefix: str = ""
     error: str = ""
+    symbol: str = ""
     aliases: dict[str, str] = field(default_factory=dict)
     constants: list[str] = field(default_factory=list)
     skip: list[str] = field(default_factory=list)
@@ -63,6 +63,10 @@ class Rules:
         for pattern, replacement in self.respell.items():
             name = re.sub(pattern, replacement, name)
         return name
+
+    def plain_symbol(self, name: str) -> str:
+        match = re.fullmatch(self.symbol, name)
+        return match[1] if match else name
 
     def type_name(self, name: str) -> str:
         return re.sub(f"^(?:{self.prefix})|_t$", "", name) if self.raises else name

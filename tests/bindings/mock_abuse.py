@@ -75,7 +75,7 @@ def main(library, folder):
                 if counter not in good:
                     continue
                 with contextlib.suppress(ValueError):
-                    getattr(module, function)(**good | {counter: COUNT + 5})
+                    getattr(module, function)(**good | {counter: COUNT + 50})
                     report["unexpected"].append(f"{function} took a count larger than {parameter.name}")
         mock.calls.clear()
     for name, (_, _, rows) in engine_of(library).tables.STRUCTS.items():

@@ -163,7 +163,7 @@ class Call:
                 if "count" in options
                 else None
             )
-            return self.contents(described, where, count)
+            return self.contents(described, where, None if "per" in options else count)
         if parameter.role in ("reference", "inout", "versioned"):
             return self.contents(("pointer", described), where)
         if parameter.role == "request" or "version" in options:

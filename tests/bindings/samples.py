@@ -23,6 +23,7 @@ BY_FUNCTION = {
     "cuGraphKernelNodeSetAttribute": lambda m: {"value": m.CUkernelNodeAttrValue()},
     "cuMemBatchDecompressAsync": lambda m: {"paramsArray": m.CUmemDecompressParams(), "count": 1},
     "cuGraphics(Map|Unmap)Resources": lambda m: {"resources": m.CUgraphicsResource(5), "count": 1},
+    "cuMemGetLocationInfo": lambda m: {"location_out": m.CUmemLocation()},
     "cuVDPAU(CtxCreate|GetDevice)": lambda m: {"vdpGetProcAddress": None},
     "device_get_handle_by_uuidv": lambda m: {"type": 1, "uuid": b"u" * 40},
     "device_read_prm_counters_v1": lambda m: {"counters": m.PRMCounter_v1(2)},

@@ -283,7 +283,7 @@ def test_a_callback_runs_while_its_caller_waits(queue):
 def test_a_links_log_is_written_after_its_options_went_out_of_scope():
     log, options = bytearray(1000), d.CUjit_option
     keys = [options.CU_JIT_ERROR_LOG_BUFFER, options.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
-    link = ok(d.cuLinkCreate(2, keys, [log, len(log)]))
+    link = ok(d.cuLinkCreate(2, keys, [log, np.uint32(len(log))]))
     gc.collect()
     ptx = b".version 7.0\n.target sm_75\nnonsense\0"
     assert d.cuLinkAddData(link, d.CUjitInputType.CU_JIT_INPUT_PTX, ptx, len(ptx), b"bad.ptx", 0, [], [])[0]

@@ -48,6 +48,21 @@ def test_the_runtime_has_its_own_per_thread_functions(run_python):
     run_python(program, CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1, CUDAKIT_DEVICE=None)
 
 
+def test_a_destructor_can_make_a_functions_first_call_at_exit(run_python):
+    program = """
+        from cudakit.bindings import driver
+
+        class Owner:
+            def __del__(self):
+                print(driver.cuDevicePrimaryCtxRelease(0)[0].name)
+
+        driver.cuInit(0), driver.cuDevicePrimaryCtxRetain(0)
+        owner = Owner()
+    """
+    done = run_python(program, CUDAKIT_DEVICE="cpu")
+    assert (done.stdout, done.stderr) == ("CUDA_SUCCESS\n", "")
+
+
 @pytest.mark.gpu
 def test_the_default_stream_can_be_each_threads_own(run_python):
     program = """

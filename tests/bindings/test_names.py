@@ -1,10 +1,12 @@
 """Every public name of the reference, with its value, layout or parameters."""
 
+import ast
 import inspect
 import pickle
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -78,6 +80,17 @@ def test_every_name_can_be_made_and_pickles_by_name(library):
         assert pickle.loads(pickle.dumps(value)) == value, name
     for name in engine_of(library).tables.STRUCTS:
         assert repr(engine_of(library)[name]())
+
+
+def test_the_stubs_have_the_functions_parameters(library):
+    stub = Path(engine_of(library).tables.__file__).with_name(f"{library}_api.pyi")
+    functions = [node for node in ast.parse(stub.read_text()).body if isinstance(node, ast.FunctionDef)]
+    assert {node.name for node in functions} == {
+        n for n in engine_of(library).tables.FUNCTIONS if n[0] != "_"
+    }
+    for node in functions:
+        real = inspect.signature(getattr(ours(library), node.name))
+        assert [argument.arg for argument in node.args.args] == list(real.parameters), node.name
 
 
 def test_an_import_loads_no_library_and_nothing_heavy(library):

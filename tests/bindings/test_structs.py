@@ -11,11 +11,13 @@ import weakref
 
 import numpy as np
 import pytest
+from bindings.tables import engine_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 from cudakit.bindings import driver as d
 from cudakit.bindings import runtime as r
+from cudakit.bindings._codecs import pack
 
 
 def pointer_at(address):
@@ -108,6 +110,35 @@ def test_a_buffer_cannot_move_while_a_struct_points_into_it():
         data.extend(bytes(1000))
     copy.srcHost = None
     data.extend(bytes(1000))
+
+
+def test_a_struct_keeps_the_callback_that_it_was_given():
+    callback, node = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(print), d.CUDA_HOST_NODE_PARAMS()
+    alive, node.fn = weakref.ref(callback), d.CUhostFn(callback)
+    del callback
+    gc.collect()
+    assert int(node.fn) == ctypes.cast(alive(), ctypes.c_void_p).value
+
+
+def test_a_numpy_integer_is_an_address_but_a_kernels_argument_by_value():
+    copy, node = d.CUDA_MEMCPY2D(), d.CUDA_KERNEL_NODE_PARAMS()
+    copy.srcHost, node.kernelParams = np.uint64(77), ((np.uint64(77),), (None,))
+    assert copy.srcHost == pointer_at(pointer_at(node.kernelParams)) == 77
+
+
+def test_an_options_value_may_be_a_number_a_buffer_or_a_list():
+    options = pack(engine_of("driver").codec(("pointer", "address")), [[5, 0.5, b"log", [b"a", b"b"]]])
+    words = pointer_at(options.getPtr())
+    assert (pointer_at(words), ctypes.c_float.from_address(words + 8).value) == (5, 0.5)
+    assert ctypes.string_at(pointer_at(words + 16)) == b"log"
+    assert ctypes.string_at(pointer_at(pointer_at(words + 24) + 8)) == b"b"
+
+
+def test_a_list_that_holds_itself_is_refused():
+    values = []
+    values.append(values)
+    with pytest.raises(RecursionError):
+        d.cuModuleLoadDataEx(b"", 1, [0], values)
 
 
 def test_a_list_member_is_changed_through_its_items():

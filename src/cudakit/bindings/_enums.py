@@ -26,8 +26,8 @@ class _EnumType(type):
     __members__: dict[str, Any]
     _by_value: _Members
 
-    def __iter__(cls: type[_E]) -> Iterator[_E]:  # type: ignore[misc]
-        return iter(cls._by_value.values())  # type: ignore[arg-type]
+    def __iter__(cls) -> Iterator[Any]:
+        return iter(cls._by_value.values())
 
     def __len__(cls) -> int:
         return len(cls._by_value)

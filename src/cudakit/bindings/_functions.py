@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cudakit.bindings import _engine, _loader
+from cudakit.bindings import _engine
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def make_native(
         status if result == "status" else result and library.codec(result),
         None if raises else status.load(_engine.block(status.size)),
         (library.fail or bool) if result == "status" else None,
-        lambda: _loader.address_of(library.name, symbol),
+        lambda: library.address_of(symbol),
         may_block,
     )
 

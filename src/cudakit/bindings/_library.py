@@ -5,6 +5,9 @@ from __future__ import annotations
 import sys
 from _thread import RLock
 
+from cudakit.bindings import _codecs, _enums, _functions, _structs
+from cudakit.bindings._engine import Codec, LazyModule
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -12,14 +15,18 @@ if TYPE_CHECKING:
 
     import numpy
 
-    from cudakit.bindings._engine import Codec
-
 _SECTIONS = ("CONSTANTS", "ALIASES", "ENUMS", "HANDLES", "STRUCTS", "DTYPES", "ERRORS", "FUNCTIONS")
 
 
+_imported: dict[str, Any] = {}
+
+
 def _import(module: str) -> Any:
-    __import__(module)
-    return sys.modules[module]
+    """Remembers the module: a destructor may make a function's first call after imports have shut down."""
+    if module not in _imported:
+        __import__(module)
+        _imported[module] = sys.modules[module]
+    return _imported[module]
 
 
 class Library:
@@ -45,17 +52,19 @@ class Library:
         self.dtypes: dict[Any, numpy.dtype[Any]] = {}
         self.amendments: dict[str, dict[str, object]] = {}  # methods to add to a struct's class
         self._namespace = namespace
-        self._tables: Any = None
+        self._tables_module = f"cudakit.bindings._generated.{self.name}"
         self._made: dict[str, Any] = {}
         self._codecs: dict[Any, Codec] = {}
         self._lock = RLock()
         namespace.update(__getattr__=self._attribute, __dir__=self._names)
+        sys.modules[self.module].__class__ = LazyModule
 
     @property
     def tables(self) -> Any:
-        if self._tables is None:
-            self._tables = _import(f"cudakit.bindings._generated.{self.name}")
-        return self._tables
+        return _import(self._tables_module)
+
+    def address_of(self, symbol: str) -> int:
+        return int(_import("cudakit.bindings._loader").address_of(self.name, symbol))
 
     def _names(self) -> list[str]:
         own = [
@@ -74,7 +83,6 @@ class Library:
         if name.startswith("__") or not any(name in getattr(self.tables, section) for section in _SECTIONS):
             raise AttributeError(f"module {self.module!r} has no attribute {name!r}")
         self._namespace[name] = self[name]
-        sys.modules[self.module].__class__ = _import("cudakit.bindings._engine").LazyModule
         return self[name]
 
     def __getitem__(self, name: str) -> Any:
@@ -82,7 +90,7 @@ class Library:
             # Two threads that each made a class would not accept each other's instances.
             with self._lock:
                 if name not in self._made:
-                    self._made[name] = self._make(name)
+                    self._made.setdefault(name, self._make(name))
         return self._made[name]
 
     def _make(self, name: str) -> Any:
@@ -95,19 +103,19 @@ class Library:
         if name in tables.ALIASES:
             return self[tables.ALIASES[name]]
         if name in tables.ENUMS:
-            return _import("cudakit.bindings._enums").make_enum(self.module, name, *tables.ENUMS[name][1:])
+            return _enums.make_enum(self.module, name, *tables.ENUMS[name][1:])
         if name in tables.FUNCTIONS:
-            return _import("cudakit.bindings._functions").make_function(self, name)
+            return _functions.make_function(self, name)
         if name in tables.ERRORS:
             doc = f"A call failed with the status {tables.ERRORS[name]}."
             return type(name, (self.error,), {"__module__": self.module, "__doc__": doc})
         if name in tables.HANDLES:
-            return _import("cudakit.bindings._structs").make_handle(self, name)
+            return _structs.make_handle(self, name)
         if name in tables.DTYPES:
             return _import("cudakit.bindings._records").dtype_of(self, tables.DTYPES[name])
         if self.fail:
             return _import("cudakit.bindings._records").make_record(self, name)
-        made = _import("cudakit.bindings._structs").make_struct(self, name)
+        made = _structs.make_struct(self, name)
         for label, method in self.amendments.get(name, {}).items():
             setattr(made, label, method)
         return made
@@ -120,9 +128,6 @@ class Library:
         return self._codecs[described]
 
     def _make_codec(self, described: Any) -> Codec:
-        from cudakit.bindings import _codecs
-        from cudakit.bindings._engine import Codec
-
         tables = self.tables
         match described:
             case ("array", item, length):

@@ -1,14 +1,10 @@
 """Opens NVIDIA's libraries on first use, and finds the address of a function in them."""
 
-from __future__ import annotations
-
 import os
+from ctypes import CDLL, CFUNCTYPE, byref, c_int, c_uint64, c_void_p, cast
 
+from cudakit import cpu
 from cudakit.bindings._generated.entry_points import CUDA_VERSION, DRIVER
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _PATHFINDER_NAMES = {"driver": "cuda", "runtime": "cudart", "nvjitlink": "nvJitLink"}
 # The function that gives a library's version. Those with a second output give the major and the minor.
@@ -24,7 +20,7 @@ _VERSION_FUNCTIONS = {
 }
 _PER_THREAD_DEFAULT_STREAM = 2  # the flag of cuGetProcAddress
 
-_opened: dict[str, Any] = {}
+_opened: dict[str, CDLL] = {}
 
 
 class FunctionNotFoundError(RuntimeError):
@@ -35,22 +31,16 @@ def _dotted(version: int) -> str:
     return f"{version // 1000}.{version % 1000 // 10}"
 
 
-def _version(library: str, opened: Any) -> int:
-    from ctypes import CFUNCTYPE, byref, c_int, c_void_p
-
+def _version(library: str, opened: CDLL) -> int:
     first, second = c_int(), c_int(-1)
     if address := _find(library, opened, _VERSION_FUNCTIONS[library]):
         CFUNCTYPE(c_int, c_void_p, c_void_p)(address)(byref(first), byref(second))
     return first.value if second.value < 0 else 1000 * first.value + 10 * second.value
 
 
-def _open(library: str) -> Any:
-    import ctypes
-
-    from cudakit import cpu
-
+def _open(library: str) -> CDLL:
     if cpu.is_selected() and library == "driver":
-        return ctypes.CDLL(cpu.driver_path())
+        return CDLL(cpu.driver_path())
     if cpu.is_selected() and library in ("runtime", "cufile"):
         raise RuntimeError(
             f"bindings.{library} cannot run on the CPU device, because NVIDIA's library opens the real "
@@ -59,7 +49,7 @@ def _open(library: str) -> Any:
     from cudakit.pathfinder import load_nvidia_dynamic_lib
 
     found = load_nvidia_dynamic_lib(_PATHFINDER_NAMES.get(library, library))
-    opened = ctypes.CDLL(found.abs_path, handle=found._handle_uint)
+    opened = CDLL(found.abs_path, handle=found._handle_uint)
     # The runtime changes its structs and signatures with each major version, under the same names.
     major = CUDA_VERSION // 1000
     if library == "runtime" and not os.path.basename(os.path.realpath(opened._name)).startswith(
@@ -76,9 +66,7 @@ def _uses_per_thread_stream() -> bool:
     return os.environ.get("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "").strip() not in ("", "0")
 
 
-def _find_in_driver(driver: Any, function: str) -> int:
-    from ctypes import byref, c_uint64, c_void_p
-
+def _find_in_driver(driver: CDLL, function: str) -> int:
     name, versions, twin_versions = DRIVER[function]
     flags = _PER_THREAD_DEFAULT_STREAM if twin_versions and _uses_per_thread_stream() else 0
     address = c_void_p()
@@ -90,9 +78,7 @@ def _find_in_driver(driver: Any, function: str) -> int:
     return 0
 
 
-def _find(library: str, opened: Any, function: str) -> int:
-    from ctypes import c_void_p, cast
-
+def _find(library: str, opened: CDLL, function: str) -> int:
     if library == "driver":
         return _find_in_driver(opened, function)
     for suffix in ("_ptsz", "_ptds", "") if library == "runtime" and _uses_per_thread_stream() else ("",):

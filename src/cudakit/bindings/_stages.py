@@ -156,6 +156,14 @@ class Update(Stage):
 
     takes = True
 
+    def count(self) -> int:
+        if "per" not in self.options:
+            return super().count()
+        return -(
+            -int(self.stages[self.options["count"]].value)
+            // (int(self.stages[self.options["per"]].value) or 1)
+        )
+
     def prepare(self) -> Struct | None:
         if self.value is None:
             return None
@@ -179,7 +187,7 @@ class Fill(Stage):
     takes = True
 
     def prepare(self) -> Any:
-        if self.value is None or isinstance(self.value, int):
+        if self.value is None or (hasattr(self.value, "__index__") and not hasattr(self.value, "__len__")):
             if not self.value:
                 raise ValueError(
                     f"argument {self.name!r}: expected a buffer or its address, not {self.value}"

@@ -23,8 +23,10 @@ def cuLinkCreate(
     numOptions: int, options: Sequence[int] | None, optionValues: Sequence[Any] | None
 ) -> tuple[CUresult, CUlinkState]:
     """Starts a link, and keeps its options alive until cuLinkDestroy. Returns (status, stateOut)."""
-    keys = _codecs.pack(_driver.codec("CUjit_option"), options or ())
-    values = _codecs.pack(_driver.codec("address"), optionValues or ())
+    keys, values = (
+        _codecs.pack(_driver.codec(("pointer", item)), [items])._pointee(0)
+        for item, items in (("i32", options), ("address", optionValues))
+    )
     if numOptions > (length := min(len(options or ()), len(optionValues or ()))):
         raise ValueError(f"cuLinkCreate() has {length} options, but the count is {numOptions}")
     status, state = _driver["_cuLinkCreate"](numOptions, keys, values)
@@ -56,7 +58,8 @@ def _get_coredump_attribute(function: str, attrib: int) -> tuple[CUresult, Any]:
 
 def _set_coredump_attribute(function: str, attrib: int, value: bool | int | bytes) -> tuple[CUresult]:
     codec = _coredump_codec(attrib)
-    return (_driver[function](attrib, _codecs.pack(codec, [value]), codec.size)[0],)
+    size = len(value) if isinstance(value, bytes) else codec.size
+    return (_driver[function](attrib, _codecs.pack(codec, [value]), size)[0],)
 
 
 def cuCoredumpGetAttribute(attrib: int) -> tuple[CUresult, Any]:

@@ -60,6 +60,21 @@ bool store_long(const Codec& codec, PyObject* number, void* where) {
   return fail(PyExc_OverflowError, "%S is outside the range %lld to %llu", number, codec.low, codec.high);
 }
 
+// Copies bytes, and with them the duty to keep alive what their pointers were given.
+bool copy_memory(Memory* source, Py_ssize_t size, void* where, Stored& stored) {
+  std::memmove(where, source->data, size);
+  if (!root_of(source)->kept) return true;
+  Ref kept = PyDict_Copy(root_of(source)->kept);
+  if (!kept) return false;
+  PyObject *key, *target;
+  for (Py_ssize_t position = 0; PyDict_Next(kept, &position, &key, &target);) {
+    Py_ssize_t offset = static_cast<char*>(PyLong_AsVoidPtr(key)) - source->data;
+    if (offset >= 0 && offset < size && !stored.keep(static_cast<char*>(where) + offset, target))
+      return false;
+  }
+  return true;
+}
+
 // A ctypes callback or c_void_p stands for the pointer that it holds.
 bool copy_ctypes_pointer(PyObject* value, void* where) {
   Py_buffer buffer;
@@ -73,14 +88,16 @@ bool copy_ctypes_pointer(PyObject* value, void* where) {
 
 bool store_integer(const Codec& codec, PyObject* value, void* where, Stored& stored) {
   if (PyLong_Check(value)) return store_long(codec, value, where);
-  if (Py_TYPE(value) == codec.cls) return std::memcpy(where, reinterpret_cast<Memory*>(value)->data, codec.size);
+  if (Py_TYPE(value) == codec.cls)
+    return copy_memory(reinterpret_cast<Memory*>(value), codec.size, where, stored);
   if (codec.kind == Kind::Handle) {
     if (value == Py_None) return write_bits(where, codec.size, 0);
     if (codec.size == sizeof(void*) && PyObject_CheckBuffer(value) && copy_ctypes_pointer(value, where))
       return stored.keep(where, value);
   }
   PyNumberMethods* methods = Py_TYPE(value)->tp_as_number;
-  if (!methods || !(methods->nb_index || methods->nb_int)) return wrong_type(PyUnicode_AsUTF8(codec.name), value);
+  if (!methods || !(methods->nb_index || methods->nb_int))
+    return wrong_type(PyUnicode_AsUTF8(codec.name), value);
   if (methods->nb_index) {
     Ref number = PyNumber_Index(value);
     return number && store_long(codec, number, where);
@@ -104,40 +121,30 @@ bool store_float(const Codec& codec, PyObject* value, void* where) {
 bool store_chars(const Codec& codec, PyObject* value, void* where) {
   Ref bytes = PyUnicode_Check(value) ? PyUnicode_AsUTF8String(value) : PyBytes_FromObject(value);
   if (!bytes) return false;
-  Py_ssize_t length = PyBytes_GET_SIZE(bytes.as<PyObject>()), room = codec.size - (codec.kind != Kind::RawChars);
+  Py_ssize_t length = PyBytes_GET_SIZE(bytes.as<PyObject>()),
+             room = codec.size - (codec.kind != Kind::RawChars);
   if (length > room) return fail(PyExc_ValueError, "%zd bytes do not fit in %zd", length, room);
   std::memset(where, 0, codec.size);
   return std::memcpy(where, PyBytes_AS_STRING(bytes.as<PyObject>()), length);
 }
 
-// Copies bytes, and with them the duty to keep alive what their pointers were given.
-bool copy_memory(Memory* source, Py_ssize_t size, void* where, Stored& stored) {
-  std::memmove(where, source->data, size);
-  if (!root_of(source)->kept) return true;
-  Ref kept = PyDict_Copy(root_of(source)->kept);
-  if (!kept) return false;
-  PyObject *key, *target;
-  for (Py_ssize_t position = 0; PyDict_Next(kept, &position, &key, &target);) {
-    Py_ssize_t offset = static_cast<char*>(PyLong_AsVoidPtr(key)) - source->data;
-    if (offset >= 0 && offset < size && !stored.keep(static_cast<char*>(where) + offset, target)) return false;
-  }
-  return true;
-}
-
 bool store_struct(const Codec& codec, PyObject* value, void* where, Stored& stored) {
   if (!PyObject_TypeCheck(value, codec.cls)) return wrong_type(PyUnicode_AsUTF8(codec.name), value);
-  return span_of(value, 0, codec.size) && copy_memory(reinterpret_cast<Memory*>(value), codec.size, where, stored);
+  return span_of(value, 0, codec.size) &&
+         copy_memory(reinterpret_cast<Memory*>(value), codec.size, where, stored);
 }
 
 bool store_array(const Codec& codec, PyObject* value, void* where, Stored& stored) {
   Ref items = PySequence_Tuple(value);
   if (!items) return false;
   Py_ssize_t count = PyTuple_GET_SIZE(items.as<PyObject>()), step = codec.item->size;
-  if (count * step != codec.size) return fail(PyExc_ValueError, "expected %zd items, not %zd", codec.size / step, count);
+  if (count * step != codec.size)
+    return fail(PyExc_ValueError, "expected %zd items, not %zd", codec.size / step, count);
   // Built apart, so that a bad item leaves the array as it was.
   Ref draft = as_object(allocate(StructType, codec.size));
   for (Py_ssize_t i = 0; draft && i < count; ++i)
-    if (!store_in(draft.as<Memory>(), i * step, *codec.item, PyTuple_GET_ITEM(items.as<PyObject>(), i))) return false;
+    if (!store_in(draft.as<Memory>(), i * step, *codec.item, PyTuple_GET_ITEM(items.as<PyObject>(), i)))
+      return false;
   return draft && copy_memory(draft.as<Memory>(), codec.size, where, stored);
 }
 
@@ -214,24 +221,28 @@ PyObject* load_list(const Codec& item, const char* first, Py_ssize_t count, Memo
 namespace {
 
 PyObject* codec_new(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
-  static const char* names[] = {"kind", "name", "size", "alignment", "low", "high", "python_class", "lookup", "item", nullptr};
+  static const char* names[] = {"kind", "name",         "size",   "alignment", "low",
+                                "high", "python_class", "lookup", "item",      nullptr};
   Ref self = type->tp_alloc(type, 0);
   if (!self) return nullptr;
   Codec parsed{}, &codec = *self.as<Codec>();
   parsed.alignment = 8;
-  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "iUn|nLKO!OO!", const_cast<char**>(names), &parsed.kind,
-                                   &parsed.name, &parsed.size, &parsed.alignment, &parsed.low, &parsed.high,
-                                   &PyType_Type, &parsed.cls, &parsed.lookup, CodecType, &parsed.item))
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "iUn|nLKO!OO!", const_cast<char**>(names),
+                                   &parsed.kind, &parsed.name, &parsed.size, &parsed.alignment, &parsed.low,
+                                   &parsed.high, &PyType_Type, &parsed.cls, &parsed.lookup, CodecType,
+                                   &parsed.item))
     return nullptr;
   parsed.ob_base = codec.ob_base;
   codec = parsed;
   codec.is_signed = codec.low < 0 && codec.high == ~static_cast<uint64_t>(codec.low);
-  for (PyObject* part : {codec.name, as_object(codec.cls), codec.lookup, as_object(codec.item)}) Py_XINCREF(part);
+  for (PyObject* part : {codec.name, as_object(codec.cls), codec.lookup, as_object(codec.item)})
+    Py_XINCREF(part);
   return self.release();
 }
 
 void codec_dealloc(Codec* codec) {
-  for (PyObject* part : {codec->name, as_object(codec->cls), codec->lookup, as_object(codec->item)}) Py_XDECREF(part);
+  for (PyObject* part : {codec->name, as_object(codec->cls), codec->lookup, as_object(codec->item)})
+    Py_XDECREF(part);
   Ref type = as_object(Py_TYPE(codec));
   PyObject_Free(codec);
 }

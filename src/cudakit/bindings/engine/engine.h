@@ -73,7 +73,7 @@ struct Codec {
 
 // What a stored value leaves behind.
 struct Stored {
-  PyObject** kept;          // a dict, made on demand: the address of a pointer -> the object that it points into
+  PyObject** kept;  // a dict, made on demand: the address of a pointer -> the object that it points into
   Py_ssize_t length = -1;   // the items, or for void* the bytes, behind a pointer; -1 if unknown
   bool keep(const void* where, PyObject* target);
 };
@@ -133,4 +133,5 @@ bool add_codec_type(PyObject* module);
 bool add_memory_types(PyObject* module);
 bool add_field_type(PyObject* module);
 bool add_function_maker(PyObject* module);
-PyTypeObject* add_type(PyObject* module, const char* name, int size, PyType_Slot* slots, PyTypeObject* base = nullptr);
+PyTypeObject* add_type(PyObject* module, const char* name, int size, PyType_Slot* slots,
+                       PyTypeObject* base = nullptr);

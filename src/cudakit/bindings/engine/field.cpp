@@ -12,13 +12,17 @@ struct Field {
   int count_size;           // 0 if there is none
 };
 
-bool is_pointer(const Codec& codec) { return codec.kind == Kind::Pointer || codec.kind == Kind::PointerOrAddress; }
+bool is_pointer(const Codec& codec) {
+  return codec.kind == Kind::Pointer || codec.kind == Kind::PointerOrAddress;
+}
 
 PyObject* load_pointees(const Field& field, Memory* memory, const char* pointer) {
   const Codec& item = *field.codec->item;
-  if (Memory* ours = pointee_of(memory, pointer)) return load_list(item, ours->data, ours->size / item.size, ours);
+  if (Memory* ours = pointee_of(memory, pointer))
+    return load_list(item, ours->data, ours->size / item.size, ours);
   auto* first = read_as<const char*>(pointer);
-  uint64_t count = field.count_size ? read_bits(memory->data + field.count_offset, field.count_size, false) : 1;
+  uint64_t count =
+      field.count_size ? read_bits(memory->data + field.count_offset, field.count_size, false) : 1;
   return load_list(item, first, first ? count : 0, nullptr);
 }
 
@@ -26,9 +30,11 @@ PyObject* field_get(Field* field, PyObject* instance, PyObject*) {
   if (!instance) return Py_NewRef(field);
   if (!span_of(instance, 0, 0)) return nullptr;
   auto* memory = reinterpret_cast<Memory*>(instance);
-  if (memory->size != field->struct_size) return PyObject_GetItem(instance, field->name);  // a column of an array
+  if (memory->size != field->struct_size)
+    return PyObject_GetItem(instance, field->name);  // a column of an array
   char* where = memory->data + field->offset;
-  return is_pointer(*field->codec) ? load_pointees(*field, memory, where) : load(*field->codec, where, memory);
+  return is_pointer(*field->codec) ? load_pointees(*field, memory, where)
+                                   : load(*field->codec, where, memory);
 }
 
 int field_set(Field* field, PyObject* instance, PyObject* value) {
@@ -84,14 +90,16 @@ bool check_counts(PyObject* kept) {
     if (!list->count_size || read_as<char*>(pointer) != list->data) continue;
     uint64_t count = read_bits(pointer + list->count_offset, list->count_size, false);
     if (count > static_cast<uint64_t>(list->count_limit))
-      return fail(PyExc_ValueError, "a member counts %llu items, but its list has %zd", count, list->count_limit);
+      return fail(PyExc_ValueError, "a member counts %llu items, but its list has %zd", count,
+                  list->count_limit);
   }
   return true;
 }
 
 bool add_field_type(PyObject* module) {
   static PyGetSetDef properties[] = {{"__doc__", getter(field_doc)}, {}};
-  PyType_Slot slots[] = {slot(Py_tp_new, field_new), slot(Py_tp_dealloc, field_dealloc), slot(Py_tp_getset, properties),
-                         slot(Py_tp_descr_get, field_get), slot(Py_tp_descr_set, field_set), {}};
+  PyType_Slot slots[] = {slot(Py_tp_new, field_new),       slot(Py_tp_dealloc, field_dealloc),
+                         slot(Py_tp_getset, properties),   slot(Py_tp_descr_get, field_get),
+                         slot(Py_tp_descr_set, field_set), {}};
   return add_type(module, "cudakit.bindings._engine.Field", sizeof(Field), slots);
 }

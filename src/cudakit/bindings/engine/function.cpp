@@ -54,9 +54,11 @@ struct Frame {
   Ref kept;
 };
 
-bool bind_keywords(const Plan& plan, PyObject* const* given, Py_ssize_t count, PyObject* keywords, PyObject** bound) {
+bool bind_keywords(const Plan& plan, PyObject* const* given, Py_ssize_t count, PyObject* keywords,
+                   PyObject** bound) {
   PyObject* name = plan.name;
-  if (count > plan.inputs) return fail(PyExc_TypeError, "%U() takes %zd arguments, not %zd", name, plan.inputs, count);
+  if (count > plan.inputs)
+    return fail(PyExc_TypeError, "%U() takes %zd arguments, not %zd", name, plan.inputs, count);
   for (Py_ssize_t i = 0; i < plan.inputs; ++i) bound[i] = i < count ? given[i] : nullptr;
   for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); ++i) {
     PyObject* keyword = PyTuple_GET_ITEM(keywords, i);
@@ -66,12 +68,15 @@ bool bind_keywords(const Plan& plan, PyObject* const* given, Py_ssize_t count, P
     bound[position] = given[count + i];
   }
   for (Py_ssize_t i = 0; i < plan.inputs; ++i)
-    if (!bound[i]) return fail(PyExc_TypeError, "%U() is missing argument '%U'", name, PyTuple_GetItem(plan.input_names, i));
+    if (!bound[i])
+      return fail(PyExc_TypeError, "%U() is missing argument '%U'", name,
+                  PyTuple_GetItem(plan.input_names, i));
   return true;
 }
 
 bool check_struct(PyObject* value) {
-  PyObject* kept = PyObject_TypeCheck(value, StructType) ? root_of(reinterpret_cast<Memory*>(value))->kept : nullptr;
+  PyObject* kept =
+      PyObject_TypeCheck(value, StructType) ? root_of(reinterpret_cast<Memory*>(value))->kept : nullptr;
   return !kept || check_counts(kept);
 }
 
@@ -81,7 +86,8 @@ bool take_value(const Codec& codec, PyObject* value, Frame& frame, int i) {
     return (frame.arguments[i] = span_of(value, 0, codec.size));
   }
   // The caller holds an argument during the call, so a pointer into one needs no keeping.
-  if (codec.item && Py_TYPE(value) == codec.item->cls && reinterpret_cast<Memory*>(value)->size == codec.item->size) {
+  if (codec.item && Py_TYPE(value) == codec.item->cls &&
+      reinterpret_cast<Memory*>(value)->size == codec.item->size) {
     frame.lengths[i] = 1;
     frame.values[i].pointer = reinterpret_cast<Memory*>(value)->data;
     return check_struct(value);
@@ -122,11 +128,13 @@ bool check_length(const Plan& plan, const Parameter& parameter, const Frame& fra
   uint64_t count = read_bits(&cells[parameter.count], counter.size, counter.is_signed);
   if (count <= static_cast<uint64_t>(length + std::max(parameter.slack, 0))) return true;
   Ref asked = load(counter, &cells[parameter.count]);
-  return asked && fail(PyExc_ValueError, "its length is %zd, but the count is %S", length, asked.as<PyObject>());
+  return asked &&
+         fail(PyExc_ValueError, "its length is %zd, but the count is %S", length, asked.as<PyObject>());
 }
 
 bool blame(const Plan& plan, int input) {
-  if (input >= 0) name_the_culprit("%U() argument '%U': %S", plan.name, PyTuple_GetItem(plan.input_names, input));
+  if (input >= 0)
+    name_the_culprit("%U() argument '%U': %S", plan.name, PyTuple_GetItem(plan.input_names, input));
   return false;
 }
 
@@ -145,7 +153,8 @@ bool prepare(const Plan& plan, PyObject* const* given, Frame& frame) {
     const Parameter& parameter = plan.parameters[i];
     if (parameter.selector >= 0 && !select_codec(parameter, frame, i))
       return blame(plan, plan.parameters[parameter.selector].input);
-    if (parameter.selector >= 0 && !make_target(parameter, given, frame, i)) return blame(plan, parameter.input);
+    if (parameter.selector >= 0 && !make_target(parameter, given, frame, i))
+      return blame(plan, parameter.input);
     if (parameter.count >= 0 && !check_length(plan, parameter, frame, i)) return blame(plan, parameter.input);
   }
   return true;
@@ -210,8 +219,8 @@ PyObject* call(PyObject* holder, PyObject* const* given, Py_ssize_t count, PyObj
 bool add_parameter(Plan& plan, PyObject* row) {
   Parameter parameter;
   PyObject* codec;
-  if (!PyArg_ParseTuple(row, "iOiiiI", &parameter.role, &codec, &parameter.selector, &parameter.count, &parameter.slack,
-                        &parameter.version))
+  if (!PyArg_ParseTuple(row, "iOiiiI", &parameter.role, &codec, &parameter.selector, &parameter.count,
+                        &parameter.slack, &parameter.version))
     return false;
   parameter.codec = Py_NewRef(codec);
   parameter.input = parameter.role == Role::Out ? -1 : plan.inputs++;
@@ -221,8 +230,16 @@ bool add_parameter(Plan& plan, PyObject* row) {
   return plan.parameters.size() <= most_parameters || fail(PyExc_ValueError, "too many parameters");
 }
 
-// The plan rides in a module of its own: bound to a module, a built-in is a plain function to help() and pickle.
-PyModuleDef holder_definition = {PyModuleDef_HEAD_INIT, "plan", nullptr, sizeof(Plan*), nullptr, nullptr, nullptr, nullptr,
+// The plan rides in a module of its own: bound to a module, a built-in is a plain function to help() and
+// pickle.
+PyModuleDef holder_definition = {PyModuleDef_HEAD_INIT,
+                                 "plan",
+                                 nullptr,
+                                 sizeof(Plan*),
+                                 nullptr,
+                                 nullptr,
+                                 nullptr,
+                                 nullptr,
                                  [](void* holder) { delete plan_of(static_cast<PyObject*>(holder)); }};
 
 PyObject* make_function(PyObject*, PyObject* arguments) {
@@ -231,18 +248,24 @@ PyObject* make_function(PyObject*, PyObject* arguments) {
   Plan& plan = *(plan_of(holder) = new Plan);
   PyObject *module, *name, *rows, *names, *result, *success, *failure, *resolve;
   const char *doc, *signature;
-  if (!PyArg_ParseTuple(arguments, "UUssO!O!OOOOp", &module, &name, &doc, &signature, &PyTuple_Type, &rows, &PyTuple_Type,
-                        &names, &result, &success, &failure, &resolve, &plan.may_block))
+  if (!PyArg_ParseTuple(arguments, "UUssO!O!OOOOp", &module, &name, &doc, &signature, &PyTuple_Type, &rows,
+                        &PyTuple_Type, &names, &result, &success, &failure, &resolve, &plan.may_block))
     return nullptr;
-  for (auto [member, value] : {std::pair{&plan.name, name}, {&plan.input_names, names}, {&plan.result, result},
-                               {&plan.success, success}, {&plan.fail, failure}, {&plan.resolve, resolve}})
+  for (auto [member, value] : {std::pair{&plan.name, name},
+                               {&plan.input_names, names},
+                               {&plan.result, result},
+                               {&plan.success, success},
+                               {&plan.fail, failure},
+                               {&plan.resolve, resolve}})
     *member = Py_NewRef(value);
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(rows); ++i)
     if (!add_parameter(plan, PyTuple_GET_ITEM(rows, i))) return nullptr;
   if (!(plan.thunk = find_thunk(signature)))
-    return fail(PyExc_ImportError, "the engine is older than its tables: rebuild cudakit to call %U", name), nullptr;
+    return fail(PyExc_ImportError, "the engine is older than its tables: rebuild cudakit to call %U", name),
+           nullptr;
   plan.doc = doc;
-  plan.definition = {PyUnicode_AsUTF8(name), PyCFunction(call), METH_FASTCALL | METH_KEYWORDS, plan.doc.c_str()};
+  plan.definition = {PyUnicode_AsUTF8(name), PyCFunction(call), METH_FASTCALL | METH_KEYWORDS,
+                     plan.doc.c_str()};
   return PyCFunction_NewEx(&plan.definition, holder, module);
 }
 

@@ -87,7 +87,8 @@ char* span_of(PyObject* object, Py_ssize_t offset, Py_ssize_t size) {
   if (!is_memory(object)) return wrong_type("a struct", object), nullptr;
   auto* memory = reinterpret_cast<Memory*>(object);
   if (offset >= 0 && size >= 0 && size <= memory->size - offset) return memory->data + offset;
-  return fail(PyExc_ValueError, "%zd bytes at %zd lie outside %zd bytes", size, offset, memory->size), nullptr;
+  return fail(PyExc_ValueError, "%zd bytes at %zd lie outside %zd bytes", size, offset, memory->size),
+         nullptr;
 }
 
 bool store_in(Memory* memory, Py_ssize_t offset, const Codec& codec, PyObject* value) {
@@ -137,7 +138,8 @@ PyObject* handle_new(PyTypeObject* cls, PyObject* arguments, PyObject* keywords)
   static const char* names[] = {"init_value", "_ptr", nullptr};
   PyObject* initial = nullptr;
   char* address = nullptr;
-  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|OO&", const_cast<char**>(names), &initial, to_address, &address))
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|OO&", const_cast<char**>(names), &initial,
+                                   to_address, &address))
     return nullptr;
   return make_one(cls, initial, address);
 }
@@ -145,7 +147,8 @@ PyObject* handle_new(PyTypeObject* cls, PyObject* arguments, PyObject* keywords)
 PyObject* struct_new(PyTypeObject* cls, PyObject* arguments, PyObject* keywords) {
   static const char* names[] = {"_ptr", nullptr};
   char* address = nullptr;
-  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|O&", const_cast<char**>(names), to_address, &address))
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|O&", const_cast<char**>(names), to_address,
+                                   &address))
     return nullptr;
   return make_one(cls, nullptr, address);
 }
@@ -154,7 +157,8 @@ PyObject* record_new(PyTypeObject* cls, PyObject* arguments, PyObject* keywords)
   static const char* names[] = {"size", nullptr};
   Py_ssize_t count = 1, size;
   const Codec* codec = codec_of(cls);
-  if (!codec || !PyArg_ParseTupleAndKeywords(arguments, keywords, "|n", const_cast<char**>(names), &count)) return nullptr;
+  if (!codec || !PyArg_ParseTupleAndKeywords(arguments, keywords, "|n", const_cast<char**>(names), &count))
+    return nullptr;
   if (count < 0 || __builtin_mul_overflow(count, codec->size, &size))
     return fail(PyExc_ValueError, "cannot make %zd of %U", count, codec->name), nullptr;
   return as_object(allocate(cls, size, codec->alignment));
@@ -187,7 +191,8 @@ Py_hash_t handle_hash(Memory* handle) {
 }
 
 PyObject* handle_compare(PyObject* left, PyObject* right, int operation) {
-  if ((operation != Py_EQ && operation != Py_NE) || !PyObject_TypeCheck(right, Py_TYPE(left))) Py_RETURN_NOTIMPLEMENTED;
+  if ((operation != Py_EQ && operation != Py_NE) || !PyObject_TypeCheck(right, Py_TYPE(left)))
+    Py_RETURN_NOTIMPLEMENTED;
   auto *a = reinterpret_cast<Memory*>(left), *b = reinterpret_cast<Memory*>(right);
   return PyBool_FromLong((std::memcmp(a->data, b->data, a->size) == 0) == (operation == Py_EQ));
 }
@@ -219,7 +224,8 @@ PyObject* view(PyObject*, PyObject* arguments) {
   PyObject *source, *owner = nullptr;
   Py_ssize_t offset, size;
   int readonly = false;
-  if (!PyArg_ParseTuple(arguments, "O!Onn|pO", &PyType_Type, &cls, &source, &offset, &size, &readonly, &owner))
+  if (!PyArg_ParseTuple(arguments, "O!Onn|pO", &PyType_Type, &cls, &source, &offset, &size, &readonly,
+                        &owner))
     return nullptr;
   if (!PyType_IsSubtype(cls, StructType)) return wrong_type("a struct class", as_object(cls)), nullptr;
   char* data;
@@ -233,7 +239,8 @@ PyObject* view(PyObject*, PyObject* arguments) {
   } else {
     Py_buffer* buffer;
     if (!(owner = pin = pin_buffer(source, buffer))) return nullptr;
-    if (offset < 0 || size > buffer->len - offset) return fail(PyExc_ValueError, "the buffer is too short"), nullptr;
+    if (offset < 0 || size > buffer->len - offset)
+      return fail(PyExc_ValueError, "the buffer is too short"), nullptr;
     data = static_cast<char*>(buffer->buf) + offset;
     readonly |= buffer->readonly;
   }
@@ -247,18 +254,20 @@ PyObject* view(PyObject*, PyObject* arguments) {
 bool add_memory_types(PyObject* module) {
   static PyMethodDef functions[] = {
       {"make_class", make_class, METH_VARARGS}, {"block", block, METH_O}, {"view", view, METH_VARARGS}, {}};
-  static PyMethodDef methods[] = {
-      {"getPtr", PyCFunction(memory_address), METH_NOARGS, "getPtr($self)\n--\n\nThe address of the C storage."},
-      {"_pointee", PyCFunction(memory_pointee), METH_O},
-      {}};
+  static PyMethodDef methods[] = {{"getPtr", PyCFunction(memory_address), METH_NOARGS,
+                                   "getPtr($self)\n--\n\nThe address of the C storage."},
+                                  {"_pointee", PyCFunction(memory_pointee), METH_O},
+                                  {}};
   static PyMemberDef members[] = {{"_size", T_PYSSIZET, offsetof(Memory, size), READONLY}, {}};
   PyType_Slot memory[] = {slot(Py_tp_new, struct_new), slot(Py_tp_dealloc, memory_dealloc),
                           slot(Py_tp_methods, methods), slot(Py_tp_members, members), {}};
-  PyType_Slot handle[] = {slot(Py_tp_new, handle_new), slot(Py_nb_int, handle_value), slot(Py_nb_index, handle_value),
-                          slot(Py_tp_hash, handle_hash), slot(Py_tp_richcompare, handle_compare), {}};
+  PyType_Slot handle[] = {
+      slot(Py_tp_new, handle_new),   slot(Py_nb_int, handle_value),           slot(Py_nb_index, handle_value),
+      slot(Py_tp_hash, handle_hash), slot(Py_tp_richcompare, handle_compare), {}};
   PyType_Slot structure[] = {slot(Py_tp_dealloc, memory_dealloc), slot(Py_bf_getbuffer, struct_buffer), {}};
   PyType_Slot record[] = {slot(Py_tp_new, record_new), {}};
-  return (codec_attribute = PyUnicode_InternFromString("_codec")) && PyModule_AddFunctions(module, functions) == 0 &&
+  return (codec_attribute = PyUnicode_InternFromString("_codec")) &&
+         PyModule_AddFunctions(module, functions) == 0 &&
          (MemoryType = add_type(module, "cudakit.bindings._engine.Memory", sizeof(Memory), memory)) &&
          (HandleType = add_type(module, "cudakit.bindings._engine.Handle", 0, handle, MemoryType)) &&
          (StructType = add_type(module, "cudakit.bindings._engine.Struct", 0, structure, MemoryType)) &&

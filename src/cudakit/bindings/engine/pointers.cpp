@@ -12,7 +12,9 @@ bool store_raw_address(PyObject* value, void* where) {
 
 bool let_go(void* where, Stored& stored) { return !*stored.kept || stored.keep(where, Py_None); }
 
-bool store_null(void* where, Stored& stored) { return write_as<void*>(where, nullptr) && let_go(where, stored); }
+bool store_null(void* where, Stored& stored) {
+  return write_as<void*>(where, nullptr) && let_go(where, stored);
+}
 
 bool point_into(Memory* memory, void* where, Stored& stored) {
   return memory && stored.keep(where, as_object(memory)) && write_as(where, memory->data);
@@ -20,10 +22,37 @@ bool point_into(Memory* memory, void* where, Stored& stored) {
 
 bool is_list(PyObject* value) { return PyTuple_Check(value) || PyList_Check(value); }
 
+bool store_buffer(PyObject* value, void* where, Stored& stored, bool writable) {
+  Py_buffer* buffer;
+  Ref pin = pin_buffer(value, buffer);
+  if (!pin) return false;
+  stored.length = buffer->len;
+  if (writable && buffer->readonly) {
+    // NVIDIA's own examples let C fill `b" " * size`, so bytes pass.
+    if (!PyBytes_Check(value)) return fail(PyExc_ValueError, "the buffer is read-only");
+    // But the interpreter shares each bytes object this short with the whole process.
+    if (buffer->len <= 1)
+      return point_into(Ref(as_object(allocate(StructType, 1))).as<Memory>(), where, stored);
+  }
+  return stored.keep(where, pin) && write_as(where, buffer->buf);
+}
+
+// C passes options of any type in a list of void*: a float goes as its bits, and a list by pointer.
+bool store_item(const Codec& codec, PyObject* value, Memory* block, Py_ssize_t offset) {
+  if (codec.item->kind != Kind::Address || !(PyFloat_Check(value) || is_list(value)))
+    return store_in(block, offset, *codec.item, value);
+  if (PyFloat_Check(value)) return write_as<float>(block->data + offset, PyFloat_AS_DOUBLE(value));
+  if (Py_EnterRecursiveCall(" in a list of options")) return false;
+  bool is_stored = store_in(block, offset, codec, value);
+  Py_LeaveRecursiveCall();
+  return is_stored;
+}
+
 // Gives the address of an argument that has C storage of its own: a handle, a struct or a ctypes value.
 bool point_at_argument(PyObject* value, void* where, Stored& stored) {
   if (is_memory(value)) return point_into(reinterpret_cast<Memory*>(value), where, stored);
-  if (PyObject_CheckBuffer(value) && !PySequence_Check(value)) return store_address(value, where, stored, false);
+  if (PyObject_CheckBuffer(value) && !PySequence_Check(value))
+    return store_buffer(value, where, stored, false);
   if (!PyObject_HasAttrString(value, "getPtr"))
     return wrong_type("a handle, a struct, an enum or a ctypes value where the type is None", value);
   Ref address = PyObject_CallMethod(value, "getPtr", nullptr);
@@ -34,8 +63,9 @@ bool store_kernel_argument(const Codec& codec, PyObject* value, PyObject* type, 
                            Stored& stored) {
   bool is_enum = PyLong_Check(value) && !PyLong_CheckExact(value) && !PyBool_Check(value);
   if (type == Py_None && !is_enum) return point_at_argument(value, pointer, stored);
-  if (PyType_Check(type) && PyObject_TypeCheck(value, reinterpret_cast<PyTypeObject*>(type)) && !PyLong_Check(value))
-    return PyObject_CheckBuffer(value) ? store_address(value, pointer, stored, false)
+  if (PyType_Check(type) && PyObject_TypeCheck(value, reinterpret_cast<PyTypeObject*>(type)) &&
+      !PyLong_Check(value))
+    return PyObject_CheckBuffer(value) ? store_buffer(value, pointer, stored, false)
                                        : point_at_argument(value, pointer, stored);
   Ref scalar = PyObject_GetItem(codec.lookup, type);
   return scalar && store(*scalar.as<Codec>(), value, cell, stored) && write_as(pointer, cell);
@@ -45,21 +75,11 @@ bool store_kernel_argument(const Codec& codec, PyObject* value, PyObject* type, 
 
 bool store_address(PyObject* value, void* where, Stored& stored, bool writable) {
   if (value == Py_None) return store_null(where, stored);
-  if (PyLong_Check(value) || !PyObject_CheckBuffer(value)) {
-    if (!PyIndex_Check(value)) return wrong_type("None, an address or a buffer", value);
+  // NumPy's integers and arrays are all both indices and buffers; only the arrays are sequences.
+  if (PyIndex_Check(value) && !PySequence_Check(value))
     return store_raw_address(value, where) && let_go(where, stored);
-  }
-  Py_buffer* buffer;
-  Ref pin = pin_buffer(value, buffer);
-  if (!pin) return false;
-  stored.length = buffer->len;
-  if (writable && buffer->readonly) {
-    // NVIDIA's own examples let C fill `b" " * size`, so bytes pass.
-    if (!PyBytes_Check(value)) return fail(PyExc_ValueError, "the buffer is read-only");
-    // But the interpreter shares each bytes object this short with the whole process.
-    if (buffer->len <= 1) return point_into(Ref(as_object(allocate(StructType, 1))).as<Memory>(), where, stored);
-  }
-  return stored.keep(where, pin) && write_as(where, buffer->buf);
+  if (!PyObject_CheckBuffer(value)) return wrong_type("None, an address or a buffer", value);
+  return store_buffer(value, where, stored, writable);
 }
 
 bool store_text(PyObject* value, void* where, Stored& stored) {
@@ -81,8 +101,9 @@ bool store_pointer(const Codec& codec, PyObject* value, void* where, Stored& sto
   stored.length = 0;
   if (value == Py_None) return store_null(where, stored);
   if (item.cls && PyObject_TypeCheck(value, item.cls)) {
-    stored.length = reinterpret_cast<Memory*>(value)->size / item.size;
-    return stored.length ? point_into(reinterpret_cast<Memory*>(value), where, stored) : store_null(where, stored);
+    auto* memory = reinterpret_cast<Memory*>(value);
+    stored.length = memory->size / item.size;
+    return stored.length ? point_into(memory, where, stored) : store_null(where, stored);
   }
   if (!is_list(value)) {
     bool is_address = PyLong_Check(value) || (PyObject_CheckBuffer(value) && !is_memory(value));
@@ -104,20 +125,23 @@ bool store_pointer(const Codec& codec, PyObject* value, void* where, Stored& sto
   if (count == 0) return store_null(where, stored);
   Ref block = as_object(allocate(StructType, count * item.size, item.alignment));
   for (Py_ssize_t i = 0; block && i < count; ++i)
-    if (!store_in(block.as<Memory>(), i * item.size, item, PyTuple_GET_ITEM(items.as<PyObject>(), i))) return false;
+    if (!store_item(codec, PyTuple_GetItem(items, i), block.as<Memory>(), i * item.size)) return false;
   stored.length = count;
   return point_into(block.as<Memory>(), where, stored);
 }
 
 bool store_kernel_arguments(const Codec& codec, PyObject* value, void* where, Stored& stored) {
   if (!PyTuple_Check(value)) return store_address(value, where, stored, false);
-  if (PyTuple_GET_SIZE(value) != 2 || !is_list(PyTuple_GET_ITEM(value, 0)) || !is_list(PyTuple_GET_ITEM(value, 1)))
+  if (PyTuple_GET_SIZE(value) != 2 || !is_list(PyTuple_GET_ITEM(value, 0)) ||
+      !is_list(PyTuple_GET_ITEM(value, 1)))
     return fail(PyExc_TypeError, "expected a pair of tuples, (values, types)");
-  Ref values = PySequence_Tuple(PyTuple_GET_ITEM(value, 0)), types = PySequence_Tuple(PyTuple_GET_ITEM(value, 1));
+  Ref values = PySequence_Tuple(PyTuple_GET_ITEM(value, 0)),
+      types = PySequence_Tuple(PyTuple_GET_ITEM(value, 1));
   if (!values || !types) return false;
   Py_ssize_t count = PyTuple_Size(values);
   if (count != PyTuple_Size(types))
     return fail(PyExc_ValueError, "%zd values, but %zd types", count, PyTuple_Size(types));
+  if (count == 0) return store_null(where, stored);
   // The pointers that the driver reads, then a cell for each scalar.
   constexpr Py_ssize_t step = sizeof(void*);
   Ref block = as_object(allocate(StructType, 2 * count * step));

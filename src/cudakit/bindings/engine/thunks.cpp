@@ -15,7 +15,8 @@ using f32 = float;
 using f64 = double;
 using ptr = void*;
 
-// Stands for a struct passed by value. The generator refuses any that holds a float, which C passes differently.
+// Stands for a struct passed by value. The generator refuses any that holds a float, which C passes
+// differently.
 template <class Word, size_t count>
 struct words { Word word[count]; };
 
@@ -27,7 +28,8 @@ void call(Result (*function)(Parameters...), void** arguments, void* result, std
 
 template <class Result, class... Parameters>
 void thunk(void* function, void** arguments, void* result) {
-  call(reinterpret_cast<Result (*)(Parameters...)>(function), arguments, result, std::index_sequence_for<Parameters...>{});
+  call(reinterpret_cast<Result (*)(Parameters...)>(function), arguments, result,
+       std::index_sequence_for<Parameters...>{});
 }
 
 #define THUNK(...) {#__VA_ARGS__, thunk<__VA_ARGS__>},
