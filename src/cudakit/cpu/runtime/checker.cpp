@@ -73,7 +73,7 @@ template <size_t size, unsigned kind> inline void Checker::access(uintptr_t addr
            format("misaligned %s of %zu bytes at 0x%zx", verb(kind), size, address));
   size_t offset = address - shared.start;
   if (offset >= shared.size) {
-    const Range& range = by_page[address / 4096 % std::size(by_page)];
+    const Range& range = recent_range(address);
     if (kind <= is_write && holds(range.start, range.size, address, size)) return;
   } else if (kind == is_read && size >= 4) {
     Word *word = &words[offset / 4], *end = word + size / 4;
@@ -95,7 +95,7 @@ __attribute__((noinline)) void Checker::access_slowly(uintptr_t address, size_t 
 void Checker::check_global(uintptr_t address, size_t size, unsigned kind, const void* caller) {
   for (const Range& range : allocated) {
     if (!holds(range.start, range.size, address, size)) continue;
-    by_page[address / 4096 % std::size(by_page)] = range;
+    recent_range(address) = range;
     return;
   }
   auto accept = [&](uintptr_t start, size_t length) {

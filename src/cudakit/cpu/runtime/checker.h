@@ -58,6 +58,8 @@ class Checker {
   };
 
   Stamp tick() { return now += 1 << 14; }
+  // Hashed, because large arrays tend to lie a power of two apart.
+  Range& recent_range(uintptr_t address) { return by_page[(address >> 12) * 0x9e3779b97f4a7c15 >> 56]; }
   void start_launch();
   void check_global(uintptr_t address, size_t size, unsigned kind, const void* caller);
   void check_shared(size_t offset, size_t size, unsigned kind, const void* caller);
@@ -76,7 +78,7 @@ class Checker {
   std::unique_ptr<Word[], Free> words;
   std::unique_ptr<Cell[], Free> bytes;
   size_t capacity = 0;
-  Range by_page[256];  // what was last found to be allocated, by the low bits of the page number
+  Range by_page[256];  // what was last found to be allocated
   std::vector<Range> allocated;
   Stamp seen[max_block_threads][32] = {};  // until when each lane of its warp is ordered before a thread
   Stamp published[max_block_threads] = {}, acquired[max_block_threads] = {};
