@@ -58,7 +58,8 @@ bool releases(const char* name) {
 }
 
 bool works_in_callback(const char* name) {
-  for (const char* allowed : {"cuEventQuery", "cuStreamQuery", "cuThreadExchangeStreamCaptureMode"})
+  for (const char* allowed : {"cuEventQuery", "cuEventRecord", "cuStreamQuery", "cuStreamIsCapturing",
+                              "cuStreamGetCtx", "cuThreadExchangeStreamCaptureMode"})
     if (!std::strcmp(name, allowed)) return true;
   return false;
 }

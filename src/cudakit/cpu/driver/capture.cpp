@@ -137,7 +137,7 @@ void leave_capture(Stream& stream) {
 }
 
 void forbid_capture_of(Stream& stream) {
-  if (!is_capturing(stream)) return;
+  if (!stream.capture && !is_capturing(stream)) return;
   stream.capture->invalidate();
   fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "%s is not allowed on a capturing stream", current_call.name);
 }
@@ -171,6 +171,7 @@ ENTRY(cuStreamBeginCaptureToGraph, CUstream handle, CUgraph graph_handle, const 
       const CUgraphEdgeData*, size_t count, CUstreamCaptureMode mode) {
   Stream& stream = stream_of(handle);
   Graph& graph = get<Graph>(graph_handle);
+  require(!is_being_captured(graph), CUDA_ERROR_ILLEGAL_STATE, "the graph is being captured already");
   auto frontier = checked_nodes(graph, dependencies, count);
   begin_capture(stream, share(graph), mode);
   stream.frontier = frontier;

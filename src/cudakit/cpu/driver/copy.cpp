@@ -196,6 +196,9 @@ template <class Element>
 void fill(CUdeviceptr to, size_t pitch, Element value, size_t width, size_t height, CUstream handle) {
   Stream& stream = stream_of(handle);
   if (!width || !height) return;
+  Allocation* found = allocation_at(to);
+  require(!found || found->place != CU_DEVICE_CPU || found->access_of(*stream.context),
+          "the device has no access to the host memory at %#llx", to);
   submit(stream, fill_operation({to, pitch, value, sizeof value, width, height, stream.context->handle()}));
 }
 
@@ -260,7 +263,8 @@ ENTRY(cuMemcpyBatchAsync, CUdeviceptr* targets, CUdeviceptr* sources, size_t* si
   check_runs(first_copies, option_count, count);
   for (size_t i = 0; i < option_count; i++)
     require(options[i].srcAccessOrder, "the order of access to the sources is not set");
-  forbid_capture_of(stream);
+  require(!is_capturing(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+          "a batch of copies cannot be captured");
   for (size_t i = 0; i < count; i++) Copy{any_to_any(targets[i], sources[i], sizes[i])};  // all or none
   for (size_t i = 0; i < count; i++) cuMemcpyAsync_body(targets[i], sources[i], sizes[i], handle);
 }

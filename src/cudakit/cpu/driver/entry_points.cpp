@@ -52,6 +52,11 @@ bool offer(const char* name, void* legacy_variant, void* per_thread_variant) {
 EXPORTED CUresult cuGetProcAddress_v2(const char* symbol, void** address, int version, cuuint64_t flags,
                                       CUdriverProcAddressQueryResult* outcome) {
   if (!symbol || !address || version > driver_version()) return CUDA_ERROR_INVALID_VALUE;
+  if (std::strstr(symbol, "GL") || std::strstr(symbol, "VDPAU")) {  // which driver.h does not declare
+    *address = reinterpret_cast<void*>(+[] { return refuse("graphics interoperation"); });
+    set_if_asked(outcome, CU_GET_PROC_ADDRESS_SUCCESS);
+    return CUDA_SUCCESS;
+  }
   const Declaration* newest = nullptr;
   auto if_none = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
   for (const Declaration& declaration : declarations) {

@@ -157,6 +157,8 @@ ENTRY(cuGraphInstantiateWithParams, CUgraphExec* handle, CUgraph graph_handle,
                                    CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH |
                                    CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
   if (params->flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) stream_of(params->hUploadStream);
+  require(!graph.parent || graph.parent->type() != CU_GRAPH_NODE_TYPE_CONDITIONAL, CUDA_ERROR_NOT_SUPPORTED,
+          "the body of a conditional cannot run alone");
   require(graph.is_copyable() || !find<Executable>(graph.executable), CUDA_ERROR_NOT_SUPPORTED,
           "a graph with memory or conditional nodes can have only one executable at a time");
   if (params->flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH)
@@ -175,7 +177,10 @@ ENTRY(cuGraphInstantiateWithFlags, CUgraphExec* handle, CUgraph graph, unsigned 
   cuGraphInstantiateWithParams_body(handle, graph, &params);
 }
 
-ENTRY(cuGraphExecDestroy, CUgraphExec executable) { destroy<Executable>(executable); }
+ENTRY(cuGraphExecDestroy, CUgraphExec executable) {
+  forbid_unsafe_call();
+  destroy<Executable>(executable);
+}
 
 ENTRY(cuGraphExecGetFlags, CUgraphExec executable, cuuint64_t* flags) {
   at(flags) = get<Executable>(executable).flags & ~cuuint64_t(CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD);

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "capture.h"
+#include "memory.h"
 
 namespace cudakit::cpu {
 namespace {
@@ -31,6 +32,14 @@ void disconnect(Node& from, Node& to) {
 void require_no_memory_nodes(const Graph& graph) {
   require(!graph.has_memory_nodes, CUDA_ERROR_NOT_SUPPORTED,
           "nothing can be removed from a graph with memory nodes");
+}
+
+void note_free(Graph& graph, CUdeviceptr address) {
+  Graph* owner = find<Graph>(allocation_at(address)->owning_graph);
+  require(owner != &graph || !graph.executable, "the graph that allocates this memory has been instantiated");
+  bool is_freed_by_owner = owner && owner->freed_addresses.count(address);
+  require(!is_freed_by_owner && graph.freed_addresses.insert(address).second,
+          "a node frees this memory already");
 }
 
 // With no list to fill, it only counts. Entries that are left over become null.
@@ -76,8 +85,10 @@ Node& Graph::add(OperationPtr operation, const CUgraphNode* dependencies, const 
   if (params.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || params.type == CU_GRAPH_NODE_TYPE_MEM_FREE) {
     require(!parent || parent->type() != CU_GRAPH_NODE_TYPE_GRAPH, CUDA_ERROR_NOT_SUPPORTED,
             "a memory node cannot be added to a child graph");
-    require(params.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || freed_addresses.insert(params.free.dptr).second,
-            "the graph frees this memory already");
+    if (params.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC)
+      allocation_at(params.alloc.dptr)->owning_graph = handle();
+    else
+      note_free(*this, params.free.dptr);
     has_memory_nodes = true;
   }
   Node& node = *nodes.emplace_back(std::make_shared<Node>(*this, std::move(operation)));

@@ -68,6 +68,8 @@ OperationPtr allocate_operation(const CUDA_MEM_ALLOC_NODE_PARAMS_v2& params) {
   bool is_managed = params.poolProps.allocType == CU_MEM_ALLOCATION_TYPE_MANAGED;
   const CUmemLocation& location = params.poolProps.location;
   CUdevice place = is_managed && !location.type ? CU_DEVICE_CPU : place_of(location);
+  require(is_managed || place != CU_DEVICE_CPU, CUDA_ERROR_NOT_SUPPORTED,
+          "a graph cannot allocate host memory");
   operation->allocation = std::make_shared<GraphAllocation>(place, params.bytesize);
   operation->allocation->is_managed = is_managed;
   operation->allocation->access.set(params.accessDescs, params.accessDescCount);

@@ -16,7 +16,7 @@ struct Pages {
     Allocation* found = live_allocation_at(address);
     require(found && found->is_managed && size && size <= found->end() - address,
             "the %zu bytes at %#llx are not managed memory", size, address);
-    found->advice.resize(round_up(found->size, page_size()) / page_size());
+    found->advice.resize(round_up(found->size, page_size()) / page_size(), {false, found->preferred, {}, 0});
     first = &found->advice[(address - found->start) / page_size()];
     last = &found->advice[(address + size - 1 - found->start) / page_size()];
   }
@@ -85,6 +85,7 @@ void check_batch(const CUdeviceptr* addresses, const size_t* sizes, size_t count
 
 ENTRY(cuMemAdvise, CUdeviceptr address, size_t size, CUmem_advise advice, CUmemLocation location) {
   current_context();
+  forbid_unsafe_call();
   require(location.type != CU_MEM_LOCATION_TYPE_DEVICE || is_device(location.id), "there is no device %d",
           location.id);
   for (PageAdvice& page : Pages(address, size)) advise(page, advice, location);
@@ -123,6 +124,7 @@ ENTRY(cuMemDiscardAndPrefetchBatchAsync, CUdeviceptr* addresses, size_t* sizes, 
 
 ENTRY(cuMemRangeGetAttribute, void* value, size_t value_size, CUmem_range_attribute name, CUdeviceptr address,
       size_t size) {
+  current_context();
   PageAdvice all = Pages(address, size).common();
   bool is_list = name == CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY;
   require(value && (is_list ? value_size && value_size % 4 == 0 : value_size == 4),

@@ -46,6 +46,8 @@ struct Allocation : Object {
   bool is_reachable = true;  // as work sees it when it runs
   unsigned flags = 0;
   std::unique_ptr<Charge> charge;
+  CUgraph owning_graph = nullptr;
+  CUmemLocation preferred = {};    // until advice says otherwise
   std::vector<PageAdvice> advice;  // empty until some is given
 
   // Takes pages of its own, unless it is given a start.

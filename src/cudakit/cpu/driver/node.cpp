@@ -5,6 +5,7 @@
 #include "event.h"
 #include "graph.h"
 #include "launch.h"
+#include "library.h"
 #include "pool.h"
 
 namespace cudakit::cpu {
@@ -56,6 +57,12 @@ void convert(To& to, const From& from) {
   std::memcpy(&to, &from, std::min(sizeof to, sizeof from));
 }
 
+// Unlike a launch, a node does not take a kernel's handle for a function's.
+OperationPtr kernel_operation(const CUDA_KERNEL_NODE_PARAMS_v3& params, const LaunchAttributes& attributes) {
+  if (params.func) get<Function>(params.func);
+  return launch_operation(params, attributes);
+}
+
 void set_attributes(Node& node, const LaunchAttributes& attributes) {
   node.operation = launch_operation(node.operation->params.kernel, attributes);
 }
@@ -64,7 +71,7 @@ void set_attributes(Node& node, const LaunchAttributes& attributes) {
 
 OperationPtr operation_for(const CUgraphNodeParams& params) {
   switch (params.type) {
-    case CU_GRAPH_NODE_TYPE_KERNEL: return launch_operation(params.kernel, {});
+    case CU_GRAPH_NODE_TYPE_KERNEL: return kernel_operation(params.kernel, {});
     case CU_GRAPH_NODE_TYPE_MEMCPY:
       return copy_operation(params.memcpy.copyParams, context_or_current(params.memcpy.copyCtx));
     case CU_GRAPH_NODE_TYPE_MEMSET: {
@@ -128,7 +135,7 @@ CUgraphNodeParams node_params(CUgraphNodeType type, CUevent event) {
 void set_params(Node& node, const CUgraphNodeParams& params) {
   switch (node_of_type(node.handle(), params.type).type()) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
-      node.operation = launch_operation(params.kernel, attributes_of(*node.operation));
+      node.operation = kernel_operation(params.kernel, attributes_of(*node.operation));
       return;
     case CU_GRAPH_NODE_TYPE_GRAPH: {
       auto child = child_for(params.graph, node.graph);

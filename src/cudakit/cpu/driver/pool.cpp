@@ -42,6 +42,7 @@ struct PoolAllocation : Allocation {
 
   PoolAllocation(Pool& from, size_t size) : Allocation(nullptr, pool, from.place, size), owner(share(from)) {
     is_managed = from.is_managed();
+    preferred = from.props.location;
   }
   ~PoolAllocation() override {
     if (owner->file && !owner->is_imported) owner->file->discard(file_offset, round_up(size, page_size()));
@@ -146,7 +147,11 @@ ENTRY(cuMemPoolCreate, CUmemoryPool* handle, const CUmemPoolProps* props) {
   pool->claim(Pool::noun);
 }
 
-ENTRY(cuMemPoolDestroy, CUmemoryPool pool) { destroy<Pool>(pool); }
+ENTRY(cuMemPoolDestroy, CUmemoryPool pool) {
+  forbid_unsafe_call();
+  destroy<Pool>(pool);
+}
+
 ENTRY(cuMemPoolTrimTo, CUmemoryPool pool, size_t size) {
   forbid_unsafe_call();
   get<Pool>(pool).usage.trim_to(size);
@@ -179,6 +184,7 @@ ENTRY(cuDeviceSetMemPool, CUdevice device, CUmemoryPool pool) {
 }
 
 ENTRY(cuMemPoolGetAttribute, CUmemoryPool handle, CUmemPool_attribute name, void* value) {
+  forbid_unsafe_call();
   Pool& pool = get<Pool>(handle);
   require(name <= CU_MEMPOOL_ATTR_USED_MEM_HIGH || driver_version() >= 13020,
           "the pool attribute %d is unknown", name);
@@ -202,6 +208,7 @@ ENTRY(cuMemPoolGetAttribute, CUmemoryPool handle, CUmemPool_attribute name, void
 }
 
 ENTRY(cuMemPoolSetAttribute, CUmemoryPool handle, CUmemPool_attribute name, void* value) {
+  forbid_unsafe_call();
   Pool& pool = get<Pool>(handle);
   switch (name) {
     case CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES:
@@ -220,6 +227,7 @@ ENTRY(cuMemPoolSetAttribute, CUmemoryPool handle, CUmemPool_attribute name, void
 }
 
 ENTRY(cuMemPoolSetAccess, CUmemoryPool handle, const CUmemAccessDesc* changes, size_t count) {
+  forbid_unsafe_call();
   Pool& pool = get<Pool>(handle);
   Access access = pool.access;
   access.set(changes, count);

@@ -34,14 +34,15 @@ Marker end_of(Stream& stream) {
 // NVIDIA's driver will not even describe a stream that is capturing.
 Stream& uncaptured(CUstream handle) {
   Stream& stream = stream_of(handle);
-  if (stream.capture) forbid_capture_of(stream);
+  forbid_capture_of(stream);
   return stream;
 }
 
-CUcontext context_of(CUstream handle) {
+// It makes an exception for the context and the priority, if the stream could take work.
+Stream& usable(CUstream handle) {
   Stream& stream = stream_of(handle);
-  if (stream.capture) is_capturing(stream);  // fails if the capture is invalid
-  return stream.context->handle();
+  is_capturing(stream);
+  return stream;
 }
 
 }  // namespace
@@ -148,16 +149,16 @@ ENTRY(cuStreamCreateWithPriority, CUstream* handle, unsigned flags, int priority
 
 ENTRY(cuStreamCreate, CUstream* handle, unsigned flags) { cuStreamCreateWithPriority_body(handle, flags, 0); }
 ENTRY(cuStreamDestroy, CUstream handle) { destroy<Stream>(handle); }
-ENTRY(cuStreamGetPriority, CUstream handle, int* priority) { at(priority) = stream_of(handle).priority; }
+ENTRY(cuStreamGetPriority, CUstream handle, int* priority) { at(priority) = usable(handle).priority; }
 ENTRY(cuStreamGetFlags, CUstream handle, unsigned* flags) { at(flags) = uncaptured(handle).flags; }
 ENTRY(cuStreamGetId, CUstream handle, unsigned long long* id) { at(id) = uncaptured(handle).id; }
 ENTRY(cuStreamGetDevice, CUstream handle, CUdevice* device) {
   at(device) = uncaptured(handle).context->device;
 }
-ENTRY(cuStreamGetCtx, CUstream handle, CUcontext* context) { at(context) = context_of(handle); }
+ENTRY(cuStreamGetCtx, CUstream handle, CUcontext* context) { at(context) = usable(handle).context->handle(); }
 
 ENTRY(cuStreamGetCtx_v2, CUstream handle, CUcontext* context, CUgreenCtx* green_context) {
-  set_if_asked(context, context_of(handle));
+  set_if_asked(context, usable(handle).context->handle());
   set_if_asked(green_context, nullptr);
 }
 
