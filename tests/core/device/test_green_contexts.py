@@ -11,7 +11,9 @@ from cudakit.pathfinder import VersionError
 
 report = cudakit.kernel("""
 __global__ void report(unsigned* sms) {
-    asm volatile("mov.u32 %0, %%smid;" : "=r"(sms[blockIdx.x]));
+    unsigned sm;
+    asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));
+    sms[blockIdx.x] = sm + 1;
     for (long long start = clock64(); clock64() - start < 20000;) {}
 }""")
 
@@ -20,6 +22,7 @@ def sms_used(stream):
     sms = cudakit.zeros(4096, "uint32")
     report[sms.size, 1, stream](sms)
     stream.sync()
+    assert sms.to_numpy().all()
     return set(sms.to_numpy().tolist())
 
 

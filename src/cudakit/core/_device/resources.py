@@ -30,7 +30,8 @@ class SMResourceOptions:
     Unequal counts, and every field but `count`, need a driver for CUDA 13.1.
 
     Attributes:
-        count: The multiprocessors in each group; its length is the number of groups. None takes all that it can.
+        count: The multiprocessors in each group; its length is the number of groups. None leaves it to the
+            driver: all that it can from CUDA 13.1 on, and the smallest group before.
         coscheduled_sm_count: How many of them must lie together, so that a cluster of that size can run.
         preferred_coscheduled_sm_count: How many should lie together where the hardware allows.
         backfill: Whether multiprocessors that lie apart may make up the count.
@@ -125,7 +126,7 @@ class SMResource(_Share):
             raise ValueError(f"{total} multiprocessors were asked for, but there are {self.sm_count}")
         is_plain = set(requests) == {(requests[0][0], 0, 0, 0)}
         if is_plain and driver_version() < 13010:
-            size = requests[0][0] or self.sm_count
+            size = requests[0][0] or self.min_partition_size
             groups, made, rest = call("cuDevSmResourceSplitByCount", len(requests), self._struct, 0, size)
             if made < len(requests):
                 raise ValueError(
