@@ -30,8 +30,14 @@ from {}.bindings import {} as module
 module.{}
 print(perf_counter() - start)
 """
+PTX = b""".version 7.0
+.target sm_75
+.address_size 64
+.visible .entry nothing(.param .u64 x, .param .f32 a, .param .u32 n) { ret; }"""
 ANYWHERE = [
+    "nvrtcVersion()",
     "nvrtc.nvrtcVersion()",
+    "CUuuid()",
     "driver.CUuuid()",
     "driver.CUmemLocation()",
     "driver.CUDA_MEMCPY2D()",
@@ -42,12 +48,14 @@ ANYWHERE = [
     "copy.Height = 5",
 ]
 ON_A_GPU = [
+    "cuDeviceGetAttribute(warp_size, device)",
     "driver.cuDeviceGetAttribute(warp_size, device)",
     "driver.cuCtxGetCurrent()",
     "driver.cuStreamGetFlags(stream)",
     "driver.cuPointerGetAttribute(memory_type, memory)",
     "driver.cuGraphGetNodes(graph)",
     "driver.cuDeviceGetName(64, device)",
+    "driver.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, ((memory, 1.5, 3), types), 0)",
     "runtime.cudaGetDevice()",
 ]
 
@@ -62,11 +70,15 @@ def has_gpu():
 def names_for(package):
     names = {name: importlib.import_module(f"{package}.bindings.{name}") for name in FIRST_NAMES}
     driver = names["driver"]
+    names |= {"CUuuid": driver.CUuuid, "cuDeviceGetAttribute": driver.cuDeviceGetAttribute}
+    names["nvrtcVersion"] = names["nvrtc"].nvrtcVersion
     names["copy"] = driver.CUDA_MEMCPY2D()
     if has_gpu():
         names["device"] = driver.cuDeviceGet(0)[1]
         driver.cuCtxSetCurrent(driver.cuDevicePrimaryCtxRetain(0)[1])
         names["stream"], names["memory"] = driver.cuStreamCreate(0)[1], driver.cuMemAlloc(8)[1]
+        names["kernel"] = driver.cuModuleGetFunction(driver.cuModuleLoadData(PTX)[1], b"nothing")[1]
+        names["types"] = (None, ctypes.c_float, ctypes.c_int)
         names["graph"] = driver.cuGraphCreate(0)[1]
         names["warp_size"] = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_WARP_SIZE
         names["memory_type"] = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
@@ -85,8 +97,9 @@ def print_row(title, ours, theirs, unit):
 def main():
     print("| | cudakit | reference | ratio |\n|---|--:|--:|--:|")
     names = {name: names_for(package) for name, package in PACKAGES.items()}
+    settle = names["cudakit"]["driver"].cuCtxSynchronize if has_gpu() else lambda: None
     for text in ANYWHERE + ON_A_GPU * has_gpu():
-        times = race({name: statement(text, names[name]) for name in PACKAGES}, lambda: None, 1000, 40)
+        times = race({name: statement(text, names[name]) for name in PACKAGES}, settle)
         print_row(f"`{text}`", *times.values(), "ns")
     for module in () if "--no-imports" in sys.argv else FIRST_NAMES:
         # The first pair writes bytecode.

@@ -16,7 +16,19 @@ AS_GIVEN = {
     "fill": "buffer",
     "kernel_arguments": "kernel_arguments",
 }
-POINTEES = {"out", "inout", "reference", "array", "text", "query", "request", "borrowed", "value"}
+POINTEES = {
+    "out",
+    "inout",
+    "reference",
+    "array",
+    "chars",
+    "items",
+    "text",
+    "query",
+    "request",
+    "borrowed",
+    "value",
+}
 OTHERS = {"in", "list", "update", "size", "versioned"}
 
 
@@ -103,8 +115,9 @@ class Functions:
         elif role == "list":
             described, role = ("pointer", described[1]), "in"
         described = options.pop("type", described)
-        if "items" in options:
-            described = ("array", described, options.pop("items"))
+        if "length" in options:
+            length = options.pop("length")
+            described = ("raw", length) if described == "raw" else ("array", described, length)
         # C takes a handle by pointer in order to change it, and programs give it the handle's address.
         takes_handle = role == "in" and described[0] == "pointer" and described[1] in self.types.handles
         if options.pop("or_address", takes_handle and "count" not in options):

@@ -28,7 +28,7 @@ ACCEPTED = {
     "kernel_arguments": f"tuple[_Sequence[_Any], _Sequence[_Any]] | {ADDRESS}",
 }
 INPUTS = ("in", "inout", "reference", "fill", "update", "versioned")
-OUTPUTS = ("out", "inout", "array", "text", "borrowed", "value", "request")
+OUTPUTS = ("out", "inout", "array", "chars", "items", "text", "borrowed", "value", "request")
 
 
 class Stub:
@@ -82,12 +82,12 @@ class Stub:
     def output(self, role: str, described: TableType, options: dict[str, Any]) -> str:
         if "types" in options:
             return "_Any"
-        if role == "text":
+        if role in ("text", "chars"):
             return self.returned("text")
         if "get" in options:
             members = {row[0]: row[1] for row in self.types.structs[str(described)][2]}
             return self.returned(members[options["get"]])
-        return self.returned(("pointer", described) if role == "array" else described)
+        return self.returned(("pointer", described) if role in ("array", "items") else described)
 
     def function(self, name: str) -> str:
         _, _, result, _, rows = self.functions.table[name]

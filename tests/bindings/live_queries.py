@@ -8,10 +8,9 @@ import itertools
 import json
 import re
 import sys
-from pathlib import Path
 
 from bindings.likeness import differences
-from bindings.tables import arguments_of, engine_of, functions_of, ours, theirs
+from bindings.tables import arguments_of, engine_of, functions_of, load_first_on_path, ours, theirs
 
 READ_ONLY = {
     "driver": r"cu\w*(Get|Query|CanAccess|Occupancy|Enumerate|IsCapturing|IsLoaded|TotalMem|Capability)\w*",
@@ -188,9 +187,7 @@ def compare(library, function, makers):
 
 def load_newest_runtime():
     """The reference links the runtime of its own release, so ours must be that one, not an older beside it."""
-    copies = (Path(folder, "nvidia/cu13/lib/libcudart.so.13") for folder in sys.path)
-    if path := next(filter(Path.exists, copies), None):
-        ctypes.CDLL(str(path))
+    load_first_on_path("libcudart.so.13")
     return ours("runtime").cudaRuntimeGetVersion()[1] == theirs("runtime").cudaRuntimeGetVersion()[1]
 
 

@@ -211,12 +211,12 @@ class Call:
         if role == "query":
             self.is_too_small = self.integer(index) < ITEMS and "size" not in options
             ctypes.c_uint.from_address(where).value = ITEMS
-        elif role == "array":
+        elif role in ("array", "items"):
             for item in range(
                 room if self.parameters[options["count"]].role != "query" else min(room, ITEMS)
             ):
                 self.fill(described, where + item * self.engine.codec(described).size)
-        elif role == "text":
+        elif role in ("text", "chars"):
             told = [self.integer(i) for i, p in enumerate(self.parameters) if p.role == "size"]
             room = room if "count" in options else told[0] if told else 8
             ctypes.memmove(where, b"text".ljust(room, b"\0"), room)

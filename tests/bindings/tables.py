@@ -1,12 +1,22 @@
 """Reads the bindings' tables, for the tests that go through every function."""
 
+import ctypes
 import functools
 import importlib
 import inspect
+import sys
+from pathlib import Path
 
 from cudakit.bindings._functions import Parameter
 
 LIBRARIES = ("driver", "runtime", "nvrtc", "nvjitlink", "nvvm", "nvfatbin", "nvml", "cufile")
+
+
+def load_first_on_path(soname):
+    """Loads the copy of a library that comes first on sys.path, which the bindings then use."""
+    copies = (Path(folder, "nvidia/cu13/lib", soname) for folder in sys.path)
+    if path := next(filter(Path.exists, copies), None):
+        ctypes.CDLL(str(path))
 
 
 def ours(library):

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,24 +62,42 @@ def test_the_runtime_nvml_and_the_driver_name_the_same_gpu():
     nvml.shutdown()
 
 
-def test_cufile_writes_a_file_and_reads_it_back(run_python, tmp_path):
-    """In a process of its own, since cuFile reads its settings once and writes a log where it runs."""
-    (tmp_path / "cufile.json").write_text('{"properties": {"allow_compat_mode": true}}')
-    program = f"""
-        import ctypes, os
+@pytest.fixture
+def run_cufile(run_python, tmp_path):
+    """Each in a process of its own, since cuFile reads its settings once and writes a log where it runs."""
+    settings = tmp_path / "cufile.json"
+    settings.write_text('{"properties": {"allow_compat_mode": true}}')
+    start = f"""
+        import ctypes, os, sys
         import numpy as np
+        sys.path.append({str(Path(__file__).parent.parent)!r})
+        from bindings.tables import load_first_on_path, theirs
         from cudakit.bindings import cufile, driver as d
 
+        load_first_on_path("libcufile.so.0")
         os.chdir({str(tmp_path)!r})
         d.cuInit(0)
         d.cuCtxSetCurrent(d.cuDevicePrimaryCtxRetain(0)[1])
-        data, back = np.arange(2048, dtype="u4"), np.zeros(2048, "u4")
         memory = int(d.cuMemAlloc(3 * 8192)[1])
-        d.cuMemcpyHtoD(memory, data, 8192)
         cufile.driver_open()
+    """
+    return lambda program: run_python(
+        start + program, CUFILE_ENV_PATH_JSON=settings, CUFILE_FORCE_COMPAT_MODE="true"
+    )
+
+
+def test_cufile_writes_a_file_and_reads_it_back(run_cufile):
+    done = run_cufile("""
         file = cufile.Descr()
         file.type, file.handle.fd = cufile.FileHandleType.OPAQUE_FD, os.open("data", os.O_CREAT | os.O_RDWR)
+        try:
+            theirs("cufile").handle_deregister(theirs("cufile").handle_register(file.ptr))
+        except theirs("cufile").cuFileError as error:
+            print(error)
+            sys.exit()
         handle = cufile.handle_register(file)
+        data, back = np.arange(2048, dtype="u4"), np.zeros(2048, "u4")
+        d.cuMemcpyHtoD(memory, data, 8192)
         assert cufile.write(handle, memory, 8192, 0, 0) == 8192
         assert np.array_equal(np.fromfile("data", "u4"), data)
         assert cufile.read(handle, memory, 8192, 0, 8192) == 8192
@@ -86,8 +105,32 @@ def test_cufile_writes_a_file_and_reads_it_back(run_python, tmp_path):
         assert np.array_equal(back, data)
         cufile.handle_deregister(handle)
         cufile.driver_close()
-    """
-    run_python(program, CUFILE_ENV_PATH_JSON=tmp_path / "cufile.json", CUFILE_FORCE_COMPAT_MODE="true")
+    """)
+    if done.stdout:
+        pytest.skip(f"cuFile takes no file here, from the reference either: {done.stdout}")
+
+
+def test_cufile_counts_its_work_and_names_its_failures(run_cufile):
+    run_cufile("""
+        cufile.set_stats_level(3)
+        cufile.stats_start()
+        cufile.buf_register(memory, 8192, 0)
+        cufile.buf_deregister(memory)
+        mine, reference = cufile.StatsLevel3(), theirs("cufile").StatsLevel3()
+        cufile.get_stats_l3(mine)
+        theirs("cufile").get_stats_l3(reference.ptr)
+        assert mine.detailed.basic.buf_register_ops.ok == reference.detailed.basic.buf_register_ops.ok
+        assert (mine.num_gpus, cufile.get_stats_level()) == (reference.num_gpus, 3)
+        assert cufile.get_parameter_bool(cufile.BoolConfigParameter.PROPERTIES_ALLOW_COMPAT_MODE) is True
+        level = cufile.StringConfigParameter.LOGGING_LEVEL
+        assert cufile.get_parameter_string(level, 64) == theirs("cufile").get_parameter_string(level, 64)
+        try:
+            cufile.read(0, memory, 8, 0, 0)
+        except (cufile.cuFileError, OSError):
+            cufile.driver_close()
+        else:
+            raise AssertionError("read with no file")
+    """)
 
 
 def test_a_runtime_callback_gets_its_stream_and_status():

@@ -1,12 +1,9 @@
 from collections.abc import Callable, Mapping
-from types import ModuleType
 from typing import Any, Self, SupportsIndex, SupportsInt, TypeVar
 
 from typing_extensions import Buffer
 
 _M = TypeVar("_M", bound=Memory)
-
-class LazyModule(ModuleType): ...
 
 class Memory:
     _codec: Codec
@@ -80,6 +77,7 @@ def make_function(
     signature: str,
     parameters: tuple[tuple[int, Codec | dict[int, Codec], int, int, int, int], ...],
     input_names: tuple[str, ...],
+    defaults: tuple[int, ...],
     result: Codec | None,
     success: int | None,
     fail: Callable[[Any], object] | None,

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from cudakit.bindings._library import Library
 
 # The roles that the engine plays by itself, in the order of Role in engine/function.cpp.
-NATIVE_ROLES = ("in", "reference", "inout", "out")
+NATIVE_ROLES = ("in", "reference", "inout", "out", "array", "chars", "borrowed")
+NATIVE_INPUTS, NATIVE_OUTPUTS = NATIVE_ROLES[:3], NATIVE_ROLES[2:]
 
 
 class Parameter:
@@ -34,16 +35,20 @@ def make_native(
     library: Library, name: str, parameters: list[Parameter], *, raises: bool
 ) -> Callable[..., Any]:
     symbol, signature, result, may_block, _ = library.tables.FUNCTIONS[name]
-    inputs = tuple(parameter.name for parameter in parameters if parameter.role != "out")
-    outputs = [parameter.name for parameter in parameters if parameter.role in ("inout", "out")]
+    inputs = [parameter for parameter in parameters if parameter.role in NATIVE_INPUTS]
+    listed = ", ".join(
+        f"{p.name}={p.options['default']}" if "default" in p.options else p.name for p in inputs
+    )
+    outputs = [parameter.name for parameter in parameters if parameter.role in NATIVE_OUTPUTS]
     status = library.codec(library.status)
     return _engine.make_function(
         library.module,
         name,
-        f"{name}($module, /, {', '.join(inputs)})\n--\n\n{describe(library, name, outputs)}",
+        f"{name}($module, /, {listed})\n--\n\n{describe(library, name, outputs)}",
         signature,
         tuple(_plan(library, parameter) for parameter in parameters),
-        inputs,
+        tuple(parameter.name for parameter in inputs),
+        tuple(parameter.options["default"] for parameter in inputs if "default" in parameter.options),
         status if result == "status" else result and library.codec(result),
         None if raises else status.load(_engine.block(status.size)),
         (library.fail or bool) if result == "status" else None,
@@ -58,7 +63,7 @@ def _plan(library: Library, parameter: Parameter) -> Any:
         codec: Any = {key: library.codec(described) for key, described in options["types"].items()}
     else:
         codec = library.codec(parameter.type)
-    count = options.get("count", -1) if parameter.role == "in" else -1
+    count = options.get("count", -1)
     role = NATIVE_ROLES.index(parameter.role)
     return role, codec, options.get("by", -1), count, options.get("slack", 0), options.get("version", 0)
 

@@ -6,7 +6,7 @@ import sys
 from _thread import RLock
 
 from cudakit.bindings import _codecs, _enums, _functions, _structs
-from cudakit.bindings._engine import Codec, LazyModule
+from cudakit.bindings._engine import Codec
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,7 +57,6 @@ class Library:
         self._codecs: dict[Any, Codec] = {}
         self._lock = RLock()
         namespace.update(__getattr__=self._attribute, __dir__=self._names)
-        sys.modules[self.module].__class__ = LazyModule
 
     @property
     def tables(self) -> Any:

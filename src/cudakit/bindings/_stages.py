@@ -6,8 +6,9 @@ Each role in the tables that the engine does not play has a Stage here, made ane
 from __future__ import annotations
 
 from cudakit.bindings import _codecs
-from cudakit.bindings._engine import Codec, Memory, Struct, block, view
-from cudakit.bindings._functions import Parameter, describe, make_native
+from cudakit.bindings._engine import Codec, Memory, Struct, block
+from cudakit.bindings._functions import NATIVE_INPUTS, NATIVE_OUTPUTS, Parameter, describe, make_native
+from cudakit.bindings._records import items_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,8 +17,7 @@ if TYPE_CHECKING:
 
     from cudakit.bindings._library import Library
 
-# No list or text of CUDA's comes near this, so a larger count is a mistake that would exhaust the memory.
-MOST_ITEMS = 1 << 26
+MOST_ITEMS = 1 << 26  # as in engine/function.cpp
 
 
 class Stage:
@@ -104,7 +104,9 @@ class Query(Stage):
         return bool(self.value > room and (is_too_small or not room))
 
 
-class Array(Stage):
+class Items(Stage):
+    """A list that C fills, of a length that the caller or a Query gives."""
+
     returns = True
 
     def prepare(self) -> Struct | None:
@@ -113,42 +115,18 @@ class Array(Stage):
         return self.memory if self.room else None
 
     def finish(self) -> Any:
-        is_queried = isinstance(self.stages[self.options["count"]], Query)
-        count = min(self.room, self.count()) if is_queried else self.room
-        if self.library.fail is None:
-            return _codecs.unpack(self.codec, self.memory, count)
-        from cudakit.bindings._records import items_in
-
-        return items_in(self.library, self.type, self.memory, 0, count)
+        return items_in(self.library, self.type, self.memory, 0, min(self.room, self.count()))
 
 
 class Text(Stage):
     returns = True
 
     def prepare(self) -> Struct:
-        self.room = self.count()
-        self.memory = block(self.room + 1)
+        self.memory = block(self.count() + 1)
         return self.memory
 
-    def finish(self) -> bytes | str:
-        text = bytes(self.memory)[: self.room]
-        return text if "keep" in self.options else text.partition(b"\0")[0].decode(errors="replace")
-
-
-class Borrowed(Stage):
-    """A list that the library owns, and may change at its next call."""
-
-    returns = True
-
-    def prepare(self) -> Struct:
-        self.cell = block(_codecs.POINTER_SIZE)
-        return self.cell
-
-    def finish(self) -> list[Any]:
-        address, item = self.library.codec("address").load(self.cell), self.library.codec(self.type[1])
-        size = self.count() * item.size if address else 0
-        copy = bytearray(view(Struct, address, 0, size) if size else 0)
-        return _codecs.unpack(item, view(Struct, copy, 0, size), size // item.size)
+    def finish(self) -> str:
+        return bytes(self.memory).partition(b"\0")[0].decode(errors="replace")
 
 
 class Update(Stage):
@@ -282,10 +260,9 @@ class Request(Stage):
 
 
 STAGES: dict[str, type[Stage]] = {
-    "array": Array,
-    "borrowed": Borrowed,
     "fill": Fill,
     "inout": OptionalInOut,
+    "items": Items,
     "query": Query,
     "request": Request,
     "size": Size,
@@ -308,8 +285,12 @@ def _as_native(parameter: Parameter) -> Parameter:
 def make_staged(library: Library, name: str, parameters: list[Parameter]) -> Callable[..., Any]:
     native = make_native(library, name, [_as_native(parameter) for parameter in parameters], raises=False)
     kinds = [Stage if parameter.is_native else STAGES[parameter.role] for parameter in parameters]
-    passed = [index for index, parameter in enumerate(parameters) if parameter.role != "out"]
-    written = [i for i, p in enumerate(parameters) if p.is_native and p.role in ("inout", "out")]
+    passed = [
+        index
+        for index, parameter in enumerate(parameters)
+        if not parameter.is_native or parameter.role in NATIVE_INPUTS
+    ]
+    written = [i for i, p in enumerate(parameters) if p.is_native and p.role in NATIVE_OUTPUTS]
     returned = [
         index
         for index, (parameter, kind) in enumerate(zip(parameters, kinds, strict=True))
@@ -328,7 +309,8 @@ def make_staged(library: Library, name: str, parameters: list[Parameter]) -> Cal
                 break
             if not [stage for stage in stages if stage.needs_more_room(is_too_small)]:
                 break
-        if status:
+        # NVML may call no room too little for a list with no items.
+        if status and not (is_too_small and any(isinstance(s, Query) and not s.value for s in stages)):
             return library.fail(status) if library.fail else (status, *[None] * len(returned))
         for index, output in zip(written, outputs, strict=True):
             stages[index].value = output
@@ -338,13 +320,13 @@ def make_staged(library: Library, name: str, parameters: list[Parameter]) -> Cal
             return status, *results
         return results if len(results) > 1 else results[0] if results else None
 
-    defaults = {}
+    arguments: list[str] = []
     for parameter, kind in zip(parameters, kinds, strict=True):
-        if kind.takes or (kind is Stage and parameter.role != "out"):
-            defaults[parameter.name] = parameter.options.get("default")
-        defaults |= dict.fromkeys(parameter.options.get("set", ()))
+        if kind.takes or (kind is Stage and parameter.role in NATIVE_INPUTS):
+            arguments.append(parameter.name)
+        arguments += parameter.options.get("set", ())
     # Real parameters, so that keywords, help() and the errors for a wrong call are Python's own.
-    signature = ", ".join(key if default is None else f"{key}={default}" for key, default in defaults.items())
+    signature = ", ".join(arguments)
     function: Any = eval(f"lambda {signature}: _run(locals())", {"_run": run, "__name__": library.module})
     function.__name__ = function.__qualname__ = name
     function.__doc__ = describe(library, name, [parameters[index].name for index in returned])

@@ -8,6 +8,8 @@
 namespace {
 
 constexpr int most_parameters = 20;
+// No list or text of CUDA's comes near this, so a larger count is a mistake that would exhaust the memory.
+constexpr uint64_t most_items = 1 << 26;
 thread_local int last_errno;
 
 // _functions.py lists the roles in the same order.
@@ -16,6 +18,9 @@ enum class Role {
   ByReference,  // takes a value, and passes its address
   InOut,        // the same, and returns what C left there
   Out,
+  Array,        // room for `count` items, returned as a list
+  Chars,        // the same, returned as bytes
+  Borrowed,     // C gives the address of `count` items of its own
 };
 
 struct Parameter {
@@ -32,6 +37,7 @@ struct Plan {
   PyMethodDef definition;
   std::string doc;
   Ref name, input_names, resolve;
+  Ref defaults;  // of the last inputs
   Ref result;   // the codec of the C result, or None
   Ref success;  // the status to put before the outputs; None if failures raise instead
   Ref fail;     // raises for a status; None if the C result is a value
@@ -50,7 +56,7 @@ struct Frame {
   void* arguments[most_parameters];
   const Codec* codecs[most_parameters];
   Py_ssize_t lengths[most_parameters];
-  PyObject* made[most_parameters];  // structs for C to fill; `kept` owns them
+  PyObject* made[most_parameters];  // structs and arrays for C to fill; `kept` owns them
   Ref kept;
 };
 
@@ -67,6 +73,9 @@ bool bind_keywords(const Plan& plan, PyObject* const* given, Py_ssize_t count, P
     if (bound[position]) return fail(PyExc_TypeError, "%U() got argument '%U' twice", name, keyword);
     bound[position] = given[count + i];
   }
+  Py_ssize_t required = plan.inputs - PyTuple_Size(plan.defaults);
+  for (Py_ssize_t i = required; i < plan.inputs; ++i)
+    if (!bound[i]) bound[i] = PyTuple_GetItem(plan.defaults, i - required);
   for (Py_ssize_t i = 0; i < plan.inputs; ++i)
     if (!bound[i])
       return fail(PyExc_TypeError, "%U() is missing argument '%U'", name,
@@ -103,6 +112,7 @@ bool make_target(const Parameter& parameter, PyObject* const* given, Frame& fram
   Stored stored{frame.kept.slot()};
   frame.targets[i] = {};
   frame.values[i].pointer = &frame.targets[i];
+  if (parameter.role > Role::Out) return true;
   if (codec.kind == Kind::Struct) {
     Ref made = as_object(allocate(codec.cls, codec.size, codec.alignment));
     if (!made || !stored.keep(&frame.values[i], made)) return false;
@@ -120,14 +130,30 @@ bool select_codec(const Parameter& parameter, Frame& frame, int i) {
   return codec || fail(PyExc_ValueError, "%S has no value of a known type", key.as<PyObject>());
 }
 
+const void* counter_of(const Plan& plan, const Parameter& parameter, const Frame& frame) {
+  return &(plan.parameters[parameter.count].role == Role::In ? frame.values : frame.targets)[parameter.count];
+}
+
+uint64_t count_of(const Plan& plan, const Parameter& parameter, const Frame& frame) {
+  const Codec& counter = *frame.codecs[parameter.count];
+  return read_bits(counter_of(plan, parameter, frame), counter.size, counter.is_signed);
+}
+
+bool make_room(uint64_t count, Frame& frame, int i) {
+  if (count > most_items) return fail(PyExc_OverflowError, "a count must be from 0 to %llu", most_items);
+  Ref room = as_object(allocate(StructType, count * frame.codecs[i]->size, frame.codecs[i]->alignment));
+  if (!room || !Stored{frame.kept.slot()}.keep(&frame.values[i], room)) return false;
+  frame.made[i] = room;
+  frame.values[i].pointer = count ? room.as<Memory>()->data : nullptr;  // null asks for the count alone
+  return true;
+}
+
 bool check_length(const Plan& plan, const Parameter& parameter, const Frame& frame, int i) {
   Py_ssize_t length = frame.lengths[i];
   if (length < 0 || (parameter.slack < 0 && length == 0)) return true;
-  const Codec& counter = *frame.codecs[parameter.count];
-  auto* cells = plan.parameters[parameter.count].role == Role::In ? frame.values : frame.targets;
-  uint64_t count = read_bits(&cells[parameter.count], counter.size, counter.is_signed);
-  if (count <= static_cast<uint64_t>(length + std::max(parameter.slack, 0))) return true;
-  Ref asked = load(counter, &cells[parameter.count]);
+  if (count_of(plan, parameter, frame) <= static_cast<uint64_t>(length + std::max(parameter.slack, 0)))
+    return true;
+  Ref asked = load(*frame.codecs[parameter.count], counter_of(plan, parameter, frame));
   return asked &&
          fail(PyExc_ValueError, "its length is %zd, but the count is %S", length, asked.as<PyObject>());
 }
@@ -155,9 +181,29 @@ bool prepare(const Plan& plan, PyObject* const* given, Frame& frame) {
       return blame(plan, plan.parameters[parameter.selector].input);
     if (parameter.selector >= 0 && !make_target(parameter, given, frame, i))
       return blame(plan, parameter.input);
-    if (parameter.count >= 0 && !check_length(plan, parameter, frame, i)) return blame(plan, parameter.input);
+    if (parameter.count < 0 || parameter.role == Role::Borrowed) continue;
+    if (parameter.role == Role::In && !check_length(plan, parameter, frame, i))
+      return blame(plan, parameter.input);
+    if (parameter.role != Role::In && !make_room(count_of(plan, parameter, frame), frame, i))
+      return blame(plan, plan.parameters[parameter.count].input);
   }
   return true;
+}
+
+PyObject* load_output(const Plan& plan, const Frame& frame, int i) {
+  const Codec& codec = *frame.codecs[i];
+  switch (plan.parameters[i].role) {
+    case Role::Array: {
+      auto* room = reinterpret_cast<Memory*>(frame.made[i]);
+      return load_list(codec, room->data, room->size / codec.size, room);
+    }
+    case Role::Chars: return PyBytes_FromObject(frame.made[i]);
+    case Role::Borrowed: {
+      auto* first = static_cast<const char*>(frame.targets[i].pointer);
+      return load_list(*codec.item, first, first ? count_of(plan, plan.parameters[i], frame) : 0, nullptr);
+    }
+    default: return codec.kind == Kind::Struct ? Py_NewRef(frame.made[i]) : load(codec, &frame.targets[i]);
+  }
 }
 
 PyObject* collect(const Plan& plan, const Frame& frame, const void* result) {
@@ -174,10 +220,7 @@ PyObject* collect(const Plan& plan, const Frame& frame, const void* result) {
   bool is_whole = true;
   for (size_t i = 0; plan.outputs && is_whole && i < plan.parameters.size(); ++i) {
     if (plan.parameters[i].role < Role::InOut) continue;
-    const Codec& codec = *frame.codecs[i];
-    PyObject* item = failed                       ? Py_NewRef(Py_None)
-                     : codec.kind == Kind::Struct ? Py_NewRef(frame.made[i])
-                                                  : load(codec, &frame.targets[i]);
+    PyObject* item = failed ? Py_NewRef(Py_None) : load_output(plan, frame, i);
     if ((is_whole = item)) items[count++] = item;
   }
   if (is_whole && raises && count <= 1) return count ? items[0] : Py_NewRef(Py_None);
@@ -223,7 +266,7 @@ bool add_parameter(Plan& plan, PyObject* row) {
                         &parameter.slack, &parameter.version))
     return false;
   parameter.codec = Py_NewRef(codec);
-  parameter.input = parameter.role == Role::Out ? -1 : plan.inputs++;
+  parameter.input = parameter.role >= Role::Out ? -1 : plan.inputs++;
   plan.outputs += parameter.role >= Role::InOut;
   plan.is_plain &= parameter.selector < 0 && parameter.count < 0;
   plan.parameters.push_back(std::move(parameter));
@@ -246,10 +289,11 @@ PyObject* make_function(PyObject*, PyObject* arguments) {
   Ref holder = PyModule_Create(&holder_definition);
   if (!holder) return nullptr;
   Plan& plan = *(plan_of(holder) = new Plan);
-  PyObject *module, *name, *rows, *names, *result, *success, *failure, *resolve;
+  PyObject *module, *name, *rows, *names, *defaults, *result, *success, *failure, *resolve;
   const char *doc, *signature;
-  if (!PyArg_ParseTuple(arguments, "UUssO!O!OOOOp", &module, &name, &doc, &signature, &PyTuple_Type, &rows,
-                        &PyTuple_Type, &names, &result, &success, &failure, &resolve, &plan.may_block))
+  if (!PyArg_ParseTuple(arguments, "UUssO!O!O!OOOOp", &module, &name, &doc, &signature, &PyTuple_Type, &rows,
+                        &PyTuple_Type, &names, &PyTuple_Type, &defaults, &result, &success, &failure,
+                        &resolve, &plan.may_block))
     return nullptr;
   for (auto [member, value] : {std::pair{&plan.name, name},
                                {&plan.input_names, names},
@@ -258,6 +302,7 @@ PyObject* make_function(PyObject*, PyObject* arguments) {
                                {&plan.fail, failure},
                                {&plan.resolve, resolve}})
     *member = Py_NewRef(value);
+  plan.defaults = Py_NewRef(defaults);
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(rows); ++i)
     if (!add_parameter(plan, PyTuple_GET_ITEM(rows, i))) return nullptr;
   if (!(plan.thunk = find_thunk(signature)))
