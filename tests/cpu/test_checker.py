@@ -116,6 +116,29 @@ def test_the_faulty_block_is_named_and_the_next_kernel_runs(report):
     assert x.to_numpy().all()
 
 
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_the_optimizer_makes_no_race_out_of_correct_code(device, monkeypatch, compiler):
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    monkeypatch.setenv("CUDAKIT_CXX", compiler)
+    monkeypatch.setenv("CUDAKIT_CHECK", "1")
+    x = zeros(64, np.int32)
+    kernel("""
+    __global__ void fine(int* x) {
+        __shared__ int sum, cleared[16];
+        int t = threadIdx.x;
+        if (t == 0) sum = 0;
+        for (int i = 0; i < x[t] + 3; ++i)
+            if (t == 0) sum += i;
+        memset(cleared, 0, sizeof cleared);
+        __syncthreads();
+        atomicAdd(cleared + t % 16, 1);
+        __syncthreads();
+        x[t] = sum + cleared[t / 4];
+    }""")[1, 64](x)
+    assert (x.to_numpy() == 7).all()
+
+
 @pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
 def test_clang_checks_too(report, monkeypatch):
     monkeypatch.setenv("CUDAKIT_CXX", "clang++")

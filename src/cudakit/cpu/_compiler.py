@@ -43,16 +43,16 @@ class _Family(NamedTuple):
     preprocess: str
     compile: str
     instrument: str
+    check: str  # no read may move ahead of its condition, where it would look like a race
 
 
 _GCC = _Family(
     "-ftrack-macro-expansion=0",
     "-fno-ipa-icf -fno-gnu-unique -fno-section-anchors -fno-reorder-blocks-and-partition "
     "-fno-aggressive-loop-optimizations -fno-diagnostics-show-caret -fmax-errors=20",
-    # It must not read ahead of a condition, which would look like a race.
     "--param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0 -Wno-tsan "
-    "-fno-tree-loop-im -fno-hoist-adjacent-loads -fno-tree-pre -fno-code-hoisting -fno-tree-tail-merge "
-    "-gstatement-frontiers -fno-crossjumping -fno-tree-vectorize -fno-optimize-sibling-calls",
+    "-gstatement-frontiers -fno-tree-tail-merge -fno-crossjumping -fno-optimize-sibling-calls",
+    "-fno-tree-loop-im -fno-hoist-adjacent-loads -fno-tree-pre -fno-code-hoisting -fno-tree-vectorize",
 )
 _CLANG = _Family(
     "",
@@ -60,7 +60,8 @@ _CLANG = _Family(
     "-Wno-c++11-narrowing -Wno-unknown-warning-option",
     "-mllvm -tsan-distinguish-volatile -mllvm -tsan-instrument-func-entry-exit=0 "
     "-mllvm -tsan-instrument-atomics=0 -mllvm -tsan-instrument-read-before-write "
-    "-fno-vectorize -fno-slp-vectorize -fno-optimize-sibling-calls",
+    "-fno-optimize-sibling-calls",
+    "-O0",
 )
 
 
@@ -187,6 +188,7 @@ class _Job:
         options += ["-O1", "-g"] if debug else ["-O2", "-g1"]
         if _is_checked() or rewritten.has_volatile:
             options += ["-fsanitize=thread", *self.family.instrument.split()]
+        options += self.family.check.split() * _is_checked()
         return _decode(self._run("source.ii", rewritten.text, options))
 
     def link(self, assembly: str, debug: bool) -> bytes:

@@ -51,7 +51,7 @@ void Checker::start_launch() {
     if (!capacity) throw std::bad_alloc();
   }
   launch_time = tick();
-  overwrite.size = 0;
+  overwrite.before.clear();
   std::fill(std::begin(by_page), std::end(by_page), Range{});
   Allocation built_ins = built_in_variables();  // Clang checks even these constants
   allocated = {{uintptr_t(block.stacks.memory), block.stacks.size}, {built_ins.start, built_ins.size}};
@@ -178,9 +178,9 @@ void Checker::check_cell(Cell& cell, size_t offset, size_t size, Access access) 
   unsigned kind = kind_of(access.stamp);
   if (!is_ordered(cell.write.stamp, access.stamp)) {
     bool are_stores = kind & is_write && !((kind | kind_of(cell.write.stamp)) & is_atomic);
-    if (!are_stores || size > sizeof overwrite.before) report_race(offset, cell.write, access);
-    overwrite = {offset, size, cell.write, access, {}};
-    memcpy(overwrite.before, block.shared_memory + offset, size);
+    if (!are_stores) report_race(offset, cell.write, access);
+    if (overwrite.before.empty())
+      overwrite = {offset, cell.write, access, std::string(block.shared_memory + offset, size)};
   }
   if (!(kind & is_write)) return record_read(cell, access);
   for (const Access& read : {cell.first_read, cell.last_read})
@@ -200,9 +200,9 @@ inline bool Checker::is_ordered(Stamp earlier, Stamp later) const {
 }
 
 void Checker::judge_overwrite() {
-  if (memcmp(overwrite.before, block.shared_memory + overwrite.offset, overwrite.size))
+  if (memcmp(overwrite.before.data(), block.shared_memory + overwrite.offset, overwrite.before.size()))
     report_race(overwrite.offset, overwrite.earlier, overwrite.later);
-  overwrite.size = 0;
+  overwrite.before.clear();
 }
 
 void Checker::sync_lanes(unsigned first, unsigned lanes) {

@@ -31,7 +31,7 @@ class Checker {
   void publish();
   // Gives the verdict on the running thread's last write. Call it before another thread runs.
   void settle() {
-    if (overwrite.size) judge_overwrite();
+    if (!overwrite.before.empty()) judge_overwrite();
   }
 
   static void note_malloc(void* memory, size_t size);
@@ -86,9 +86,9 @@ class Checker {
   // Threads may all store the same value, as in `found = true`. We are called before the store, so
   // whether it changed the value is only known later.
   struct {
-    size_t offset, size = 0;
+    size_t offset;
     Access earlier, later;
-    char before[16];
+    std::string before;  // empty when there is no verdict to give
   } overwrite;
 };
 
