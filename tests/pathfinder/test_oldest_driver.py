@@ -13,7 +13,13 @@ MAJOR, MINOR = min(FLOORS["driver"].values())
 OLDEST = {"CUDAKIT_DEVICE": "cpu", "CUDAKIT_CPU_DRIVER_VERSION": MAJOR * 1000 + MINOR * 10}
 
 # Only an optional feature calls these, and on an older driver it raises an error with both versions.
-OPTIONAL = set()
+OPTIONAL = {
+    "cuMemDiscardAndPrefetchBatchAsync",
+    "cuMemDiscardBatchAsync",
+    "cuMemGetMemPool",
+    "cuMemPrefetchBatchAsync",
+    "cuMemcpyBatchAsync",
+}
 
 pytestmark = pytest.mark.cpu
 

@@ -18,6 +18,7 @@ CONTEXT_IS_DESTROYED = 709
 # After one of these, a GPU's context fails every call until the process ends.
 KERNEL_FAULTS = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})
 
+_RELAXED = 2  # CUstreamCaptureMode
 _NO_GPU = "To run kernels with no GPU, set CUDAKIT_DEVICE=cpu."
 _FORKED = (
     "CUDA cannot be used in a process that was forked after CUDA was initialised. "
@@ -67,6 +68,15 @@ def call(name: str, *arguments: object) -> Any:
     if status:
         raise error_for(status, name)
     return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
+
+
+def call_relaxed(name: str, *arguments: object) -> Any:
+    """As `call`, for a function that would otherwise invalidate any stream capture that is open in the process."""
+    previous = call("cuThreadExchangeStreamCaptureMode", _RELAXED)
+    try:
+        return call(name, *arguments)
+    finally:
+        started().cuThreadExchangeStreamCaptureMode(previous)
 
 
 @cache

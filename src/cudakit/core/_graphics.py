@@ -41,13 +41,6 @@ class _Mapped(Resource):
 class MappedBuffer(_Mapped, Buffer):
     """An OpenGL buffer while CUDA has it."""
 
-    @classmethod
-    def _of(cls, memory: Handle, size: int) -> MappedBuffer:
-        buffer = cls.__new__(cls)
-        buffer._adopt(memory)
-        buffer._size = size
-        return buffer
-
 
 class MappedArray(_Mapped, OpaqueArray):
     """An OpenGL image while CUDA has it."""
@@ -153,7 +146,7 @@ class GraphicsResource(Resource):
                 self._mapped = MappedArray._of(Handle(array, parent=mapping, context=context), layout)
             else:
                 address, size = call("cuGraphicsResourceGetMappedPointer", registration.value)
-                self._mapped = MappedBuffer._of(Handle(address, parent=mapping, context=context), size)
+                self._mapped = MappedBuffer._of(Handle(address, parent=mapping, context=context), size, None)
         return self._mapped
 
     def unmap(self, *, stream: IsStreamType | None = None) -> None:

@@ -5,6 +5,13 @@ from cudakit.core._compiler.kinds import SourceCodeType as SourceCodeType
 from cudakit.core._device.protocol import IsStreamType as IsStreamType
 from cudakit.core._device.resources import DeviceResourcesType as DeviceResourcesType
 from cudakit.core._device.resources import WorkqueueSharingScopeType as WorkqueueSharingScopeType
+from cudakit.core._memory.kinds import DevicePointerType as DevicePointerType
+from cudakit.core._memory.kinds import ManagedMemoryLocationType as ManagedMemoryLocationType
+from cudakit.core._memory.kinds import VirtualMemoryAccessType as VirtualMemoryAccessType
+from cudakit.core._memory.kinds import VirtualMemoryAllocationType as VirtualMemoryAllocationType
+from cudakit.core._memory.kinds import VirtualMemoryGranularityType as VirtualMemoryGranularityType
+from cudakit.core._memory.kinds import VirtualMemoryHandleType as VirtualMemoryHandleType
+from cudakit.core._memory.kinds import VirtualMemoryLocationType as VirtualMemoryLocationType
 from cudakit.core._texture.kinds import AddressModeType as AddressModeType
 from cudakit.core._texture.kinds import ArrayFormatType as ArrayFormatType
 from cudakit.core._texture.kinds import FilterModeType as FilterModeType

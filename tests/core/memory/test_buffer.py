@@ -1,10 +1,16 @@
 import array
+import gc
 import pickle
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from memory_scene import read, written
+from sample_kernels import fill
 
-from cudakit.core import Buffer, CUDAOutOfMemoryError
+from cudakit.core import Buffer, CUDAOutOfMemoryError, Host, MemoryResource
+from cudakit.core.utils import CopyOptions, copy_batch
 
 
 def test_it_describes_itself(device, stream):
@@ -52,3 +58,140 @@ def test_out_of_memory_gives_the_sizes_and_is_not_fatal(device, stream):
     twin = pickle.loads(pickle.dumps(caught.value))
     assert isinstance(twin, MemoryError) and (str(twin), twin.status) == (str(caught.value), 2)
     assert device.allocate(8, stream=stream).size == 8
+
+
+@pytest.mark.parametrize("value", [7, b"a", np.uint16(0x1234), np.float32(1.5), bytearray(b"abcd")])
+def test_fill_repeats_a_pattern(device, stream, value):
+    pattern = bytes([value]) if isinstance(value, int) else bytes(memoryview(value))
+    buffer = device.allocate(16, stream=stream)
+    buffer.fill(value, stream=stream)
+    buffer[:0].fill(value, stream=stream)
+    assert read(buffer, stream) == pattern * (16 // len(pattern))
+
+
+@pytest.mark.parametrize(
+    ("span", "value", "error"),
+    [
+        (slice(8), 256, OverflowError),
+        (slice(8), -1, OverflowError),
+        (slice(8), 1.5, TypeError),
+        (slice(8), np.float64(1), ValueError),
+        (slice(8), b"", ValueError),
+        (slice(6), b"abcd", ValueError),
+        (slice(1, 5), b"abcd", ValueError),
+    ],
+)
+def test_a_pattern_that_does_not_fit_is_refused(device, stream, span, value, error):
+    with pytest.raises(error):
+        device.allocate(8, stream=stream)[span].fill(value, stream=stream)
+
+
+spans = st.builds(slice, *[st.none() | st.integers(-20, 20)] * 2)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(spans, spans)
+def test_slices_are_those_of_bytes(device, stream, first, second):
+    data = bytes(range(16))
+    assert read(written(data, stream)[first][second], stream) == data[first][second]
+
+
+def test_a_slice_keeps_its_allocation_and_is_a_kernel_argument(device, stream):
+    whole = written(bytes(16), stream)
+    first, second = whole[:8], whole[8:]
+    whole.close()
+    fill[1, 2, stream](second, 5)
+    assert read(first, stream) + read(second, stream) == np.int32([0, 0, 5, 5]).tobytes()
+    assert second.memory_resource is device.memory_resource
+    with pytest.raises(ValueError, match="step"):
+        first[::2]
+    with pytest.raises(TypeError, match="slice"):
+        first[0]
+
+
+class Counting(MemoryResource):
+    is_device_accessible, is_host_accessible, device_id = True, False, 0
+
+    def __init__(self, upstream):
+        self.upstream, self.live, self.streams = upstream, {}, []
+
+    def allocate(self, size, *, stream):
+        inner = self.upstream.allocate(size, stream=stream)
+        self.live[inner.handle] = inner
+        return Buffer.from_handle(inner.handle, size, self, stream=stream)
+
+    def deallocate(self, ptr, size, *, stream):
+        self.streams.append(stream)
+        self.live.pop(ptr).close(stream)
+
+
+def test_a_users_resource_frees_once_on_the_chosen_stream(device, stream):
+    resource, other = Counting(device.memory_resource), device.create_stream()
+    dropped, closed = resource.allocate(8, stream=stream), resource.allocate(8, stream=stream)
+    part = dropped[2:]
+    del dropped
+    closed.close(other)
+    closed.close()
+    assert resource.streams == [other] and part.owner is None
+    del part
+    gc.collect(0)
+    assert resource.streams == [other, stream] and not resource.live
+
+
+def test_a_host_only_resource_needs_no_driver(run_python):
+    done = run_python("""
+        import sys
+        from cudakit.core import Buffer, MemoryResource
+        class Heap(MemoryResource):
+            is_device_accessible = False
+            def deallocate(self, ptr, size, *, stream):
+                print(ptr, size)
+        Buffer.from_handle(64, 8, Heap()).close()
+        print("cudakit.bindings.driver" in sys.modules)
+    """)
+    assert done.stdout == "64 8\nFalse\n"
+
+
+def test_a_buffer_that_is_not_shared_does_not_pickle(device, stream):
+    for buffer in (device.allocate(8, stream=stream), Buffer.from_handle(64, 8)):
+        assert not buffer.is_mapped
+        with pytest.raises(RuntimeError, match="not IPC-enabled"):
+            pickle.dumps(buffer)
+
+
+@pytest.mark.parametrize("order", ["stream", "during_api_call", "any"])
+def test_a_copy_takes_options(device, stream, order):
+    source, options = (
+        written(b"12345678", stream),
+        CopyOptions(order, device, Host(), "prefer_overlap_with_compute"),
+    )
+    stream.sync()
+    assert read(source.copy_to(stream=stream, options=options), stream) == b"12345678"
+
+
+def test_a_batch_copies_each_pair(device, stream):
+    data = [b"first", b"", b"the third"]
+    sources = [written(data[0], stream), written(data[1], stream), data[2]]
+    for options in (None, CopyOptions(), [CopyOptions(), CopyOptions("any"), CopyOptions("during_api_call")]):
+        targets = [device.allocate(len(each), stream=stream) for each in data]
+        copy_batch(stream, sources, targets, options=options)
+        assert [read(target, stream) for target in targets] == data
+
+
+def test_a_bad_batch_copies_nothing(device, stream):
+    source, target = written(b"new!", stream), written(b"old!", stream)
+    for error, on, sources, targets, options in [
+        (ValueError, stream, [source, source], [target, target[:2]], None),
+        (ValueError, stream, [source], [target, target], None),
+        (ValueError, stream, [source], [target], []),
+        (ValueError, stream, [], [], None),
+        (TypeError, stream, source, target, None),
+        (TypeError, stream, [source], [target], {"overlap_mode": "default"}),
+        (TypeError, stream, [source], [target], CopyOptions(src_location_hint=0)),
+        (TypeError, device.default_stream, [source], [target], None),
+    ]:
+        with pytest.raises(error):
+            copy_batch(on, sources, targets, options=options)
+    assert read(target, stream) == b"old!"
+    with pytest.raises(ValueError, match="src_access_order must be one of"):
+        CopyOptions("now")

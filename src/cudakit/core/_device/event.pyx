@@ -11,11 +11,22 @@ from cudakit.core._errors import CUDAError
 cdef class Event(Resource):
     """A point in a stream's work, from `Stream.record` or `Device.create_event`.
 
-    `end - start` is the time between two finished events with timing enabled, in milliseconds.
+    `end - start` is the time between two finished events with timing enabled, in milliseconds. Under asyncio,
+    `await event` is `event.sync()` that lets other tasks run.
     """
 
     def __init__(self, *args, **kwargs):
         raise RuntimeError("Get an Event from Stream.record() or Device.create_event().")
+
+    @classmethod
+    def from_ipc_descriptor(cls, ipc_descriptor):
+        """Opens an event of another process, which must keep it open for as long as this one is used."""
+        from cudakit.core._device.event_sharing import import_event
+
+        cdef Event event = Event.__new__(cls)
+        adopt(event, import_event(ipc_descriptor))
+        event._flags = ipc_descriptor._flags
+        return event
 
     def sync(self):
         """Waits until the work before the event has finished."""
@@ -52,6 +63,16 @@ cdef class Event(Resource):
         return self._flags & cu.CU_EVENT_INTERPROCESS != 0
 
     @property
+    def ipc_descriptor(self):
+        """Its name for other processes. RuntimeError unless it was created with `ipc_enabled=True`."""
+        from cudakit.core._device.event_sharing import export_event
+
+        cdef Handle event = use(self)
+        if not self.is_ipc_enabled:
+            raise RuntimeError("this Event is not IPC-enabled: create it with ipc_enabled=True")
+        return export_event(event, self._flags)
+
+    @property
     def handle(self):
         """The driver's handle, which is null once closed."""
         from cudakit.bindings.driver import CUevent
@@ -86,6 +107,16 @@ cdef class Event(Resource):
             if error.status == cu.CUDA_ERROR_NOT_READY:
                 raise RuntimeError("To subtract events, first wait for both with Event.sync().") from error
             raise
+
+    def __await__(self):
+        from cudakit.core._device.awaiting import finish_event
+
+        return finish_event(self).__await__()
+
+    def __reduce__(self):
+        if not self.is_ipc_enabled:
+            raise TypeError("an Event cannot be pickled unless it was created with ipc_enabled=True")
+        return Event.from_ipc_descriptor, (self.ipc_descriptor,)
 
     def __repr__(self):
         return f"<Event handle={self._value:#x}>"

@@ -96,6 +96,11 @@ cdef class Stream(Resource):
         """The multiprocessors and work queues that its work can use."""
         return self.context.resources
 
+    def __await__(self):
+        from cudakit.core._device.awaiting import finish_stream
+
+        return finish_stream(self).__await__()
+
     def __cuda_stream__(self):
         return 0, use(self).value
 

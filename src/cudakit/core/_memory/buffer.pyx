@@ -1,7 +1,10 @@
 """Buffers: runs of bytes that a device can be given."""
 
+from cpython.buffer cimport PyObject_CheckBuffer
+from libc.string cimport memcpy
+
 from cudakit.core._device.current cimport context_for_stream
-from cudakit.core._device.stream cimport stream_handle, stream_of
+from cudakit.core._device.stream cimport stream_handle
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.resource cimport adopt, check, use
 
@@ -10,26 +13,44 @@ cdef class Buffer(Resource):
     """A run of bytes, from `Device.allocate` or a memory resource. A launch passes its address.
 
     It is freed in the order of the stream that allocated it, unless `close` is given another.
+    `buffer[a:b]` is a Buffer for those bytes, which keeps the whole allocation alive.
     """
 
     def __init__(self, *args, **kwargs):
         raise RuntimeError("Get a Buffer from Device.allocate(), a memory resource or Buffer.from_handle().")
 
-    @staticmethod
-    def from_handle(ptr, size_t size, mr=None, owner=None, *, stream=None):
+    @classmethod
+    def _of(cls, Handle memory not None, size_t size, memory_resource):
+        cdef Buffer buffer = Buffer.__new__(cls)
+        adopt(buffer, memory)
+        buffer._size, buffer._memory_resource = size, memory_resource
+        return buffer
+
+    @classmethod
+    def from_handle(cls, ptr, size_t size, mr=None, owner=None, *, stream=None):
         """Wraps `size` bytes at an address.
 
-        With `mr`, closing the buffer calls `mr.deallocate` on `stream`. With `owner`, the buffer keeps that alive.
+        With `mr`, closing the buffer calls `mr.deallocate` on `stream`, which by default is the current context's
+        default stream. With `owner`, the buffer keeps that alive.
         """
-        if mr is not None and owner is not None:
-            raise ValueError("give either the memory resource that frees it or the owner to keep, not both")
         cdef Handle memory = Handle(0 if ptr is None else ptr, parent=owner)
         if mr is not None:
-            from cudakit.core._device.device import Device
+            if owner is not None:
+                raise ValueError("give either the memory resource that frees it or the owner to keep, not both")
+            from cudakit.core._memory.memory_resource import hand_over
 
-            free_on(memory, Device().default_stream if stream is None else stream)
-            memory.destroy = lambda address, on: mr.deallocate(address, size, stream=stream_of(on))
-        return new_buffer(memory, size, mr)
+            hand_over(memory, size, mr, stream)
+        return cls._of(memory, size, mr)
+
+    @classmethod
+    def from_ipc_descriptor(cls, mr, ipc_descriptor, *, stream):
+        """Maps a buffer of another process, which must keep it open until this one is closed.
+
+        `mr` is the exporter's pool as mapped here, or a VirtualMemoryResource. Closing it waits for `stream`.
+        """
+        if not hasattr(mr, "_import_buffer"):
+            raise TypeError(f"mr must be a MemoryResource, not {type(mr).__name__}")
+        return mr._import_buffer(ipc_descriptor, stream)
 
     def close(self, stream=None):
         """Frees the memory after the work that is on `stream`, or by default on the allocating stream, now."""
@@ -39,29 +60,54 @@ cdef class Buffer(Resource):
 
     def set_deallocation_stream(self, stream):
         """Chooses the stream in whose order the memory will be freed."""
-        cdef Handle memory = use(self)
+        cdef Handle memory = self._whole(), on = stream_handle(stream)
         if memory.stream is not None:
-            free_on(memory, stream)
+            memory.context = context_for_stream(on)
+            memory.stream = on
 
-    def copy_from(self, src, *, stream):
+    def fill(self, value, *, stream):
+        """Repeats a pattern through the buffer, in the order of `stream`.
+
+        `value` is an int in [0, 256), or 1, 2 or 4 bytes such as a `numpy.float32`. ValueError if the buffer's size
+        or address is not a multiple of the pattern's size.
+        """
+        cdef Handle memory = use(self), on = stream_handle(stream)
+        cdef unsigned int bits = 0
+        cdef size_t width = read_pattern(value, &bits), count = self._size // width
+        if self._size % width or memory.value % width:
+            raise ValueError(f"a pattern of {width} bytes does not fit the size and address of {self}")
+        if not count:
+            return
+        with nogil:
+            if width == 1:
+                status = cu.cuMemsetD8Async(memory.value, bits, count, <cu.CUstream>on.value)
+            elif width == 2:
+                status = cu.cuMemsetD16Async(memory.value, bits, count, <cu.CUstream>on.value)
+            else:
+                status = cu.cuMemsetD32Async(memory.value, bits, count, <cu.CUstream>on.value)
+        if status:
+            check(status, b"cuMemsetD%dAsync" % (8 * width))
+
+    def copy_from(self, src, *, stream, options=None):
         """Copies all of `src` into this buffer, in the order of `stream`.
 
         `src` is a Buffer, a contiguous array, or a host buffer such as bytes. ValueError if the sizes differ.
+        `options` are CopyOptions, which neither the legacy default stream nor a capture can take.
         """
-        copy(self, src, stream_handle(stream))
+        copy(self, src, stream_handle(stream), options)
 
-    def copy_to(self, dst=None, *, stream):
+    def copy_to(self, dst=None, *, stream, options=None):
         """Copies all of this buffer into `dst`, in the order of `stream`, and returns `dst`.
 
         `dst` is a Buffer, a contiguous array, or a host buffer such as a bytearray; by default a new Buffer from
-        the same memory resource. ValueError if the sizes differ.
+        the same memory resource. ValueError if the sizes differ. `options` are as in `copy_from`.
         """
         if dst is None:
             use(self)
             if self._memory_resource is None:
                 raise ValueError("this buffer has no memory resource to allocate from: pass dst")
             dst = self._memory_resource.allocate(self._size, stream=stream)
-        copy(dst, self, stream_handle(stream))
+        copy(dst, self, stream_handle(stream), options)
         return dst
 
     @property
@@ -82,7 +128,20 @@ cdef class Buffer(Resource):
     @property
     def owner(self):
         """The object that `from_handle` was told to keep alive, or None."""
-        return None if self._handle is None or self._memory_resource is not None else self._handle.parent
+        return None if self._handle is None or self._memory_resource is not None else self._whole().parent
+
+    @property
+    def ipc_descriptor(self):
+        """Its name for other processes. RuntimeError unless its memory resource is IPC-enabled."""
+        use(self)
+        if not hasattr(self._memory_resource, "_export_buffer"):
+            raise RuntimeError("this buffer has no memory resource, so it is not IPC-enabled")
+        return self._memory_resource._export_buffer(self)
+
+    @property
+    def is_mapped(self):
+        """Whether it is another process's memory."""
+        return hasattr(self.memory_resource, "_is_imported") and self._memory_resource._is_imported(self._whole())
 
     @property
     def device_id(self):
@@ -102,20 +161,51 @@ cdef class Buffer(Resource):
     @property
     def is_managed(self):
         """Whether the driver moves it between the host and devices on demand."""
-        return placement(self).is_managed
+        where = placement(self)
+        if where.is_managed or not (where.is_device_accessible and where.is_host_accessible):
+            return where.is_managed
+        from cudakit.core._memory.placement import placement_of
+
+        return placement_of(self._value).is_managed  # A user's memory resource need not say.
+
+    def _whole(self):
+        """The Handle of the allocation, of which a slice is a part."""
+        cdef Handle memory = use(self)
+        return memory.parent if self._is_slice else memory
+
+    def __getitem__(self, span):
+        if not isinstance(span, slice):
+            raise TypeError(f"a Buffer takes a slice of bytes, as in buffer[8:16], not {type(span).__name__}")
+        cdef Handle memory = use(self)
+        start, stop, step = span.indices(self._size)
+        if step != 1:
+            raise ValueError("a Buffer is contiguous, so its slice cannot have a step")
+        cdef Handle part = Handle(memory.value + start, parent=self._whole())
+        part.device = memory.device
+        cdef Buffer buffer = self._slice_type()._of(part, max(stop - start, 0), self._memory_resource)
+        buffer._is_slice = True
+        return buffer
+
+    def _slice_type(self):
+        return Buffer
 
     def __dlpack_device__(self):
         from cudakit.core._memory.placement import dlpack_device
 
-        return dlpack_device(placement(self))
+        return dlpack_device(self)
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
-        from cudakit.core._memory.dlpack import make_capsule
-        from cudakit.core._memory.dtypes import KEYS
+        from cudakit.core._memory.view import StridedMemoryView
 
-        cdef Handle memory = use(self)
-        device = self.__dlpack_device__()
-        return make_capsule(memory, memory.value, (self._size,), KEYS["int8"], device, max_version, dl_device, copy)
+        return StridedMemoryView._of_bytes(self).__dlpack__(
+            stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+        )
+
+    def __reduce__(self):
+        try:
+            return import_on_default_stream, (self._memory_resource, self.ipc_descriptor)
+        except RuntimeError as error:
+            raise BufferNotSharedError(f"this Buffer cannot be pickled: {error}") from None
 
     def __eq__(self, other):
         is_equal = Resource.__eq__(self, other)
@@ -136,11 +226,30 @@ cdef Buffer new_buffer(Handle memory, size_t size, memory_resource):
     return buffer
 
 
-cdef int free_on(Handle memory, stream) except -1:
-    cdef Handle handle = stream_handle(stream)
-    memory.context = context_for_stream(handle)
-    memory.stream = handle
-    return 0
+def import_on_default_stream(memory_resource, descriptor):
+    from cudakit.core._device.device import Device
+
+    return memory_resource._import_buffer(descriptor, Device().default_stream)
+
+
+class BufferNotSharedError(RuntimeError, TypeError):
+    """The buffer belongs to its process. It is a TypeError too, as for anything else that does not pickle."""
+
+
+cdef size_t read_pattern(value, unsigned int* bits) except 0:
+    """Reads the value of a fill, and returns its size in bytes."""
+    if isinstance(value, int):
+        if not 0 <= value < 256:
+            raise OverflowError(f"an int fills single bytes, and {value} is not one: pass a numpy.int32, say")
+        bits[0] = value
+        return 1
+    if not PyObject_CheckBuffer(value):
+        raise TypeError(f"value must be an int or 1, 2 or 4 bytes such as a numpy.float32, not {type(value).__name__}")
+    cdef bytes pattern = bytes(memoryview(value))
+    if len(pattern) not in (1, 2, 4):
+        raise ValueError(f"a pattern has 1, 2 or 4 bytes, not {len(pattern)}")
+    memcpy(bits, <const char*>pattern, len(pattern))
+    return len(pattern)
 
 
 cdef object placement(Buffer buffer):
@@ -152,11 +261,11 @@ cdef object placement(Buffer buffer):
     return placement_of(memory.value)
 
 
-cdef int copy(destination, source, Handle stream) except -1:
-    if not (isinstance(destination, Buffer) and isinstance(source, Buffer)):
-        from cudakit.core._memory.copying import copy_with_array
+cdef int copy(destination, source, Handle stream, options) except -1:
+    if options is not None or not (isinstance(destination, Buffer) and isinstance(source, Buffer)):
+        from cudakit.core._memory.copying import copy_one
 
-        copy_with_array(destination, source, stream)
+        copy_one(destination, source, stream, options)
         return 0
     cdef Handle to = use(destination), origin = use(source)
     cdef size_t size = (<Buffer>source)._size

@@ -1,30 +1,143 @@
-"""Copies between a Buffer and an array or host buffer."""
+"""Copies that involve an array or a host buffer, that have options, or that come in a batch."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from cudakit.bindings.driver import CUmemcpyAttributes, CUmemcpyFlags, CUmemcpySrcAccessOrder
+from cudakit.pathfinder._floors import require, supports
+
 from .._device.current import context_for_stream, context_on
-from .._device.ordering import hold_until_done, wait_for_producer
-from .._driver import call
+from .._device.ordering import hold_until_done, is_stream_capturing, wait_for_producer
+from .._device.stream import stream_handle
+from .._driver import call, driver_version
 from .._native.resource import Handle
+from .._options import as_member
 from . import dtypes
 from .buffer import Buffer
-from .description import HOST, Description, describe
+from .description import HOST, LEGACY_STREAM, Description, describe
+from .kinds import MemcpyOverlapMode, MemcpySrcAccessOrder
+from .locations import Host, location_of
+
+if TYPE_CHECKING:
+    from .._device.device import Device
+    from .._device.protocol import IsStreamType
 
 
-def copy_with_array(destination: object, source: object, stream: Handle) -> None:
+@dataclass(frozen=True)
+class CopyOptions:
+    """Hints for a copy. A driver before CUDA 13.0 ignores them, and refuses "during_api_call".
+
+    Attributes:
+        src_access_order: When the source may be read: in "stream" order, "during_api_call", or at "any" time.
+        src_location_hint: Where a managed or pageable source probably is.
+        dst_location_hint: Where a managed or pageable destination probably is.
+        overlap_mode: "default" or "prefer_overlap_with_compute".
+    """
+
+    src_access_order: MemcpySrcAccessOrder | str = MemcpySrcAccessOrder.STREAM
+    src_location_hint: Device | Host | None = None
+    dst_location_hint: Device | Host | None = None
+    overlap_mode: MemcpyOverlapMode | str = MemcpyOverlapMode.DEFAULT
+
+    def __post_init__(self) -> None:
+        for name, kind in (("src_access_order", MemcpySrcAccessOrder), ("overlap_mode", MemcpyOverlapMode)):
+            object.__setattr__(self, name, as_member(kind, getattr(self, name), name))
+
+
+def copy_batch(
+    stream: IsStreamType,
+    srcs: Sequence[object],
+    dsts: Sequence[object],
+    *,
+    options: CopyOptions | Sequence[CopyOptions] | None = None,
+) -> None:
+    """Copies each source to its destination, in the order of `stream` but in any order among themselves.
+
+    Each is what `Buffer.copy_from` takes. `options` are for all of the copies, or one for each.
+
+    Raises:
+        ValueError: Counts or sizes differ. Nothing was copied.
+        TypeError: The stream is the legacy default stream, or is capturing a graph.
+    """
+    if not (isinstance(srcs, Sequence) and isinstance(dsts, Sequence)):
+        raise TypeError("srcs and dsts must be sequences. For one copy, use Buffer.copy_to().")
+    each = options if isinstance(options, Sequence) else [options or CopyOptions()] * len(srcs)
+    if not len(srcs) == len(dsts) == len(each):
+        raise ValueError(
+            f"the batch has {len(srcs)} sources, {len(dsts)} destinations and {len(each)} options"
+        )
+    if not srcs:
+        raise ValueError("the batch has no buffers")
+    _copy(list(map(_pair, dsts, srcs)), stream_handle(stream), each)
+
+
+def copy_one(destination: object, source: object, stream: Handle, options: CopyOptions | None) -> None:
+    _copy([_pair(destination, source)], stream, None if options is None else [options])
+
+
+def _copy(
+    pairs: list[tuple[Description, Description]], stream: Handle, options: Sequence[CopyOptions] | None
+) -> None:
+    hints = None if options is None else _hints(options, stream)
+    context, sides = context_for_stream(stream), [side for pair in pairs for side in pair]
+    for producer, device in {(side.stream, side.device) for side in sides if side.stream}:
+        wait_for_producer(stream.value, context, producer, context_on(device))
+    rows = [(to.address, origin.address, to.size * to.itemsize) for to, origin in pairs]
+    wanted = [number for number, (_, _, size) in enumerate(rows) if size]  # The driver refuses an empty copy.
+    if hints and (count := len(wanted)):
+        columns, firsts = zip(*(rows[number] for number in wanted), strict=True), list(range(count))
+        call(
+            "cuMemcpyBatchAsync",
+            *columns,
+            count,
+            [hints[number] for number in wanted],
+            firsts,
+            count,
+            stream.value,
+        )
+    else:
+        for number in wanted:
+            call("cuMemcpyAsync", *rows[number], stream.value)
+    if arrays := [side.owner for side in sides if not isinstance(side.owner, Handle)]:
+        hold_until_done(stream.value, context, arrays)
+
+
+def _hints(options: Sequence[CopyOptions], stream: Handle) -> list[CUmemcpyAttributes] | None:
+    """The driver's form of the options, or None if it is too old to take any."""
+    hints = list(map(_attributes, options))
+    if stream.value <= LEGACY_STREAM or is_stream_capturing(stream.value):
+        raise TypeError(
+            "batches and copy options need a stream that is not the legacy default one, nor capturing"
+        )
+    if any(each.src_access_order == "during_api_call" for each in options):
+        require("a copy that reads its source during the call", driver_version())
+    return hints if supports("a batch as one call", driver_version()) else None
+
+
+def _attributes(options: CopyOptions) -> CUmemcpyAttributes:
+    if not isinstance(options, CopyOptions):
+        raise TypeError(f"options must be CopyOptions, not {type(options).__name__}")
+    attributes, order = CUmemcpyAttributes(), options.src_access_order.upper()
+    attributes.srcAccessOrder = CUmemcpySrcAccessOrder[f"CU_MEMCPY_SRC_ACCESS_ORDER_{order}"]
+    attributes.flags = CUmemcpyFlags[f"CU_MEMCPY_FLAG_{options.overlap_mode.upper()}"]
+    if options.src_location_hint is not None:
+        attributes.srcLocHint = location_of(options.src_location_hint)
+    if options.dst_location_hint is not None:
+        attributes.dstLocHint = location_of(options.dst_location_hint)
+    return attributes
+
+
+def _pair(destination: object, source: object) -> tuple[Description, Description]:
     to, origin = region_of(destination, "destination"), region_of(source, "source")
     size, room = origin.size * origin.itemsize, to.size * to.itemsize
     if size != room:
         raise ValueError(f"the source has {size} bytes and the destination {room}")
     if to.is_readonly:
         raise ValueError(f"the destination, a {type(destination).__name__}, is read-only")
-    context = context_for_stream(stream)
-    for side in (to, origin):
-        if side.stream:
-            wait_for_producer(stream.value, context, side.stream, context_on(side.device))
-    call("cuMemcpyAsync", to.address, origin.address, size, stream.value)
-    arrays = [side.owner for side in (to, origin) if not isinstance(side.owner, Handle)]
-    hold_until_done(stream.value, context, arrays)
+    return to, origin
 
 
 def region_of(side: object, role: str) -> Description:

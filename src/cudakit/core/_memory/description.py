@@ -6,8 +6,11 @@ import sys
 from math import prod
 from typing import Any, NamedTuple
 
+from .._device.current import context_on, within
+from .._device.ordering import wait_for_producer
 from .._driver import call
 from . import dlpack, dtypes
+from .reader import capsule_from
 
 HOST = -1
 LEGACY_STREAM = 1
@@ -24,6 +27,7 @@ class Description(NamedTuple):
         device: An ordinal, or HOST.
         stream: The stream on which it may still be being written, or 0 for none.
         owner: What keeps `address` valid.
+        numpy_dtype: The type of its elements in full, if the protocol tells more than the key.
     """
 
     address: int
@@ -35,6 +39,7 @@ class Description(NamedTuple):
     is_readonly: bool
     stream: int
     owner: object
+    numpy_dtype: Any = None
 
     @property
     def size(self) -> int:
@@ -63,29 +68,32 @@ def describe(array: Any) -> Description | None:
         return _from_dlpack(array.detach(), _NO_ORDERING if array.is_cuda else None, stream)
     interface = getattr(array, "__cuda_array_interface__", None)
     if interface is not None:
-        return _from_interface(array, interface, is_on_host=False)
+        return describe_interface(array, interface, is_on_host=False)
     interface = getattr(array, "__array_interface__", None)
     if interface is not None and isinstance(interface.get("data"), tuple):
-        return _from_interface(array, interface, is_on_host=True)
+        return describe_interface(array, interface, is_on_host=True)
     if hasattr(array, "__dlpack__"):
         # DLPack does not tell the producer's stream, but the producer will order a stream of our choice.
         stream = LEGACY_STREAM if array.__dlpack_device__()[0] in dlpack.STREAM_ORDERED_DEVICES else 0
         return _from_dlpack(array, stream or None, stream)
-    return _from_buffer(array)
+    return describe_host_buffer(array)
+
+
+def order_streams(consumer: int, producer: int, device: int) -> None:
+    """Makes `consumer` follow what is on `producer` now. A default stream means that of the array's device."""
+    with within(context := context_on(device)):
+        wait_for_producer(consumer, context, producer, context)
 
 
 def _from_dlpack(array: Any, requested_stream: int | None, stream: int) -> Description:
-    try:
-        capsule = array.__dlpack__(stream=requested_stream, max_version=dlpack.VERSION)
-    except TypeError:  # The producer is older than DLPack 1.0.
-        capsule = array.__dlpack__(stream=requested_stream)
+    capsule = capsule_from(array, requested_stream)
     address, shape, strides, dtype, device, is_readonly = dlpack.read_capsule(capsule)
     itemsize = dtypes.size_of(dtype)
     strides = strides and tuple(stride * itemsize for stride in strides)
     return Description(address, shape, strides, dtype, itemsize, device, is_readonly, stream, capsule)
 
 
-def _from_interface(array: Any, interface: dict[str, Any], *, is_on_host: bool) -> Description:
+def describe_interface(array: Any, interface: dict[str, Any], *, is_on_host: bool) -> Description:
     import numpy
 
     if interface.get("mask") is not None:
@@ -93,7 +101,12 @@ def _from_interface(array: Any, interface: dict[str, Any], *, is_on_host: bool) 
     # The interface has no way to write bfloat16 and its kin.
     dtype = getattr(array, "dtype", None)
     if not isinstance(dtype, numpy.dtype):
-        dtype = numpy.dtype(interface["typestr"])
+        is_record = interface["typestr"][1] == "V" and any(field[0] for field in interface.get("descr") or ())
+        dtype = (
+            numpy.lib.format.descr_to_dtype(interface["descr"])
+            if is_record
+            else numpy.dtype(interface["typestr"])
+        )
     if dtype.hasobject:
         raise BufferError("an array of Python objects means nothing to a device")
     address, is_readonly = interface["data"]
@@ -101,10 +114,12 @@ def _from_interface(array: Any, interface: dict[str, Any], *, is_on_host: bool) 
     device = HOST if is_on_host or not address else call("cuPointerGetAttribute", _DEVICE_ORDINAL, address)
     shape, strides, stream = tuple(interface["shape"]), interface.get("strides"), interface.get("stream") or 0
     key = dtypes.key_of(dtype)
-    return Description(address, shape, strides, key, dtype.itemsize, device, is_readonly, int(stream), array)
+    return Description(
+        address, shape, strides, key, dtype.itemsize, device, bool(is_readonly), int(stream), array, dtype
+    )
 
 
-def _from_buffer(array: Any) -> Description | None:
+def describe_host_buffer(array: Any) -> Description | None:
     try:
         view = memoryview(array)
     except TypeError:
@@ -112,4 +127,4 @@ def _from_buffer(array: Any) -> Description | None:
     import numpy
 
     wrapped = numpy.asarray(view)
-    return _from_interface(wrapped, wrapped.__array_interface__, is_on_host=True)
+    return describe_interface(wrapped, wrapped.__array_interface__, is_on_host=True)

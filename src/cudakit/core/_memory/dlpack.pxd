@@ -34,13 +34,15 @@ cdef struct VersionedTensor:
     uint64_t flags
     Tensor tensor
 
+ctypedef void (*SetError)(void* errors, const char* kind, const char* message) noexcept nogil
+
 cdef struct ExchangeApi:
     uint32_t major
     uint32_t minor
     void* previous
-    void* allocate
-    void* export_managed
-    void* import_managed
+    int (*allocate)(Tensor* like, VersionedTensor** made, void* errors, SetError set_error) noexcept nogil
+    int (*export_managed)(void* array, VersionedTensor** tensor) except -1
+    int (*import_managed)(VersionedTensor* tensor, void** array) except -1
     int (*view)(void* array, Tensor* tensor) except -1
     int (*current_stream)(int32_t device_type, int32_t device_id, void** stream) except -1
 
@@ -51,3 +53,6 @@ cdef inline int ordinal_of(const Tensor* tensor) except -2:
     if tensor.device_type == CPU_DEVICE or tensor.device_type == PINNED_DEVICE:
         return HOST
     raise BufferError(f"the array is on neither the host nor a CUDA device (DLPack device {tensor.device_type})")
+
+
+cdef Tensor* tensor_in(capsule, bint* is_readonly) except NULL

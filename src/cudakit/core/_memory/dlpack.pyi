@@ -1,6 +1,7 @@
 from typing import final
 
 VERSION: tuple[int, int]
+VIEW_EXCHANGE_API: object
 STREAM_ORDERED_DEVICES: tuple[int, ...]
 
 @final
@@ -15,5 +16,7 @@ def make_capsule(
     max_version: tuple[int, int] | None,
     dl_device: tuple[int, int] | None,
     copy: bool | None,
+    strides: tuple[int, ...] | None = None,
+    is_readonly: bool = False,
 ) -> object: ...
 def read_capsule(capsule: object) -> tuple[int, tuple[int, ...], tuple[int, ...] | None, int, int, bool]: ...

@@ -27,7 +27,11 @@ def key_of(dtype: Any) -> int:
     """The key of a NumPy dtype. Records, text, times and foreign byte orders are opaque: only a size is kept."""
     if dtype.isnative and dtype.name in KEYS:
         return KEYS[dtype.name]
-    return _key(_OPAQUE, 8, dtype.itemsize if dtype.itemsize <= _MOST_LANES else 0)
+    return opaque_key(dtype.itemsize)
+
+
+def opaque_key(itemsize: int) -> int:
+    return _key(_OPAQUE, 8, itemsize if itemsize <= _MOST_LANES else 0)
 
 
 def is_opaque(key: int) -> bool:
@@ -41,3 +45,20 @@ def size_of(key: int) -> int:
 
 def name_of(key: int) -> str:
     return NAMES.get(key) or f"{size_of(key)}-byte record"
+
+
+def numpy_dtype(key: int) -> Any:
+    """The NumPy dtype of a key. For bfloat16 and the 8-bit floats it comes from the package ml_dtypes."""
+    import numpy
+
+    name = NAMES.get(key, "")
+    try:
+        if name.startswith(("bfloat", "float8")):
+            import ml_dtypes
+
+            return numpy.dtype(getattr(ml_dtypes, name))
+        return numpy.dtype(name)
+    except ImportError:
+        raise NotImplementedError(f"NumPy has no {name}: pip install ml_dtypes") from None
+    except (AttributeError, TypeError):
+        raise NotImplementedError(f"NumPy has no type for a {name_of(key)}") from None

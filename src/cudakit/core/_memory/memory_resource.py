@@ -4,8 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, SupportsInt
 
+from .._device.current import context_on
+from .._device.device import Device
+from .._device.stream import LEGACY_DEFAULT_STREAM, stream_handle, stream_of
+
 if TYPE_CHECKING:
     from .._device.protocol import IsStreamType
+    from .._native.resource import Handle
     from .buffer import Buffer
 
 
@@ -40,5 +45,32 @@ class MemoryResource:
         """Whether the driver moves the memory between the host and devices on demand."""
         return False
 
+    def _export_buffer(self, buffer: Buffer) -> object:
+        raise self._not_shared()
+
+    def _import_buffer(self, descriptor: object, stream: IsStreamType) -> Buffer:
+        raise self._not_shared()
+
+    def _is_imported(self, memory: Handle) -> bool:
+        return False
+
+    def _not_shared(self) -> RuntimeError:
+        return RuntimeError(f"this {type(self).__name__} is not IPC-enabled")
+
     def _lacks(self, name: str) -> TypeError:
         return TypeError(f"{type(self).__name__} must define {name}")
+
+
+def hand_over(memory: Handle, size: int, resource: MemoryResource, stream: IsStreamType | None) -> None:
+    """Makes `resource.deallocate` the destructor of some memory."""
+    try:
+        is_host_only = not resource.is_device_accessible
+    except (AttributeError, TypeError):  # It does not say.
+        is_host_only = False
+    if is_host_only:  # This needs no driver.
+        on = LEGACY_DEFAULT_STREAM if stream is None else stream
+        memory.destroy = lambda address: resource.deallocate(address, size, stream=on)
+        return
+    memory.stream = stream_handle(Device().default_stream if stream is None else stream)
+    memory.context = memory.stream.context or context_on(-1)
+    memory.destroy = lambda address, on: resource.deallocate(address, size, stream=stream_of(on))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cudakit.bindings.driver import CUmemorytype, CUpointer_attribute
 
 from .._driver import call
-from .memory_resource import MemoryResource
+from .buffer import Buffer
 
 _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 
@@ -33,10 +33,10 @@ def placement_of(address: int) -> Placement:
     )
 
 
-def dlpack_device(placement: Placement | MemoryResource) -> tuple[int, int]:
-    """DLPack's device type and number for memory that is so placed."""
-    if not placement.is_host_accessible:
-        return _CUDA, placement.device_id
-    if placement.is_managed:
+def dlpack_device(buffer: Buffer) -> tuple[int, int]:
+    """DLPack's device type and number for a buffer."""
+    if not buffer.is_host_accessible:
+        return _CUDA, buffer.device_id
+    if buffer.is_managed:
         return _MANAGED, 0
-    return (_PINNED if placement.is_device_accessible else _CPU), 0
+    return (_PINNED if buffer.is_device_accessible else _CPU), 0

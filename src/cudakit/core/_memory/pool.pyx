@@ -20,14 +20,19 @@ cdef class Pool(Resource):
 
         Raises CUDAOutOfMemoryError if too little is free.
         """
+        return self.allocate_on(size, stream)
+
+    cdef Buffer allocate_on(self, size_t size, stream):
         cdef Handle pool = use(self), on = stream_handle(stream), context = context_for_stream(on)
         cdef cu.CUdeviceptr address = 0
+        if self._is_mapped:
+            raise TypeError("a pool that is mapped from another process cannot allocate")
         if is_capturing(on.value):
-            raise RuntimeError("a pool cannot allocate on a stream that is capturing a graph")
+            raise RuntimeError("a pool cannot allocate on a capturing stream: use GraphMemoryResource")
         with nogil:
             status = cu.cuMemAllocFromPoolAsync(&address, size, <cu.CUmemoryPool>pool.value, <cu.CUstream>on.value)
         if status == cu.CUDA_ERROR_OUT_OF_MEMORY:
-            raise out_of_memory(size, pool.device)
+            raise with_sizes(error_for(status, "cuMemAllocFromPoolAsync"), size, pool.device)
         check(status, "cuMemAllocFromPoolAsync")
         cdef Handle memory = new_handle(address, context, free_memory)
         memory.stream, memory.parent, memory.device = on, pool, pool.device
@@ -43,9 +48,12 @@ cdef cu.CUresult free_memory(uintptr_t address, uintptr_t stream) noexcept nogil
     return cu.cuMemFreeAsync(address, <cu.CUstream>stream)
 
 
-cdef object out_of_memory(size, device):
-    error = error_for(cu.CUDA_ERROR_OUT_OF_MEMORY, "cuMemAllocFromPoolAsync")
-    with within(context_on(device)):
-        free, total = call("cuMemGetInfo")
-    error.args = (f"{error}. Asked for {size:,} bytes; device {device} has {free:,} free of {total:,}",)
+def with_sizes(error, size, device):
+    """Adds to an out-of-memory error what was asked for, and what the device, unless it is -1, has free."""
+    message = f"{error}. Asked for {size:,} bytes"
+    if device >= 0:
+        with within(context_on(device)):
+            free, total = call("cuMemGetInfo")
+        message += f"; device {device} has {free:,} free of {total:,}"
+    error.args = (message,)
     return error

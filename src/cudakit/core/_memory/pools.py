@@ -1,30 +1,138 @@
-"""The memory resources that are driver pools."""
+"""The memory resources that are driver pools: device, pinned and managed."""
 
 from __future__ import annotations
 
+import sys
+from dataclasses import dataclass
+from operator import index
+from typing import TYPE_CHECKING, Any, Self, SupportsInt
+
+from cudakit.bindings.driver import CUmemLocation, CUmemoryPool, CUmemPoolProps
+from cudakit.pathfinder._floors import require, supports
+
 from .._device.device import Device
-from .._driver import call
+from .._driver import call_relaxed, driver_version
 from .._native.resource import Handle
+from .._options import as_member, as_options
+from . import locations
+from .attributes import PoolAttributes
+from .kinds import ManagedMemoryLocationType
+from .locations import Grantees, access, location
+from .managed import ManagedBuffer
 from .memory_resource import MemoryResource
 from .pool import Pool
 
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from uuid import UUID
 
-class DeviceMemoryResource(Pool, MemoryResource):
-    """Allocates from a device's current memory pool."""
+    from .._device.protocol import IsStreamType
+    from .buffer import Buffer
+    from .sharing import IPCAllocationHandle, IPCBufferDescriptor
 
-    def __init__(self, device_id: Device | int) -> None:
-        self._device_id = Device(device_id).device_id
-        pool = Handle(call("cuDeviceGetMemPool", self._device_id))
-        pool.device = self._device_id
-        self._adopt(pool)
+_PINNED, _MANAGED = 1, 2  # CUmemAllocationType
+_KEEP_ALL = 2**64 - 1
+
+
+@dataclass
+class DeviceMemoryResourceOptions:
+    """How to create a device's pool.
+
+    Attributes:
+        ipc_enabled: Whether other processes can map the pool and its buffers.
+        max_size: The most bytes that it may hold, or 0 for the system's limit.
+    """
+
+    ipc_enabled: bool = False
+    max_size: int = 0
+
+
+@dataclass
+class PinnedMemoryResourceOptions:
+    """How to create a pool of pinned host memory.
+
+    Attributes:
+        ipc_enabled: Whether other processes can map the pool and its buffers.
+        max_size: The most bytes that it may hold, or 0 for the system's limit.
+        numa_id: Its NUMA node. By default any, or with `ipc_enabled` the one next to the current device.
+    """
+
+    ipc_enabled: bool = False
+    max_size: int = 0
+    numa_id: int | None = None
+
+
+@dataclass
+class ManagedMemoryResourceOptions:
+    """How to create a pool of managed memory.
+
+    Attributes:
+        preferred_location: A device's ordinal, or -1 for the host; for the type "host_numa", a NUMA node, by
+            default the one next to the current device.
+        preferred_location_type: "device", "host" or "host_numa".
+    """
+
+    preferred_location: int | None = None
+    preferred_location_type: ManagedMemoryLocationType | str | None = None
+
+
+class PoolResource(Pool, MemoryResource):
+    """A stream-ordered pool: one that the process shares, or one that this object owns."""
+
+    _is_owned = False
+    _allocation_handle: IPCAllocationHandle | None = None
+    _device_id = -1
+
+    def _own(self, pool: SupportsInt, destroy: str | None = "cuMemPoolDestroy") -> None:
+        handle = Handle(pool, destroy)
+        handle.device, self._is_owned = self._device_id, destroy is not None
+        self._adopt(handle)
+
+    def _borrow(self, pool: SupportsInt) -> None:
+        self._own(pool, None)
+        # At the driver's default of 0, each sync would hand all free memory back to the system.
+        if not self.attributes.release_threshold:
+            self.attributes.release_threshold = _KEEP_ALL
+
+    def _create(self, where: CUmemLocation, kind: int, ipc_enabled: bool = False, max_size: int = 0) -> None:
+        if not 0 <= index(max_size) <= sys.maxsize:
+            raise ValueError(f"max_size={max_size} is not a size")
+        properties = CUmemPoolProps()
+        properties.allocType, properties.location, properties.maxSize = kind, where, max_size
+        properties.handleTypes = int(bool(ipc_enabled))  # A POSIX file descriptor, or none.
+        self._own(call_relaxed("cuMemPoolCreate", properties))
 
     def close(self) -> None:
-        """Does nothing: the pool is the device's."""
+        """Destroys an owned pool once its buffers have gone. Does nothing to one that the process shares."""
+        if self._is_owned:
+            self._is_owned, self._allocation_handle = False, None
+            super().close()
+
+    def trim(self, min_bytes_to_keep: int = 0) -> None:
+        """Returns unused memory to the system. A free counts once a sync has seen it finish."""
+        pool = self._use()
+        call_relaxed("cuMemPoolTrimTo", pool.value, min_bytes_to_keep)
+
+    @property
+    def attributes(self) -> PoolAttributes:
+        """Its usage in bytes, and its settings."""
+        self._use()
+        return PoolAttributes(self)
+
+    @property
+    def handle(self) -> CUmemoryPool:
+        """The driver's handle, which is null once closed."""
+        return CUmemoryPool(self._value)
 
     @property
     def device_id(self) -> int:
-        """The ordinal of the device that has the memory."""
+        """The ordinal of the device that has the memory or is preferred for it, or -1."""
         return self._device_id
+
+    @property
+    def is_handle_owned(self) -> bool:
+        """Whether `close` destroys the pool."""
+        return self._is_owned
 
     @property
     def is_device_accessible(self) -> bool:
@@ -33,5 +141,216 @@ class DeviceMemoryResource(Pool, MemoryResource):
 
     @property
     def is_host_accessible(self) -> bool:
-        """False."""
-        return False
+        """Whether the CPU can use the memory: true but for a device's pool."""
+        return not isinstance(self, DeviceMemoryResource)
+
+    @property
+    def is_ipc_enabled(self) -> bool:
+        """Whether other processes can map it."""
+        return self._allocation_handle is not None
+
+    @property
+    def is_mapped(self) -> bool:
+        """Whether it is another process's pool. If so it imports buffers, and cannot allocate."""
+        return self._is_mapped
+
+    @property
+    def uuid(self) -> UUID | None:
+        """Its name in every process that shares it, or None."""
+        return None if self._allocation_handle is None else self._allocation_handle.uuid
+
+
+class ShareablePool(PoolResource):
+    """A pool that, with `ipc_enabled`, can be sent through `multiprocessing`, as can its buffers."""
+
+    def _create(self, where: CUmemLocation, kind: int, ipc_enabled: bool = False, max_size: int = 0) -> None:
+        super()._create(where, kind, ipc_enabled, max_size)
+        if ipc_enabled:
+            _sharing().export_pool(self)
+
+    @property
+    def allocation_handle(self) -> IPCAllocationHandle:
+        """The file descriptor from which another process maps the pool. RuntimeError without `ipc_enabled`."""
+        self._use()
+        if self._allocation_handle is None:
+            raise RuntimeError(
+                f"this {type(self).__name__} is not IPC-enabled: create it with ipc_enabled=True"
+            )
+        return self._allocation_handle
+
+    @staticmethod
+    def from_registry(uuid: UUID) -> Any:
+        """The open pool that is registered under a UUID in this process. RuntimeError if there is none."""
+        return _sharing().registered_pool(uuid)
+
+    def register(self, uuid: UUID) -> Self:
+        """Lets pickled buffers find this pool by its exporter's UUID. Returns the first pool registered so."""
+        registered: Self = _sharing().register_pool(self, uuid)
+        return registered
+
+    def _export_buffer(self, buffer: Buffer) -> IPCBufferDescriptor:
+        descriptor: IPCBufferDescriptor = _sharing().export_buffer(self, buffer)
+        return descriptor
+
+    def _import_buffer(self, descriptor: object, stream: IsStreamType) -> Buffer:
+        buffer: Buffer = _sharing().import_buffer(self, descriptor, stream)
+        return buffer
+
+    def _is_imported(self, memory: Handle) -> bool:
+        return self._is_mapped
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Only multiprocessing can carry the file descriptor, so plain pickle carries the name.
+        return ShareablePool.from_registry, (self.allocation_handle.uuid,)
+
+
+def _sharing() -> Any:
+    """That module, which is too slow to import for programs that share nothing."""
+    from . import sharing
+
+    return sharing
+
+
+class DeviceMemoryResource(ShareablePool):
+    """Allocates a device's memory: from its current pool, or, given `options`, from a new pool."""
+
+    def __init__(
+        self, device_id: Device | int, options: DeviceMemoryResourceOptions | dict[str, Any] | None = None
+    ) -> None:
+        self._device_id = Device(device_id).device_id
+        if options is None:
+            self._borrow(call_relaxed("cuDeviceGetMemPool", self._device_id))
+        else:
+            chosen = as_options(DeviceMemoryResourceOptions, options)
+            self._create(
+                location(locations.DEVICE, self._device_id), _PINNED, chosen.ipc_enabled, chosen.max_size
+            )
+
+    @classmethod
+    def from_allocation_handle(cls, device_id: Device | int, alloc_handle: int | IPCAllocationHandle) -> Self:
+        """Maps another process's pool on a device. The caller still owns `alloc_handle`."""
+        mapped: Self = _sharing().import_pool(cls, Device(device_id).device_id, alloc_handle)
+        return mapped
+
+    @property
+    def peer_accessible_by(self) -> Grantees[Device]:
+        """The other devices whose kernels can use its buffers: a live set, which takes Devices or ordinals."""
+        self._use()
+        return Grantees(self._peers, self._set_peer)
+
+    @peer_accessible_by.setter
+    def peer_accessible_by(self, devices: Iterable[Device | int]) -> None:
+        self.peer_accessible_by._replace(devices)
+
+    def _peers(self) -> list[Device]:
+        pool, others = (
+            self._use(),
+            (each for each in Device.get_all_devices() if int(each) != self._device_id),
+        )
+        return [
+            each
+            for each in others
+            if call_relaxed("cuMemPoolGetAccess", pool.value, locations.location_of(each))
+        ]
+
+    def _set_peer(self, device: Device | int, has_access: bool) -> None:
+        pool, peer = self._use(), Device(index(device) if not isinstance(device, Device) else device)
+        if peer.device_id == self._device_id:
+            return
+        if not peer.can_access_peer(self._device_id):
+            raise ValueError(f"device {peer.device_id} has no path to the memory of device {self._device_id}")
+        flags = locations.READ_WRITE if has_access else locations.NO_ACCESS
+        call_relaxed("cuMemPoolSetAccess", pool.value, [access(locations.location_of(peer), flags)], 1)
+
+
+class PinnedMemoryResource(ShareablePool):
+    """Allocates pinned host memory: from the process's pool, or, given `options`, from a new pool.
+
+    The device that is current now can use its buffers.
+    """
+
+    _numa_id = -1
+
+    def __init__(self, options: PinnedMemoryResourceOptions | dict[str, Any] | None = None) -> None:
+        chosen = as_options(PinnedMemoryResourceOptions, options)
+        if chosen.numa_id is not None:
+            self._numa_id = index(chosen.numa_id)
+            if self._numa_id < 0:
+                raise ValueError(f"numa_id must be >= 0, got {chosen.numa_id}")
+        elif chosen.ipc_enabled or not supports("a pinned pool on no particular NUMA node", driver_version()):
+            self._numa_id = locations.nearest_numa_node()
+        where = (
+            location(locations.HOST) if self._numa_id < 0 else location(locations.HOST_NUMA, self._numa_id)
+        )
+        if options is None and self._numa_id < 0:
+            self._borrow(call_relaxed("cuMemGetMemPool", where, _PINNED))
+        else:
+            self._create(where, _PINNED, chosen.ipc_enabled, chosen.max_size)
+        self._admit_current_device()
+
+    @classmethod
+    def from_allocation_handle(cls, alloc_handle: int | IPCAllocationHandle) -> Self:
+        """Maps another process's pool. The caller still owns `alloc_handle`."""
+        mapped: Self = _sharing().import_pool(cls, -1, alloc_handle)
+        mapped._admit_current_device()
+        return mapped
+
+    def _admit_current_device(self) -> None:
+        grant = access(locations.location_of(Device()), locations.READ_WRITE)
+        call_relaxed("cuMemPoolSetAccess", self._value, [grant], 1)
+
+    @property
+    def numa_id(self) -> int:
+        """The NUMA node that it was made on, or -1 if the system or another process chose."""
+        return self._numa_id
+
+
+class ManagedMemoryResource(PoolResource):
+    """Allocates memory that the driver moves on demand: from the process's pool, or, given `options`, a new one.
+
+    It needs a driver for CUDA 13.0.
+    """
+
+    def __init__(self, options: ManagedMemoryResourceOptions | dict[str, Any] | None = None) -> None:
+        require("a managed memory pool", driver_version())
+        self._preference = _preference(as_options(ManagedMemoryResourceOptions, options))
+        kind, number = self._preference or ("nowhere", None)
+        where = location(getattr(locations, kind.upper()), number or 0)
+        if kind == "device":
+            self._device_id = Device(number).device_id
+        if options is None:
+            self._borrow(call_relaxed("cuMemGetMemPool", where, _MANAGED))
+        else:
+            self._create(where, _MANAGED)
+
+    def allocate(self, size: int, *, stream: IsStreamType) -> ManagedBuffer:
+        """Allocates `size` bytes, for use after the work that is on `stream` now."""
+        return ManagedBuffer._of(super().allocate(size, stream=stream)._use(), size, self)
+
+    @property
+    def preferred_location(self) -> tuple[ManagedMemoryLocationType, int | None] | None:
+        """The kind of place that it prefers, with the device's ordinal or the NUMA node; or None."""
+        return self._preference
+
+    @property
+    def is_managed(self) -> bool:
+        """True."""
+        return True
+
+
+def _preference(options: ManagedMemoryResourceOptions) -> tuple[ManagedMemoryLocationType, int | None] | None:
+    given, number = options.preferred_location_type, options.preferred_location
+    if given is None:
+        if number is None:
+            return None
+        given, number = ("host", None) if number == -1 else ("device", number)
+    kind = as_member(ManagedMemoryLocationType, given, "preferred_location_type")
+    if kind == "host":
+        if number is not None:
+            raise ValueError("preferred_location must be None for the type 'host'")
+        return kind, None
+    if kind == "host_numa" and number is None:
+        return kind, locations.nearest_numa_node()
+    if number is None or index(number) < 0:
+        raise ValueError(f"preferred_location must be >= 0 for the type '{kind}', got {number}")
+    return kind, index(number)

@@ -18,5 +18,23 @@ cdef class KnownArray(Resource):
     cdef Facts _facts
 
 
+cdef class View:
+    cdef readonly uintptr_t ptr
+    cdef readonly int device_id
+    cdef readonly bint is_device_accessible
+    cdef readonly bint readonly
+    cdef readonly object exporting_obj
+    cdef readonly tuple shape
+    cdef readonly tuple strides
+    cdef readonly Py_ssize_t _itemsize
+    cdef readonly uint32_t _key
+    cdef readonly int _device_type
+    cdef readonly object _owner
+    cdef public object _dtype
+    cdef public object _capsule
+    cdef Facts facts
+    cdef object __weakref__
+
+
 cdef bint is_known_array(array) noexcept
 cdef object read_array(array, Facts* facts, const Facts* previous, previous_array)

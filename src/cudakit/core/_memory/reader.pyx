@@ -1,15 +1,23 @@
-"""Reads an array for a launch: torch's, CuPy's and ours directly, and any other through `describe`."""
+"""Reads an array for a launch or a view: torch's, CuPy's and ours directly, and any other through `describe`."""
 
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport int64_t
 
-from cudakit.core._memory.dlpack cimport CUDA_DEVICE, HOST, ExchangeApi, Tensor, ordinal_of
+from cudakit.core._memory.buffer cimport Buffer
+from cudakit.core._memory.dlpack cimport (
+    CPU_DEVICE, CUDA_DEVICE, HOST, MANAGED_DEVICE, ExchangeApi, Tensor, ordinal_of, tensor_in
+)
 from cudakit.core._native.driver cimport LEGACY_STREAM
 from cudakit.core._native.resource cimport use
 
 import sys
 
+from cudakit.core._memory.dlpack import VERSION
+
 cdef uint32_t COMPLEX_CODE = 5
+cdef Py_ssize_t NO_ORDERING = -1
 cdef const char* EXCHANGE_API = "dlpack_exchange_api"
 
 # The last type that had each fast path. They are held, so that their addresses cannot be reused.
@@ -28,7 +36,7 @@ cdef class KnownArray(Resource):
 
 cdef bint is_known_array(array) noexcept:
     """Whether it is of a type that has a fast path."""
-    return type(array) is exchange_type or type(array) is cupy_type or isinstance(array, KnownArray)
+    return type(array) is exchange_type or type(array) is cupy_type or isinstance(array, (KnownArray, View))
 
 
 cdef object read_array(array, Facts* facts, const Facts* previous, previous_array):
@@ -37,10 +45,15 @@ cdef object read_array(array, Facts* facts, const Facts* previous, previous_arra
     `previous` are the facts of `previous_array`, an earlier argument of the same launch or None: arrays of one
     library on one device share their stream.
     """
+    cdef Tensor tensor
     if type(array) is not exchange_type and type(array) is not cupy_type:
         if isinstance(array, KnownArray):
             facts[0] = (<KnownArray>array)._facts
             return use(array)
+        if isinstance(array, View):
+            facts[0] = (<View>array).facts
+            facts.stream = producer_stream(array)
+            return array
         if not find_fast_path(type(array)):
             from cudakit.core._memory.description import describe
 
@@ -51,7 +64,8 @@ cdef object read_array(array, Facts* facts, const Facts* previous, previous_arra
     if type(previous_array) is not type(array):
         previous = NULL
     if type(array) is exchange_type:
-        read_exchanged(array, facts, previous)
+        read_exchanged(array, &tensor, facts)
+        facts.stream = exchanged_stream(facts.device, previous)
     else:
         read_cupy(array, facts, previous)
     return array
@@ -63,7 +77,7 @@ cdef bint find_fast_path(kind) except -1:
     capsule = getattr(kind, "__dlpack_c_exchange_api__", None)
     if PyCapsule_IsValid(capsule, EXCHANGE_API):
         api = <ExchangeApi*>PyCapsule_GetPointer(capsule, EXCHANGE_API)
-        if api.major == 1 and api.view != NULL:
+        if api.major == 1 and api.view != NULL and not issubclass(kind, View):
             exchange_api = api
             exchange_type = kind
             return True
@@ -75,34 +89,38 @@ cdef bint find_fast_path(kind) except -1:
     return False
 
 
-cdef int read_exchanged(array, Facts* facts, const Facts* previous) except -1:
-    cdef ExchangeApi* api = exchange_api
-    cdef Tensor tensor
-    cdef void* stream = NULL
+cdef int read_exchanged(array, Tensor* tensor, Facts* facts) except -1:
+    exchange_api.view(<void*>array, tensor)
+    # Torch conjugates by setting a flag that the exchange drops.
+    if tensor.dtype & 0xFF == COMPLEX_CODE and hasattr(array, "is_conj") and array.is_conj():
+        raise BufferError("its memory is not conjugated yet: pass tensor.resolve_conj()")
+    return read_tensor(tensor, facts, False)
+
+
+cdef inline int read_tensor(const Tensor* tensor, Facts* facts, bint is_readonly) except -1:
     cdef int64_t expected = 1
     cdef int axis
-    api.view(<void*>array, &tensor)
     facts.address = <uintptr_t>tensor.data + tensor.byte_offset
     facts.dtype = tensor.dtype
-    facts.device = ordinal_of(&tensor)
-    facts.is_readonly = False
+    facts.device = ordinal_of(tensor)
+    facts.is_readonly = is_readonly
     facts.is_contiguous = True
     for axis in reversed(range(tensor.ndim)):
         if tensor.strides != NULL and tensor.shape[axis] != 1 and tensor.strides[axis] != expected:
             facts.is_contiguous = False
         expected *= tensor.shape[axis]
     facts.is_empty = expected == 0
-    if facts.device == HOST:
-        facts.stream = 0
-    elif previous != NULL and previous.device == facts.device:
-        facts.stream = previous.stream
-    else:
-        api.current_stream(CUDA_DEVICE, facts.device, &stream)
-        facts.stream = <uintptr_t>stream or LEGACY_STREAM
-    # Torch conjugates by setting a flag that the exchange drops.
-    if tensor.dtype & 0xFF == COMPLEX_CODE and hasattr(array, "is_conj") and array.is_conj():
-        raise BufferError("its memory is not conjugated yet: pass tensor.resolve_conj()")
     return 0
+
+
+cdef uintptr_t exchanged_stream(int device, const Facts* previous) except? 0:
+    cdef void* stream = NULL
+    if device == HOST:
+        return 0
+    if previous != NULL and previous.device == device:
+        return previous.stream
+    exchange_api.current_stream(CUDA_DEVICE, device, &stream)
+    return <uintptr_t>stream or LEGACY_STREAM
 
 
 cdef int read_cupy(array, Facts* facts, const Facts* previous) except -1:
@@ -136,3 +154,141 @@ cdef int summarize(description, Facts* facts) except -1:
     facts.is_readonly = description.is_readonly
     facts.is_empty = description.size == 0
     return 0
+
+
+cdef class View:
+    """The fields of a StridedMemoryView, and its constructors that read DLPack."""
+
+    @classmethod
+    def from_dlpack(cls, obj, stream_ptr=None):
+        """Views an array through DLPack's C exchange API, or else its `__dlpack__`.
+
+        For an array on a device, `stream_ptr` is the stream that will use it, or -1 to wait for nothing.
+        """
+        return view_dlpack(cls, obj, stream_ptr)
+
+    @classmethod
+    def from_any_interface(cls, obj, stream_ptr=None):
+        """Views an array through DLPack, `__cuda_array_interface__`, `__array_interface__` or the buffer protocol.
+
+        The first that can describe it is used. `stream_ptr` is as in `from_dlpack`. BufferError if none can.
+        """
+        if type(obj) is exchange_type:
+            return view_dlpack(cls, obj, stream_ptr)
+        refusal = None
+        if hasattr(obj, "__dlpack__"):
+            try:
+                return view_dlpack(cls, obj, stream_ptr)
+            except BufferError as error:  # DLPack has no records, for one.
+                refusal = error
+        return cls._from_other_interface(obj, stream_ptr, refusal)
+
+    @classmethod
+    def _of_capsule(cls, capsule, exporter):
+        return view_capsule(cls, capsule, exporter)
+
+    @classmethod
+    def _of(cls, description, int device_type, int device_id, exporter, tuple strides):
+        cdef View view = View.__new__(cls)
+        summarize(description, &view.facts)
+        view.ptr, view.readonly, view.shape = description.address, description.is_readonly, description.shape
+        view._key, view._itemsize, view._dtype = description.dtype, description.itemsize, description.numpy_dtype
+        view.strides, view.exporting_obj, view._owner = strides, exporter, description.owner
+        view._device_type, view.device_id = device_type, device_id
+        view.is_device_accessible = device_type != CPU_DEVICE
+        return view
+
+    def _become(self, View other not None):
+        self.facts, self.ptr, self.readonly, self.shape = other.facts, other.ptr, other.readonly, other.shape
+        self._key, self._itemsize, self._dtype = other._key, other._itemsize, other._dtype
+        self.strides, self.exporting_obj, self._owner = other.strides, other.exporting_obj, other._owner
+        self._device_type, self.device_id = other._device_type, other.device_id
+        self.is_device_accessible = other.is_device_accessible
+
+    @property
+    def _producer_stream(self):
+        return producer_stream(self)
+
+
+cdef uintptr_t producer_stream(View view) except? 0:
+    """The stream on which a view's array may be being written, or 0.
+
+    The array is asked again, because the stream that the view was made for may have been destroyed since.
+    """
+    cdef Facts facts
+    array = view.exporting_obj
+    if view.facts.device == HOST or isinstance(array, Buffer):
+        return 0
+    if isinstance(array, Resource) and (<Resource>array)._handle is None:
+        return 0
+    return 0 if array is None or read_array(array, &facts, NULL, None) is None else facts.stream
+
+
+cpdef Py_ssize_t consumer_stream(stream_ptr) except? -2:
+    """Reads the `stream_ptr` of a view of device memory, as the protocols write it."""
+    if stream_ptr is None:
+        raise BufferError("the array is on a device: give the stream that will use it, or -1 to wait for nothing")
+    if type(stream_ptr) is not int:
+        stream_ptr = stream_ptr.__cuda_stream__()[1] if hasattr(stream_ptr, "__cuda_stream__") else int(stream_ptr)
+    cdef Py_ssize_t stream = stream_ptr
+    if stream < NO_ORDERING:
+        raise ValueError(f"{stream} is not a stream")
+    return stream or LEGACY_STREAM
+
+
+cdef View view_dlpack(type kind, array, stream_ptr):
+    if type(array) is not exchange_type and not (find_fast_path(type(array)) and type(array) is exchange_type):
+        is_ordered = array.__dlpack_device__()[0] in (CUDA_DEVICE, MANAGED_DEVICE)
+        return view_capsule(kind, capsule_from(array, consumer_stream(stream_ptr) if is_ordered else None), array)
+    cdef View view = kind.__new__(kind)
+    cdef Tensor tensor
+    cdef Py_ssize_t consumer
+    cdef uintptr_t producer
+    read_exchanged(array, &tensor, &view.facts)
+    fill_view(view, &tensor, array, array)
+    if view.facts.device != HOST:
+        consumer = consumer_stream(stream_ptr)
+        if consumer != NO_ORDERING:
+            producer = exchanged_stream(view.facts.device, NULL)
+            if producer != <uintptr_t>consumer:
+                from cudakit.core._memory.description import order_streams
+
+                order_streams(consumer, producer, view.facts.device)
+    return view
+
+
+cpdef object capsule_from(array, stream):
+    try:
+        return array.__dlpack__(stream=stream, max_version=VERSION)
+    except TypeError:  # The producer is older than DLPack 1.0.
+        return array.__dlpack__(stream=stream)
+
+
+cdef View view_capsule(type kind, capsule, exporter):
+    cdef View view = kind.__new__(kind)
+    cdef bint is_readonly = False
+    cdef Tensor* tensor = tensor_in(capsule, &is_readonly)
+    read_tensor(tensor, &view.facts, is_readonly)
+    fill_view(view, tensor, exporter, capsule)
+    return view
+
+
+cdef int fill_view(View view, const Tensor* tensor, exporter, owner) except -1:
+    view.ptr, view.readonly, view._key = view.facts.address, view.facts.is_readonly, tensor.dtype
+    view._itemsize = ((tensor.dtype >> 8 & 0xFF) * (tensor.dtype >> 16) + 7) // 8
+    view._device_type, view.is_device_accessible = tensor.device_type, tensor.device_type != CPU_DEVICE
+    view.device_id = tensor.device_id if view.is_device_accessible else HOST
+    view.shape = as_tuple(tensor.shape, tensor.ndim)
+    view.strides = None if tensor.strides == NULL or not tensor.ndim else as_tuple(tensor.strides, tensor.ndim)
+    view.exporting_obj, view._owner = exporter, owner
+    return 0
+
+
+cdef tuple as_tuple(const int64_t* numbers, int count):
+    cdef tuple made = PyTuple_New(count)
+    cdef object number
+    for position in range(count):
+        number = numbers[position]
+        Py_INCREF(number)
+        PyTuple_SET_ITEM(made, position, number)
+    return made

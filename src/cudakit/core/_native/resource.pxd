@@ -10,6 +10,7 @@ ctypedef CUresult (*Destructor)(uintptr_t value, uintptr_t stream) noexcept nogi
 cdef class Handle:
     cdef readonly uintptr_t value
     cdef public int device
+    cdef public bint is_captured
     cdef public Handle context
     cdef public Handle stream
     cdef public object parent

@@ -6,6 +6,7 @@ from typing_extensions import disjoint_base
 @final
 class Handle:
     device: int
+    is_captured: bool
     context: Handle | None
     stream: Handle | None
     parent: Any

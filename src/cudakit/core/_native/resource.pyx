@@ -40,6 +40,7 @@ cdef class Handle:
         parent: Anything that must outlive it.
         context: The context that is current while it is destroyed.
         stream: The stream that orders its destruction, which is put off while that stream is capturing.
+        is_captured: Whether its destruction goes into such a capture instead.
         device: The ordinal of its device, or -1.
     """
 
@@ -88,7 +89,7 @@ cdef int release(Handle handle) except -1:
     cdef bint pushed = enter(handle.context)
     cdef bint relaxed = cu.cuThreadExchangeStreamCaptureMode(&mode) == cu.CUDA_SUCCESS
     try:
-        if handle.stream is not None and is_capturing(handle.stream.value):
+        if handle.stream is not None and not handle.is_captured and is_capturing(handle.stream.value):
             return postpone(handle)
         return run_destroy(handle)
     finally:
@@ -117,7 +118,7 @@ cdef int run_destroy(Handle handle) except -1:
 
 cdef int postpone(Handle dying) except -1:
     cdef Handle heir = Handle(dying.value, dying.destroy, dying.parent, dying.context, dying.stream)
-    heir.destructor = dying.destructor
+    heir.destructor, heir.is_captured = dying.destructor, dying.is_captured
     postponed.append(heir)
     return 0
 

@@ -1,0 +1,87 @@
+"""Memory that a captured graph allocates and frees each time that it runs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, SupportsInt
+
+from .._device.current import context_for_stream
+from .._device.device import Device
+from .._device.ordering import is_stream_capturing
+from .._device.stream import stream_handle
+from .._driver import call, call_relaxed
+from .._errors import CUDAError
+from .._native.resource import Handle
+from .attributes import GraphMemoryResourceAttributes
+from .buffer import Buffer
+from .memory_resource import MemoryResource
+
+if TYPE_CHECKING:
+    from .._device.protocol import IsStreamType
+
+_INVALID_VALUE = 1
+_resources: dict[int, GraphMemoryResource] = {}
+
+
+class GraphMemoryResource(MemoryResource):
+    """Adds allocation and free nodes to the graph that a stream is capturing. There is one for each device.
+
+    Closing a buffer during the capture adds its free node. One that is closed later is freed then, in stream order.
+    """
+
+    _device_id: int
+
+    def __new__(cls, device_id: Device | int) -> GraphMemoryResource:
+        resource = super().__new__(cls)
+        resource._device_id = Device(device_id).device_id
+        return _resources.setdefault(resource._device_id, resource)
+
+    def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
+        """Adds a node that allocates `size` bytes. RuntimeError unless `stream` is capturing."""
+        on = stream_handle(stream)
+        if not is_stream_capturing(on.value):
+            raise RuntimeError("GraphMemoryResource cannot allocate on a non-capturing stream")
+        pool, context = call("cuDeviceGetMemPool", self._device_id), context_for_stream(on)
+        memory = Handle(call("cuMemAllocFromPoolAsync", size, pool, on.value), _free, None, context, on)
+        memory.device, memory.is_captured = self._device_id, True
+        return Buffer._of(memory, size, self)
+
+    def deallocate(self, ptr: SupportsInt, size: int, *, stream: IsStreamType) -> None:
+        """Frees an allocation that no Buffer owns: with a node if `stream` is capturing, else in its order."""
+        on = stream_handle(stream)
+        call("cuMemFreeAsync", int(ptr), on.value)
+
+    def close(self) -> None:
+        """Does nothing: the memory is the device's."""
+
+    def trim(self) -> None:
+        """Returns to the system the memory that no running or queued graph uses."""
+        call_relaxed("cuDeviceGraphMemTrim", self._device_id)
+
+    @property
+    def attributes(self) -> GraphMemoryResourceAttributes:
+        """How many bytes the device's graphs use."""
+        return GraphMemoryResourceAttributes(self._device_id)
+
+    @property
+    def device_id(self) -> int:
+        """The ordinal of the device that has the memory."""
+        return self._device_id
+
+    @property
+    def is_device_accessible(self) -> bool:
+        """True."""
+        return True
+
+    @property
+    def is_host_accessible(self) -> bool:
+        """False."""
+        return False
+
+
+def _free(address: int, stream: Handle) -> None:
+    try:
+        call("cuMemFreeAsync", address, stream.value)
+    except CUDAError as error:
+        # Outside a capture there is nothing to free if the graph never ran, or has freed the memory itself.
+        if error.status != _INVALID_VALUE or is_stream_capturing(stream.value):
+            raise

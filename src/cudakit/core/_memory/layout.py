@@ -1,0 +1,58 @@
+"""How an array's elements lie in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from math import prod
+from typing import NamedTuple
+
+
+class StridedLayout(NamedTuple):
+    """A shape, strides in elements or None if it is C-contiguous, and the bytes in an element."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None
+    itemsize: int
+
+    @property
+    def strides_in_bytes(self) -> tuple[int, ...] | None:
+        return None if self.strides is None else tuple(stride * self.itemsize for stride in self.strides)
+
+    @property
+    def is_contiguous_c(self) -> bool:
+        return self._is_dense(reversed(self._axes()))
+
+    @property
+    def is_contiguous_f(self) -> bool:
+        return self._is_dense(self._axes())
+
+    @property
+    def is_contiguous_any(self) -> bool:
+        """Whether it is contiguous in some order of its axes."""
+        return self._is_dense(sorted(self._axes()))
+
+    @property
+    def byte_bounds(self) -> tuple[int, int]:
+        """The offsets from its first element of its lowest byte, and of the byte after its highest."""
+        if not prod(self.shape):
+            return 0, 0
+        reaches = [stride * (extent - 1) * self.itemsize for stride, extent in self._axes()]
+        return sum(min(reach, 0) for reach in reaches), sum(
+            max(reach, 0) for reach in reaches
+        ) + self.itemsize
+
+    def has_order_of(self, other: StridedLayout) -> bool:
+        return self._axes() == other._axes() or not prod(self.shape)
+
+    def _axes(self) -> list[tuple[int, int]]:
+        """The stride and extent of each axis along which there is more than one element."""
+        strides = self.strides or [prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
+        return [(stride, extent) for stride, extent in zip(strides, self.shape, strict=True) if extent != 1]
+
+    def _is_dense(self, innermost_first: Iterable[tuple[int, int]]) -> bool:
+        expected = 1
+        for stride, extent in innermost_first:
+            if stride != expected:
+                return not prod(self.shape)
+            expected *= extent
+        return True

@@ -1,0 +1,55 @@
+"""Pinned host memory that comes straight from the driver."""
+
+from __future__ import annotations
+
+from operator import index
+from typing import TYPE_CHECKING, SupportsInt
+
+from .._device.current import context_on, within
+from .._device.stream import stream_handle, stream_of
+from .._driver import call_relaxed
+from .._errors import CUDAOutOfMemoryError
+from .buffer import Buffer
+from .memory_resource import MemoryResource
+from .pool import with_sizes
+
+if TYPE_CHECKING:
+    from .._device.protocol import IsStreamType
+
+
+class LegacyPinnedMemoryResource(MemoryResource):
+    """Allocates pinned host memory with no pool. It is usable at once, but allocating and freeing are slow."""
+
+    def allocate(self, size: int, *, stream: IsStreamType | None = None) -> Buffer:
+        """Allocates `size` bytes. Freeing them waits for `stream`, or else for the default stream."""
+        on = None if stream is None else stream_of(stream_handle(stream))
+        with within(context_on(-1)):
+            try:
+                address = call_relaxed("cuMemAllocHost", size) if index(size) else 0
+            except CUDAOutOfMemoryError as error:
+                raise with_sizes(error, size, -1) from None
+            return Buffer.from_handle(address, size, self, stream=on)
+
+    def deallocate(self, ptr: SupportsInt, size: int, *, stream: IsStreamType | None = None) -> None:
+        """Waits for `stream`, if one is given, and frees an allocation that no Buffer owns."""
+        try:
+            if stream is not None:
+                stream_of(stream_handle(stream)).sync()
+        finally:
+            if int(ptr):
+                call_relaxed("cuMemFreeHost", int(ptr))
+
+    @property
+    def device_id(self) -> int:
+        """-1: no device has the memory."""
+        return -1
+
+    @property
+    def is_device_accessible(self) -> bool:
+        """True."""
+        return True
+
+    @property
+    def is_host_accessible(self) -> bool:
+        """True."""
+        return True

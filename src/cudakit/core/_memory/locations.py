@@ -1,0 +1,146 @@
+"""The places where memory can be: a Device, or the Host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, MutableSet
+from typing import Any, TypeVar
+
+from cudakit.bindings.driver import CUmemAccessDesc, CUmemLocation
+
+from .._device.device import Device
+
+# The values of CUmemLocationType and CUmemAccess_flags.
+NOWHERE, DEVICE, HOST, HOST_NUMA, HOST_NUMA_CURRENT = range(5)
+NO_ACCESS, READ, READ_WRITE = 0, 1, 3
+
+Place = TypeVar("Place")
+_hosts: dict[tuple[int | None, bool], Host] = {}
+
+
+class Host:
+    """The CPU as a place for managed memory: any NUMA node, node `numa_id`, or the calling thread's node.
+
+    There is one object for each of these.
+    """
+
+    _key: tuple[int | None, bool]
+
+    def __new__(cls, numa_id: int | None = None, *, is_numa_current: bool = False) -> Host:
+        if numa_id is not None and (type(numa_id) is not int or numa_id < 0):
+            raise ValueError(f"numa_id must be a non-negative int, got {numa_id!r}")
+        if numa_id is not None and is_numa_current:
+            raise ValueError("give either numa_id or is_numa_current, not both")
+        host = super().__new__(cls)
+        host._key = numa_id, bool(is_numa_current)
+        return _hosts.setdefault(host._key, host)
+
+    @classmethod
+    def numa_current(cls) -> Host:
+        """The NUMA node of whichever thread uses it."""
+        return cls(is_numa_current=True)
+
+    @property
+    def numa_id(self) -> int | None:
+        """The NUMA node that it names, or None."""
+        return self._key[0]
+
+    @property
+    def is_numa_current(self) -> bool:
+        """Whether it means the calling thread's NUMA node."""
+        return self._key[1]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return (Host.numa_current, ()) if self.is_numa_current else (Host, (self.numa_id,))
+
+    def __repr__(self) -> str:
+        if self.is_numa_current:
+            return "Host.numa_current()"
+        return "Host()" if self.numa_id is None else f"Host(numa_id={self.numa_id})"
+
+
+def location(kind: int, number: int = 0) -> CUmemLocation:
+    made = CUmemLocation()
+    made.type, made.id = kind, number
+    return made
+
+
+def location_of(place: object) -> CUmemLocation:
+    """The driver's name for a Device or Host."""
+    if isinstance(place, Device):
+        return location(DEVICE, place.device_id)
+    if not isinstance(place, Host):
+        error = ValueError if place is None else TypeError
+        raise error(f"a location must be a Device or a Host, not {type(place).__name__}")
+    if place.numa_id is not None:
+        return location(HOST_NUMA, place.numa_id)
+    return location(HOST_NUMA_CURRENT if place.is_numa_current else HOST)
+
+
+def access(where: CUmemLocation, flags: int) -> CUmemAccessDesc:
+    made = CUmemAccessDesc()
+    made.location, made.flags = where, flags
+    return made
+
+
+def nearest_numa_node() -> int:
+    """The node next to the current device. Without NUMA the driver reports -1, and expects 0."""
+    return max(Device().properties.host_numa_id, 0)
+
+
+class Grantees(MutableSet[Place]):
+    """The places that have access to some memory. It holds nothing: each use asks or tells the driver."""
+
+    def __init__(self, read: Callable[[], list[Place]], write: Callable[[Any, bool], None]) -> None:
+        self._read, self._write = read, write
+
+    @classmethod
+    def _from_iterable(cls, places: Iterable[Any]) -> set[Any]:
+        return set(places)
+
+    def __contains__(self, place: object) -> bool:
+        return any(place is each or (isinstance(each, Device) and place == int(each)) for each in self)
+
+    def __iter__(self) -> Iterator[Place]:
+        return iter(self._read())
+
+    def __len__(self) -> int:
+        return len(self._read())
+
+    def add(self, value: Place | int) -> None:
+        """Gives a place access."""
+        self._write(value, True)
+
+    def discard(self, value: Place | int) -> None:
+        """Takes a place's access away, if it has any."""
+        if value in self:
+            self._write(value, False)
+
+    def update(self, *others: Iterable[Place | int]) -> None:
+        """Gives access to each place in each of `others`."""
+        for place in _places(*others):
+            self.add(place)
+
+    def difference_update(self, *others: Iterable[Place | int]) -> None:
+        """Takes access away from each place in each of `others`."""
+        for place in _places(*others):
+            self.discard(place)
+
+    def intersection_update(self, *others: Iterable[Place | int]) -> None:
+        """Takes access away from the places that any of `others` lacks."""
+        self._replace(set(self).intersection(*map(_places, others)))
+
+    def symmetric_difference_update(self, other: Iterable[Place | int]) -> None:
+        """Gives access to the places in `other` that have none, and takes it from the rest of them."""
+        self._replace(set(self) ^ _places(other))
+
+    def _replace(self, places: Iterable[Place | int]) -> None:
+        wanted = _places(places)
+        self.update(wanted)
+        self.difference_update(set(self) - wanted)
+
+    def __repr__(self) -> str:
+        return repr(set(self))
+
+
+def _places(*groups: Iterable[object]) -> set[Any]:
+    return {Device(place) if isinstance(place, int) else place for group in groups for place in group}

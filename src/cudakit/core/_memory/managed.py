@@ -1,0 +1,176 @@
+"""Advice, prefetch and discard for memory that the driver moves on demand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from cudakit.bindings.driver import CUmem_advise, CUmem_range_attribute
+from cudakit.pathfinder._floors import require, supports
+
+from .._device.current import context_on, within
+from .._device.device import Device
+from .._device.stream import stream_handle
+from .._driver import call, call_relaxed, driver_version
+from .._native.resource import Handle
+from . import locations
+from .buffer import Buffer
+from .locations import Grantees, Host, location_of
+
+if TYPE_CHECKING:
+    from .._device.protocol import IsStreamType
+
+_CPU = -1  # In place of an ordinal.
+_LEGACY_STREAMS = (0, 1)
+
+
+class ManagedBuffer(Buffer):
+    """A Buffer of managed memory, from `ManagedMemoryResource` or `ManagedBuffer.from_handle`.
+
+    Its properties read and set the driver's advice. Advice covers whole pages, and so do those of a slice.
+    """
+
+    @property
+    def read_mostly(self) -> bool:
+        """Whether each processor that reads it keeps a copy, which makes writes slow."""
+        return bool(self._ask("READ_MOSTLY"))
+
+    @read_mostly.setter
+    def read_mostly(self, is_read_mostly: bool) -> None:
+        self._advise("READ_MOSTLY", Host(), is_read_mostly)
+
+    @property
+    def preferred_location(self) -> Device | Host | None:
+        """Where the driver tries to keep it, or None."""
+        return self._place("PREFERRED_LOCATION")
+
+    @preferred_location.setter
+    def preferred_location(self, place: Device | Host | None) -> None:
+        self._advise("PREFERRED_LOCATION", Host() if place is None else place, place is not None)
+
+    @property
+    def last_prefetch_location(self) -> Device | Host | None:
+        """Where all of it was last asked to move, or None. The move may not have finished."""
+        return self._place("LAST_PREFETCH_LOCATION")
+
+    @property
+    def accessed_by(self) -> Grantees[Device | Host]:
+        """The places that keep it mapped wherever it is, and so use it without faults: a live set."""
+        self._use()
+        return Grantees(self._accessors, self._set_accessor)
+
+    @accessed_by.setter
+    def accessed_by(self, places: Iterable[Device | Host]) -> None:
+        self.accessed_by._replace(places)
+
+    def prefetch(self, location: Device | Host, *, stream: IsStreamType) -> None:
+        """Moves it to a place, in the order of `stream`."""
+        prefetch_batch(stream, [self], location)
+
+    def discard(self, *, stream: IsStreamType) -> None:
+        """Says that its contents are not needed, so that they are never moved. Needs a driver for CUDA 13.0."""
+        discard_batch(stream, [self])
+
+    def discard_prefetch(self, location: Device | Host, *, stream: IsStreamType) -> None:
+        """Puts it in a place without its contents. Needs a driver for CUDA 13.0."""
+        discard_prefetch_batch(stream, [self], location)
+
+    def _slice_type(self) -> type[Buffer]:
+        return ManagedBuffer
+
+    def _accessors(self) -> list[Device | Host]:
+        ordinals = self._ask("ACCESSED_BY", len(Device.get_all_devices()) + 1) or ()
+        return [Host() if ordinal == _CPU else Device(ordinal) for ordinal in ordinals if ordinal >= _CPU]
+
+    def _set_accessor(self, place: Device | Host, has_access: bool) -> None:
+        if isinstance(place, Host) and place is not Host():
+            raise ValueError(f"accessed_by takes a Device or Host(), not {place}")
+        self._advise("ACCESSED_BY", place, has_access)
+
+    def _place(self, name: str) -> Device | Host | None:
+        kind = int(self._ask(f"{name}_TYPE") or locations.NOWHERE)
+        if kind == locations.DEVICE:
+            return Device(self._ask(f"{name}_ID"))
+        if kind == locations.HOST_NUMA:
+            return Host(self._ask(f"{name}_ID"))
+        return None if kind == locations.NOWHERE else Host()
+
+    def _ask(self, name: str, count: int = 1) -> Any:
+        memory, attribute = _managed(self), getattr(CUmem_range_attribute, f"CU_MEM_RANGE_ATTRIBUTE_{name}")
+        with within(context_on(-1)):
+            return self.size and call_relaxed(
+                "cuMemRangeGetAttribute", 4 * count, attribute, memory.value, self.size
+            )
+
+    def _advise(self, name: str, place: object, is_set: bool) -> None:
+        memory, where = _managed(self), location_of(place)
+        advice = getattr(CUmem_advise, f"CU_MEM_ADVISE_{'SET' if is_set else 'UNSET'}_{name}")
+        if self.size:
+            with within(context_on(-1)):
+                call_relaxed("cuMemAdvise", memory.value, self.size, advice, where)
+
+
+def prefetch_batch(
+    stream: IsStreamType, buffers: Sequence[Buffer], locations: Device | Host | Sequence[Device | Host]
+) -> None:
+    """Moves managed buffers, in the order of `stream`: all to one place, or each to its own."""
+    on, (addresses, sizes, places) = stream_handle(stream), _ranges(buffers, locations)
+    count = len(sizes)
+    # The driver's batches refuse the legacy stream.
+    if count > 1 and on.value not in _LEGACY_STREAMS and supports("a batch as one call", driver_version()):
+        call(
+            "cuMemPrefetchBatchAsync", addresses, sizes, count, places, list(range(count)), count, 0, on.value
+        )
+    else:
+        for address, size, place in zip(addresses, sizes, places, strict=True):
+            call("cuMemPrefetchAsync", address, size, place, 0, on.value)
+
+
+def discard_batch(stream: IsStreamType, buffers: Sequence[Buffer]) -> None:
+    """Says that the contents of managed buffers are not needed. Needs a driver for CUDA 13.0."""
+    on, (addresses, sizes, _) = _discarding(stream), _ranges(buffers, Host())
+    if sizes:
+        call("cuMemDiscardBatchAsync", addresses, sizes, len(sizes), 0, on.value)
+
+
+def discard_prefetch_batch(
+    stream: IsStreamType, buffers: Sequence[Buffer], locations: Device | Host | Sequence[Device | Host]
+) -> None:
+    """Puts managed buffers in one place, or each in its own, without their contents. Needs CUDA 13.0's driver."""
+    on, (addresses, sizes, places) = _discarding(stream), _ranges(buffers, locations)
+    if count := len(sizes):
+        firsts = list(range(count))
+        call("cuMemDiscardAndPrefetchBatchAsync", addresses, sizes, count, places, firsts, count, 0, on.value)
+
+
+def _discarding(stream: IsStreamType) -> Handle:
+    require("discarding managed memory", driver_version())
+    on = stream_handle(stream)
+    if on.value in _LEGACY_STREAMS:
+        raise TypeError("the driver cannot discard on the legacy default stream: use any other")
+    return on
+
+
+def _ranges(buffers: Sequence[Buffer], places: object) -> tuple[list[int], list[int], list[Any]]:
+    """The addresses, sizes and locations of a batch, less its empty buffers, which the driver refuses."""
+    if not isinstance(buffers, Sequence):
+        raise TypeError(f"buffers must be a sequence of Buffers, not a {type(buffers).__name__}")
+    if not buffers:
+        raise ValueError("the batch has no buffers")
+    each = places if isinstance(places, Sequence) else [places] * len(buffers)
+    if len(each) != len(buffers):
+        raise ValueError(f"the batch has {len(buffers)} buffers and {len(each)} locations")
+    rows = [
+        (_managed(buffer).value, buffer.size, location_of(place))
+        for buffer, place in zip(buffers, each, strict=True)
+    ]
+    addresses, sizes, where = ([row[column] for row in rows if row[1]] for column in range(3))
+    return addresses, sizes, where  # type: ignore[return-value]
+
+
+def _managed(buffer: Buffer) -> Handle:
+    if not isinstance(buffer, Buffer):
+        raise TypeError(f"expected a Buffer, not a {type(buffer).__name__}")
+    if buffer.size and not buffer.is_managed:
+        raise ValueError(f"{buffer} is not managed memory")
+    return buffer._use()

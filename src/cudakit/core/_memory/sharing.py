@@ -1,0 +1,205 @@
+"""Shares pools and their buffers between processes, and carries file descriptors through `multiprocessing`."""
+
+from __future__ import annotations
+
+import os
+import threading
+from dataclasses import dataclass
+from multiprocessing import context, reduction
+from operator import index
+from typing import Any
+from uuid import UUID, uuid4
+from weakref import WeakValueDictionary
+
+from cudakit.bindings.driver import CUmemPoolPtrExportData
+
+from .._device.current import context_on, within
+from .._device.device import Device
+from .._device.protocol import IsStreamType
+from .._device.stream import stream_handle
+from .._driver import call, call_relaxed
+from .._native.resource import Handle, Resource
+from .buffer import Buffer
+from .pools import ShareablePool
+
+_POSIX_FD = 1  # CUmemAllocationHandleType
+_RANGE_SIZE = 12  # CUpointer_attribute
+
+_pools: WeakValueDictionary[UUID, ShareablePool] = WeakValueDictionary()
+
+# The driver gives every import of an allocation the same address, to be freed once. These are the address and
+# the number of Buffers of each. The lock is reentrant because the collector may free a Buffer while it is held.
+_imports: dict[tuple[int, bytes], list[int]] = {}
+_imports_lock = threading.RLock()
+
+
+class IPCAllocationHandle(Resource):
+    """Owns the file descriptor of a shared pool or physical allocation. `multiprocessing` can carry it."""
+
+    _uuid: UUID | None
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise RuntimeError("Get an IPCAllocationHandle from a memory resource's allocation_handle.")
+
+    @classmethod
+    def _of(cls, descriptor: int, uuid: UUID | None = None) -> IPCAllocationHandle:
+        handle = cls.__new__(cls)
+        handle._adopt(Handle(descriptor, os.close))
+        handle._uuid = uuid
+        os.set_inheritable(descriptor, False)
+        return handle
+
+    @classmethod
+    def _copy_of(cls, given: int | IPCAllocationHandle) -> IPCAllocationHandle:
+        if isinstance(given, IPCAllocationHandle):
+            return cls._of(os.dup(int(given)), given.uuid)
+        if index(given) < 0:
+            raise ValueError(f"{given} is not a file descriptor")
+        return cls._of(os.dup(given))
+
+    @property
+    def handle(self) -> int:
+        """The file descriptor, or -1 once closed."""
+        return -1 if self.is_closed else self._value
+
+    @property
+    def uuid(self) -> UUID | None:
+        """The UUID of its pool, if it is known."""
+        return self._uuid
+
+    def __int__(self) -> int:
+        return self._use().value
+
+    def __reduce__(self) -> tuple[object, ...]:
+        raise TypeError("pickle cannot carry a file descriptor: send it through multiprocessing")
+
+
+def _send_handle(handle: IPCAllocationHandle) -> tuple[Any, ...]:
+    if launcher := context.get_spawning_popen():
+        # A new process inherits the descriptor after its arguments are pickled, so it must stay open until then.
+        vars(launcher).setdefault("_cudakit_descriptors", []).append(handle._use())
+    return _receive_handle, (reduction.DupFd(int(handle)), handle.uuid)
+
+
+def _receive_handle(carrier: Any, uuid: UUID | None) -> IPCAllocationHandle:
+    return IPCAllocationHandle._of(carrier.detach(), uuid)
+
+
+reduction.register(IPCAllocationHandle, _send_handle)
+
+
+def export_pool(pool: ShareablePool) -> None:
+    descriptor = call_relaxed("cuMemPoolExportToShareableHandle", pool._value, _POSIX_FD, 0)
+    pool._allocation_handle = IPCAllocationHandle._of(int(descriptor), uuid4())
+    reduction.register(type(pool), _send_pool)
+
+
+def import_pool(kind: type[ShareablePool], device: int, given: int | IPCAllocationHandle) -> ShareablePool:
+    handle = IPCAllocationHandle._copy_of(given)
+    known = _pools.get(handle.uuid) if handle.uuid else None
+    if isinstance(known, kind) and known.is_mapped and not known.is_closed:
+        return known
+    pool = kind.__new__(kind)
+    pool._device_id, pool._is_mapped, pool._allocation_handle = device, True, handle
+    with within(context_on(device)):
+        pool._own(call_relaxed("cuMemPoolImportFromShareableHandle", int(handle), _POSIX_FD, 0))
+    reduction.register(kind, _send_pool)
+    if handle.uuid:
+        _pools[handle.uuid] = pool
+    return pool
+
+
+def _send_pool(pool: Any) -> tuple[Any, ...]:
+    # A Device travels as its UUID, because its ordinal may differ there.
+    device = (Device(pool.device_id),) if pool.device_id >= 0 else ()
+    return type(pool).from_allocation_handle, (*device, pool.allocation_handle)
+
+
+def registered_pool(uuid: UUID) -> ShareablePool:
+    pool = _pools.get(uuid)
+    if pool is None or pool.is_closed:
+        raise RuntimeError(f"Memory resource {uuid} was not found: send it through multiprocessing first")
+    return pool
+
+
+def register_pool(pool: ShareablePool, uuid: UUID) -> ShareablePool:
+    handle, known = pool.allocation_handle, _pools.get(uuid)
+    if known is not None and not known.is_closed:
+        return known
+    if handle.uuid not in (None, uuid):
+        raise ValueError(f"this memory resource already has the UUID {handle.uuid}")
+    handle._uuid, _pools[uuid] = uuid, pool
+    return pool
+
+
+@dataclass(frozen=True)
+class IPCBufferDescriptor:
+    """Names a pool's buffer to other processes. It pickles, and keeps nothing alive."""
+
+    _allocation: bytes
+    _offset: int
+    size: int
+
+
+def export_buffer(pool: ShareablePool, buffer: Buffer) -> IPCBufferDescriptor:
+    pool.allocation_handle  # noqa: B018 - raises unless the pool is shared
+    whole = buffer._whole()
+    if isinstance(whole.parent, _Import):
+        allocation = whole.parent.allocation
+    else:
+        allocation = bytes(call_relaxed("cuMemPoolExportPointer", whole.value)) if whole.value else b""
+    return IPCBufferDescriptor(allocation, buffer.handle - whole.value, buffer.size)
+
+
+@dataclass
+class _Import:
+    """One Buffer's share of an imported allocation."""
+
+    pool: Handle
+    allocation: bytes
+
+    def open(self) -> int:
+        data = CUmemPoolPtrExportData()
+        data.reserved = self.allocation
+        with _imports_lock:
+            entry = _imports.get(key := (self.pool.value, self.allocation), [0, 0])
+            entry[1] += 1
+            if key not in _imports:
+                entry[0] = int(call_relaxed("cuMemPoolImportPointer", self.pool.value, data))
+                _imports[key] = entry
+            return entry[0]
+
+    def close(self, address: int, stream: Handle) -> None:
+        # The exporter may free its memory as soon as it hears that this buffer is closed.
+        try:
+            call("cuStreamSynchronize", stream.value)
+        finally:
+            with _imports_lock:
+                entry = _imports[key := (self.pool.value, self.allocation)]
+                entry[1] -= 1
+                if not entry[1]:
+                    del _imports[key]
+                    call("cuMemFreeAsync", address, stream.value)
+                    call("cuStreamSynchronize", stream.value)
+
+
+def import_buffer(pool: ShareablePool, descriptor: object, stream: IsStreamType) -> Buffer:
+    pool.allocation_handle  # noqa: B018 - raises unless the pool is shared
+    if not isinstance(descriptor, IPCBufferDescriptor):
+        raise TypeError(
+            f"a pool imports the descriptor of a pool's buffer, not a {type(descriptor).__name__}"
+        )
+    if not pool.is_mapped:
+        raise TypeError("this pool is the exporter's: import with the one from from_allocation_handle()")
+    on, share = stream_handle(stream), _Import(pool._use(), descriptor._allocation)
+    if not share.allocation:
+        return Buffer._of(Handle(0, parent=share), 0, pool)
+    end = descriptor._offset + descriptor.size
+    with within(where := on.context or context_on(pool.device_id)):
+        whole = Handle(share.open(), share.close, share, where, on)
+        whole.device = pool.device_id
+        room = call("cuPointerGetAttribute", _RANGE_SIZE, whole.value)
+    if not 0 <= descriptor._offset <= end <= room:
+        raise ValueError(f"the descriptor asks for {end} bytes of an allocation of {room}")
+    buffer = Buffer._of(whole, end, pool)
+    return buffer[descriptor._offset :] if descriptor._offset else buffer

@@ -1,0 +1,286 @@
+"""Buffers made of physical memory that is mapped into reserved addresses, so that they can grow."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from operator import index
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsInt
+
+from cudakit.bindings.driver import CUmemAccessDesc, CUmemAllocationProp
+
+from .._device.current import context_on, within
+from .._device.device import Device
+from .._device.stream import LEGACY_DEFAULT_STREAM, stream_handle, stream_of
+from .._driver import call, call_relaxed
+from .._errors import CUDAOutOfMemoryError
+from .._native.resource import Handle
+from .._options import as_member, as_options
+from . import kinds, locations
+from .buffer import Buffer
+from .locations import access, location
+from .memory_resource import MemoryResource
+from .pool import with_sizes
+
+if TYPE_CHECKING:
+    from .._device.protocol import IsStreamType
+    from .virtual_sharing import VirtualMemoryDescriptor
+
+# The driver's values for the options.
+HANDLE_TYPES = {None: 0, "posix_fd": 1, "win32_kmt": 4, "fabric": 8}
+_ACCESS = {"rw": locations.READ_WRITE, "r": locations.READ}
+_PINNED = 1
+
+
+@dataclass
+class VirtualMemoryResourceOptions:
+    """How a VirtualMemoryResource allocates and maps.
+
+    Attributes:
+        allocation_type: "pinned".
+        location_type: "device", "host" (with `handle_type=None`), or "host_numa" (with `numa_id`).
+        handle_type: "posix_fd" or "fabric" lets other processes map a device's buffers; None does not.
+        granularity: Whether sizes round up to the "minimum" that works, or to what is "recommended".
+        gpu_direct_rdma: Whether network cards may use the memory directly.
+        addr_hint: The address to try first, or 0.
+        addr_align: The alignment of addresses in bytes. The default is the granularity.
+        peers: The other devices that get `peer_access`.
+        self_access: What the memory's own location may do: "rw", "r" or None.
+        peer_access: What `peers` may do.
+        numa_id: The NUMA node, for "host_numa".
+    """
+
+    allocation_type: kinds.VirtualMemoryAllocationType | str = kinds.VirtualMemoryAllocationType.PINNED
+    location_type: kinds.VirtualMemoryLocationType | str = kinds.VirtualMemoryLocationType.DEVICE
+    handle_type: kinds.VirtualMemoryHandleType | str | None = kinds.VirtualMemoryHandleType.POSIX_FD
+    granularity: kinds.VirtualMemoryGranularityType | str = kinds.VirtualMemoryGranularityType.RECOMMENDED
+    gpu_direct_rdma: bool = False
+    addr_hint: int | None = 0
+    addr_align: int | None = None
+    peers: Iterable[Device | int] = ()
+    self_access: kinds.VirtualMemoryAccessType | str | None = kinds.VirtualMemoryAccessType.READ_WRITE
+    peer_access: kinds.VirtualMemoryAccessType | str | None = kinds.VirtualMemoryAccessType.READ_WRITE
+    numa_id: int | None = None
+
+    def __post_init__(self) -> None:
+        self.peers = tuple(self.peers)
+
+
+class Chunk(NamedTuple):
+    """One physical allocation, and who may use it wherever it is mapped."""
+
+    memory: Handle
+    size: int
+    grants: list[CUmemAccessDesc]
+    is_imported: bool = False
+
+
+class Range(NamedTuple):
+    """What a VirtualMemoryBuffer keeps alive. Buffers that grew from one another share parts of it."""
+
+    chunks: list[Chunk]
+    mappings: list[Handle]
+
+    @property
+    def size(self) -> int:
+        return sum(chunk.size for chunk in self.chunks)
+
+
+class VirtualMemoryBuffer(Buffer):
+    """A Buffer from a VirtualMemoryResource. Unmapping is not stream-ordered, so closing waits for its stream."""
+
+
+class VirtualMemoryResource(MemoryResource):
+    """Allocates buffers that can grow without a copy, and that other processes can map.
+
+    Attributes:
+        device: The Device that has the memory, or None if the host does.
+        config: Its options.
+    """
+
+    def __init__(
+        self, device_id: Device | int, config: VirtualMemoryResourceOptions | dict[str, Any] | None = None
+    ) -> None:
+        self._home = Device(device_id)
+        self.config = self._checked(config)
+        self.device = self._home if self.config.location_type == "device" else None
+
+    def allocate(self, size: int, *, stream: IsStreamType | None = None) -> VirtualMemoryBuffer:
+        """Allocates `size` bytes, rounded up to the granularity, for use at once.
+
+        Closing the buffer waits for `stream`, or else for the legacy default stream.
+        """
+        on = stream_handle(LEGACY_DEFAULT_STREAM if stream is None else stream)
+        return self._mapped(self._new_chunks(size, self.config), self.config, on)
+
+    def modify_allocation(
+        self, buf: Buffer, new_size: int, config: VirtualMemoryResourceOptions | dict[str, Any] | None = None
+    ) -> VirtualMemoryBuffer:
+        """A buffer of at least `new_size` bytes that begins with the very memory of `buf`, which stays open.
+
+        It has the same address if the addresses after `buf` are free. `config` applies to the added memory alone.
+        """
+        memory = buf._use() if isinstance(buf, Buffer) else None
+        if memory is None or not isinstance(memory.parent, Range) or buf.memory_resource is not self:
+            raise TypeError("buf must be a whole buffer from this VirtualMemoryResource")
+        chosen = self.config if config is None else self._checked(config)
+        for name in ("location_type", "handle_type", "numa_id"):
+            if getattr(chosen, name) != getattr(self.config, name):
+                raise ValueError(f"config must keep the resource's {name}, {getattr(self.config, name)!r}")
+        old, stream = memory.parent, memory.stream
+        assert stream is not None
+        added = self._new_chunks(max(_size(new_size) - old.size, 0), chosen)
+        chunks, end = old.chunks + added, memory.value + old.size
+        if not added:
+            return self._buffer(memory.value, old, stream)
+        if old.chunks and (extension := self._reserve(added[0].size, 0, end)).value == end:
+            return self._buffer(memory.value, Range(chunks, old.mappings + _map(added, extension)), stream)
+        return self._mapped(chunks, chosen, stream)
+
+    def deallocate(self, ptr: SupportsInt, size: int, *, stream: IsStreamType | None = None) -> None:
+        """Waits for `stream`, then unmaps and frees one reservation that was made through the bindings."""
+        with within(context_on(self._home.device_id)):
+            if stream is not None:
+                stream_of(stream_handle(stream)).sync()
+            if size:
+                call_relaxed("cuMemUnmap", int(ptr), size)
+                call_relaxed("cuMemAddressFree", int(ptr), size)
+
+    @property
+    def device_id(self) -> int:
+        """The ordinal of the device that has the memory, or -1 if the host does."""
+        return -1 if self.device is None else self.device.device_id
+
+    @property
+    def is_device_accessible(self) -> bool:
+        """Whether the memory is on a device."""
+        return self.device is not None
+
+    @property
+    def is_host_accessible(self) -> bool:
+        """Whether the memory is on the host."""
+        return self.device is None
+
+    @property
+    def is_ipc_enabled(self) -> bool:
+        """Whether other processes can map its buffers."""
+        return self.device is not None and self.config.handle_type in ("posix_fd", "fabric")
+
+    def _checked(self, config: object) -> VirtualMemoryResourceOptions:
+        chosen, abilities = as_options(VirtualMemoryResourceOptions, config), self._home.properties
+        for name, kind in {
+            "allocation_type": kinds.VirtualMemoryAllocationType,
+            "location_type": kinds.VirtualMemoryLocationType,
+            "granularity": kinds.VirtualMemoryGranularityType,
+            "handle_type": kinds.VirtualMemoryHandleType,
+            "self_access": kinds.VirtualMemoryAccessType,
+            "peer_access": kinds.VirtualMemoryAccessType,
+        }.items():
+            if getattr(chosen, name) is not None or not name.endswith(("handle_type", "access")):
+                as_member(kind, getattr(chosen, name), name)
+        if chosen.allocation_type != "pinned":
+            raise ValueError("allocation_type must be 'pinned': for managed memory use ManagedMemoryResource")
+        if chosen.location_type == "host_numa_current":
+            raise ValueError(
+                "the driver cannot allocate at 'host_numa_current': give 'host_numa' and a numa_id"
+            )
+        if (chosen.location_type == "host_numa") != (chosen.numa_id is not None) or (chosen.numa_id or 0) < 0:
+            raise ValueError("numa_id must be >= 0 for the location_type 'host_numa', and None for any other")
+        if chosen.location_type == "host" and chosen.handle_type is not None:
+            raise ValueError("the location_type 'host' cannot be exported: pass handle_type=None")
+        if chosen.gpu_direct_rdma and not abilities.gpu_direct_rdma_with_cuda_vmm_supported:
+            raise RuntimeError(f"device {self._home.device_id} does not support GPUDirect RDMA")
+        if chosen.handle_type == "fabric" and not abilities.handle_type_fabric_supported:
+            raise RuntimeError(f"device {self._home.device_id} does not support fabric handles")
+        return chosen
+
+    def _properties(self, config: VirtualMemoryResourceOptions) -> CUmemAllocationProp:
+        properties, kind = CUmemAllocationProp(), getattr(locations, config.location_type.upper())
+        properties.type, properties.requestedHandleTypes = _PINNED, HANDLE_TYPES[config.handle_type]
+        properties.location = location(kind, (config.numa_id or 0) if self.device is None else self.device_id)
+        properties.allocFlags.gpuDirectRDMACapable = int(bool(config.gpu_direct_rdma))
+        return properties
+
+    def _grants(self, config: VirtualMemoryResourceOptions) -> list[CUmemAccessDesc]:
+        peers = {Device(peer) for peer in config.peers} - {self.device}
+        wishes = [(self._properties(config).location, config.self_access)]
+        wishes += [(locations.location_of(peer), config.peer_access) for peer in peers]
+        return [access(where, _ACCESS[rights]) for where, rights in wishes if rights is not None]
+
+    def _granularity(self, config: VirtualMemoryResourceOptions) -> int:
+        is_recommended = config.granularity == "recommended"
+        return int(call("cuMemGetAllocationGranularity", self._properties(config), int(is_recommended)))
+
+    def _new_chunks(self, size: int, config: VirtualMemoryResourceOptions) -> list[Chunk]:
+        """One chunk of at least `size` bytes, or none for 0."""
+        size = _size(_size(size) + -size % self._granularity(config))
+        if not size:
+            return []
+        context = context_on(self._home.device_id)
+        try:
+            memory = call_relaxed("cuMemCreate", size, self._properties(config), 0)
+        except CUDAOutOfMemoryError as error:
+            raise with_sizes(error, size, self.device_id) from None
+        return [Chunk(Handle(memory, "cuMemRelease", context=context), size, self._grants(config))]
+
+    def _reserve(self, size: int, alignment: int, hint: int) -> Handle:
+        context = context_on(self._home.device_id)
+        start = call_relaxed("cuMemAddressReserve", size, alignment, hint, 0)
+        return Handle(start, lambda address: call("cuMemAddressFree", address, size), context=context)
+
+    def _mapped(
+        self, chunks: list[Chunk], config: VirtualMemoryResourceOptions, stream: Handle
+    ) -> VirtualMemoryBuffer:
+        if not chunks:
+            return self._buffer(0, Range([], []), stream)
+        alignment = config.addr_align or self._granularity(config)
+        reservation = self._reserve(sum(chunk.size for chunk in chunks), alignment, config.addr_hint or 0)
+        return self._buffer(reservation.value, Range(chunks, _map(chunks, reservation)), stream)
+
+    def _buffer(self, address: int, kept: Range, stream: Handle) -> VirtualMemoryBuffer:
+        memory = Handle(address, _wait, kept, stream.context or context_on(self._home.device_id), stream)
+        memory.device = self.device_id
+        return VirtualMemoryBuffer._of(memory, kept.size, self)
+
+    def _export_buffer(self, buffer: Buffer) -> VirtualMemoryDescriptor:
+        from .virtual_sharing import export_buffer
+
+        return export_buffer(self, buffer)
+
+    def _import_buffer(self, descriptor: object, stream: IsStreamType) -> Buffer:
+        from .virtual_sharing import import_buffer
+
+        return import_buffer(self, descriptor, stream_handle(stream))
+
+    def _is_imported(self, memory: Handle) -> bool:
+        return isinstance(memory.parent, Range) and any(chunk.is_imported for chunk in memory.parent.chunks)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Devices travel as their UUIDs, because their ordinals may differ there.
+        return type(self), (self._home, replace(self.config, peers=map(Device, self.config.peers)))
+
+    def __repr__(self) -> str:
+        return f"<VirtualMemoryResource device={self.device}>"
+
+
+def _map(chunks: list[Chunk], reservation: Handle) -> list[Handle]:
+    mappings, start = [], reservation.value
+    for chunk in chunks:
+        call_relaxed("cuMemMap", start, chunk.size, 0, chunk.memory.value, 0)
+        unmap = lambda address, size=chunk.size: call("cuMemUnmap", address, size)  # noqa: E731
+        mappings.append(Handle(start, unmap, (reservation, chunk.memory), reservation.context))
+        if chunk.grants:
+            call_relaxed("cuMemSetAccess", start, chunk.size, chunk.grants, len(chunk.grants))
+        start += chunk.size
+    return mappings
+
+
+def _wait(address: int, stream: Handle) -> None:
+    call("cuStreamSynchronize", stream.value)
+
+
+def _size(size: int) -> int:
+    if not 0 <= index(size) <= 2 * sys.maxsize + 1:
+        raise OverflowError(f"{size} is not a size")
+    return index(size)
