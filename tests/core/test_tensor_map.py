@@ -7,8 +7,8 @@ import pytest
 import cudakit
 from cudakit.bindings import driver
 from cudakit.core import CUDAError, TensorMapDescriptorOptions
-from cudakit.core._memory.description import describe
-from cudakit.core._tensor_map import TensorMapDataType, TensorMapInterleave, TensorMapSwizzle, tensor_map_of
+from cudakit.core._tensor_map import TensorMapDataType, TensorMapInterleave, TensorMapSwizzle
+from cudakit.core.utils import StridedMemoryView
 
 load_box = cudakit.kernel(r"""
 struct alignas(64) TensorMap { char opaque[128]; };
@@ -36,7 +36,7 @@ def hopper(device):
 
 
 def map_of(array, box_dim, **options):
-    return tensor_map_of(describe(array), TensorMapDescriptorOptions(box_dim, **options))
+    return StridedMemoryView.from_any_interface(array, -1).as_tensor_map(box_dim, **options)
 
 
 def tensor(shape, dtype="float32", strides=None, offset=0):
@@ -133,6 +133,24 @@ def test_the_driver_takes_what_passes_the_checks(hopper, layout, box, options):
 def test_each_rule_of_the_hardware_is_put_in_words(hopper, layout, box, options, words):
     with pytest.raises(ValueError, match=words):
         map_of(tensor(*layout), box, **options)
+
+
+def test_options_come_whole_or_as_fields_but_not_both(hopper):
+    options = TensorMapDescriptorOptions(box_dim=(4, 3))
+    with pytest.raises(ValueError, match="12 bytes"):
+        map_of(tensor((8, 8)), None, options=options)
+    with pytest.raises(TypeError, match="not both options and swizzle"):
+        map_of(tensor((8, 8)), None, options=options, swizzle=0)
+    with pytest.raises(TypeError, match="box_dim"):
+        map_of(tensor((8, 8)), None)
+
+
+@pytest.mark.gpu
+def test_a_slice_of_a_torch_tensor_is_mapped_in_place(hopper):
+    torch = pytest.importorskip("torch")
+    matrix = torch.from_numpy(MATRIX).cuda()
+    assert np.array_equal(box_at(map_of(matrix[4:, 8:], (2, 4)), 1, 4, (2, 4)), MATRIX[5:7, 12:16])
+    map_of(matrix.bfloat16(), (2, 8)).replace_address(matrix.bfloat16())
 
 
 def test_host_memory_is_refused(hopper):

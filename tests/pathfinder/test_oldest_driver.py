@@ -14,6 +14,7 @@ OLDEST = {"CUDAKIT_DEVICE": "cpu", "CUDAKIT_CPU_DRIVER_VERSION": MAJOR * 1000 + 
 
 # Only an optional feature calls these, and on an older driver it raises an error with both versions.
 OPTIONAL = {
+    "cuDevSmResourceSplit",
     "cuMemDiscardAndPrefetchBatchAsync",
     "cuMemDiscardBatchAsync",
     "cuMemGetMemPool",

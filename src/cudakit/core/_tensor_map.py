@@ -5,7 +5,7 @@ Everything here is in NumPy's order, with the contiguous axis last, until the ca
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import IntEnum
 from math import prod
 from operator import index
@@ -19,7 +19,7 @@ from ._driver import call
 from ._memory import dtypes
 from ._memory.description import Description, describe
 from ._memory.placement import placement_of
-from ._options import as_member
+from ._options import as_member, as_options
 
 # The values are the driver's, so the members of its enums, and plain ints, serve as well.
 TensorMapDataType = IntEnum(
@@ -109,6 +109,15 @@ class TensorMapDescriptor:
 
     def __repr__(self) -> str:
         return f"<TensorMapDescriptor of {self._tensor.shape} {dtypes.name_of(self._tensor.dtype)}>"
+
+
+def options_of(options: object, *values: object) -> TensorMapDescriptorOptions:
+    """The options, given either whole or as the value of each field, which is None for its default."""
+    names = (field.name for field in fields(TensorMapDescriptorOptions))
+    given = {name: value for name, value in zip(names, values, strict=True) if value is not None}
+    if options is not None and given:
+        raise TypeError(f"give either options or its fields, not both options and {', '.join(given)}")
+    return as_options(TensorMapDescriptorOptions, given if options is None else options)
 
 
 def tensor_map_of(tensor: Description, options: TensorMapDescriptorOptions) -> TensorMapDescriptor:

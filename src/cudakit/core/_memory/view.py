@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
     from .._device.protocol import IsStreamType
+    from .._tensor_map import TensorMapDescriptor, TensorMapDescriptorOptions
 
 Result = TypeVar("Result")
 _CPU, _CUDA = 1, 2  # DLPack's device types.
@@ -208,6 +209,31 @@ class StridedMemoryView(View):
     ) -> None:
         """Copies this view's elements into another. See `copy_from`."""
         other.copy_from(self, stream, allocator, blocking)
+
+    def as_tensor_map(
+        self,
+        box_dim: tuple[int, ...] | None = None,
+        *,
+        options: TensorMapDescriptorOptions | dict[str, Any] | None = None,
+        element_strides: tuple[int, ...] | None = None,
+        data_type: object = None,
+        interleave: int | None = None,
+        swizzle: int | None = None,
+        l2_promotion: int | None = None,
+        oob_fill: int | None = None,
+    ) -> TensorMapDescriptor:
+        """Describes it to the bulk copy engine. Give either TensorMapDescriptorOptions, or its fields.
+
+        Raises:
+            ValueError: It breaks one of the hardware's rules, which the message names.
+        """
+        from .._tensor_map import options_of, tensor_map_of
+
+        chosen = options_of(
+            options, box_dim, element_strides, data_type, interleave, swizzle, l2_promotion, oob_fill
+        )
+        layout = (self.shape, self._layout.strides_in_bytes, self._key, self._itemsize)
+        return tensor_map_of(Description(self.ptr, *layout, self.device_id, self.readonly, 0, self), chosen)
 
     @property
     def size(self) -> int:
