@@ -20,6 +20,11 @@ OPTIONAL = {
     "cuMemGetMemPool",
     "cuMemPrefetchBatchAsync",
     "cuMemcpyBatchAsync",
+    "cuGraphExecGetId",
+    "cuGraphGetId",
+    "cuGraphNodeGetLocalId",
+    "cuGraphNodeGetParams",
+    "cuGraphNodeGetToolsId",
 }
 
 pytestmark = pytest.mark.cpu

@@ -1,4 +1,5 @@
 from cudakit.core import checkpoint as checkpoint
+from cudakit.core import graph as graph
 from cudakit.core import system as system
 from cudakit.core import texture as texture
 from cudakit.core import typing as typing

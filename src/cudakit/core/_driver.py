@@ -14,6 +14,11 @@ DEINITIALIZED = 4
 NO_DEVICE = 100
 INVALID_CONTEXT = 201
 CONTEXT_IS_DESTROYED = 709
+ILLEGAL_IN_CAPTURE = 900
+CAPTURE_INVALIDATED = 901
+CAPTURE_UNJOINED = 904
+CAPTURE_IMPLICIT = 906
+CAPTURED_EVENT = 907
 
 # After one of these, a GPU's context fails every call until the process ends.
 KERNEL_FAULTS = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})
@@ -28,6 +33,22 @@ _ADVICE = {
     NOT_INITIALIZED: _FORKED,
     NO_DEVICE: _NO_GPU,
     INVALID_CONTEXT: "If this thread has no current context, call Device.set_current() or use `with device:`.",
+    ILLEGAL_IN_CAPTURE: "{} is not allowed while a graph is being captured: call it before or after the capture.",
+    CAPTURE_INVALIDATED: "An earlier call failed or was illegal in this capture, so it has to be made again.",
+    CAPTURE_UNJOINED: "Before a capture ends, join each builder from split(), and wait for each stream drawn in.",
+    CAPTURE_IMPLICIT: "{} cannot use the legacy default stream while a blocking stream is capturing a graph.",
+    CAPTURED_EVENT: "{} cannot use an event that was last recorded in a graph capture, where nothing runs.",
+}
+# What users have called, when one of these fails in a capture.
+_CALLERS = {
+    "cuCtxSynchronize": "Device.sync() or Array.to_numpy()",
+    "cuEventElapsedTime": "Subtracting events",
+    "cuEventQuery": "Event.is_done",
+    "cuEventSynchronize": "Event.sync()",
+    "cuGraphLaunch": "Graph.launch()",
+    "cuGraphUpload": "Graph.upload()",
+    "cuStreamGetFlags": "Stream.is_nonblocking",
+    "cuStreamSynchronize": "Stream.sync()",
 }
 
 _is_forked = False
@@ -103,7 +124,7 @@ def error_for(status: int, name: str) -> CUDAError:
     label = driver.cuGetErrorName(code)[1] or b"CUDA error %d" % code
     message = f"{label.decode()}: {meaning.decode(errors='replace')} (in {name})"
     if code in _ADVICE:
-        message += f". {_ADVICE[code]}"
+        message += f". {_ADVICE[code].format(_CALLERS.get(name, name))}"
     return (CUDAOutOfMemoryError if code == OUT_OF_MEMORY else CUDAError)(message, code, name)
 
 

@@ -5,6 +5,8 @@ from cudakit.core._compiler.kinds import SourceCodeType as SourceCodeType
 from cudakit.core._device.protocol import IsStreamType as IsStreamType
 from cudakit.core._device.resources import DeviceResourcesType as DeviceResourcesType
 from cudakit.core._device.resources import WorkqueueSharingScopeType as WorkqueueSharingScopeType
+from cudakit.core._graph.kinds import GraphConditionalType as GraphConditionalType
+from cudakit.core._graph.kinds import GraphMemoryType as GraphMemoryType
 from cudakit.core._memory.kinds import DevicePointerType as DevicePointerType
 from cudakit.core._memory.kinds import ManagedMemoryLocationType as ManagedMemoryLocationType
 from cudakit.core._memory.kinds import VirtualMemoryAccessType as VirtualMemoryAccessType

@@ -18,6 +18,11 @@ FLOORS: dict[str, dict[int, Version]] = {
 
 # Each key starts a sentence: "... needs NVRTC 12.8".
 FEATURES: dict[str, tuple[str, Version]] = {
+    "a graph's if-else node": ("driver", (12, 8)),
+    "a graph's switch node": ("driver", (12, 8)),
+    "a graph node that allocates managed memory": ("driver", (13, 0)),
+    "the ID of a graph or node": ("driver", (13, 1)),
+    "reading a conditional node that other code added": ("driver", (13, 2)),
     "a precompiled header": ("nvrtc", (12, 8)),
     "turning off NVRTC's own cache": ("nvrtc", (12, 9)),
     "turning off nvJitLink's own cache": ("nvJitLink", (12, 5)),

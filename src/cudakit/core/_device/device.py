@@ -8,16 +8,17 @@ from functools import cached_property
 from operator import index
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._driver import call
+from .._driver import ILLEGAL_IN_CAPTURE, call, error_for
 from .._native.resource import Handle
 from .._options import as_options
 from .context import Context
 from .current import context_on, current_context, primary_context, within
 from .event import Event, new_event
-from .ordering import release_finished
+from .ordering import has_open_capture, release_finished
 from .stream import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, Stream, stream_handle, stream_of
 
 if TYPE_CHECKING:
+    from .._graph.builder import GraphBuilder
     from .._memory.buffer import Buffer
     from .._memory.memory_resource import MemoryResource
     from .._texture.arrays import MipmappedArray, OpaqueArray
@@ -226,6 +227,10 @@ class Device:
 
         return create_surface_object(context_on(self._id), resource)
 
+    def create_graph_builder(self) -> GraphBuilder:
+        """Creates a GraphBuilder with a stream of its own."""
+        return self.create_stream().create_graph_builder()
+
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
         """Allocates `size` bytes from `memory_resource`, for use after the work that is on `stream` now.
 
@@ -236,7 +241,11 @@ class Device:
 
     def sync(self) -> None:
         """Waits until all the work of its context has finished. Raises CUDAError if a kernel has failed."""
-        with within(context_on(self._id)):
+        context = context_on(self._id)
+        # The driver would refuse too, but would spoil the captures, other threads' among them.
+        if has_open_capture(context):
+            raise error_for(ILLEGAL_IN_CAPTURE, "cuCtxSynchronize")
+        with within(context):
             call("cuCtxSynchronize")
         release_finished()
 

@@ -93,6 +93,13 @@ cdef class Event(Resource):
 
         return Device(use(self).device)
 
+    def _share(self):
+        """Another Event for the same native one, which stays open when this is closed."""
+        cdef Event twin = Event.__new__(Event)
+        adopt(twin, use(self))
+        twin._flags = self._flags
+        return twin
+
     def __sub__(self, other):
         if not isinstance(other, Event):
             return NotImplemented
@@ -130,4 +137,11 @@ cpdef Event new_event(Handle context, options):
 
         event._flags = event_flags(options)
     adopt(event, new_event_handle(context, event._flags))
+    return event
+
+
+def borrow_event(value, Handle context):
+    """Wraps a `CUevent` that other code owns. The driver does not tell its flags, so it has the default ones."""
+    cdef Event event = Event.__new__(Event)
+    adopt(event, Handle(value, context=context))
     return event

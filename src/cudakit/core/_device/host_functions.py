@@ -10,7 +10,7 @@ from typing import Any
 from .._driver import call
 from . import callbacks
 from .callbacks import HostFunction
-from .ordering import is_stream_capturing
+from .ordering import is_stream_capturing, is_stream_watched, keep_in_capture
 from .protocol import IsStreamType
 from .stream import stream_handle
 
@@ -32,15 +32,19 @@ def host_launch(stream: IsStreamType, fn: Callable[..., object], *, user_data: A
         user_data: What a ctypes function is given: an address, or the address of a copy of these bytes.
 
     Raises:
-        RuntimeError: The stream is capturing a graph.
+        RuntimeError: Other code than cudakit is capturing the stream.
     """
     if hasattr(type(stream), "_is_graph_builder"):
         stream.callback(fn, user_data=user_data)  # type: ignore[attr-defined]
         return
     on, function = stream_handle(stream), host_function(fn, user_data)
+    if is_stream_watched(on.value):
+        call("cuLaunchHostFunc", on.value, function.function, function.argument)
+        keep_in_capture(on.value, {"function": function})
+        return
     if is_stream_capturing(on.value):
         raise RuntimeError(
-            "the stream is capturing a graph: pass its GraphBuilder, which keeps the function alive"
+            "the stream is capturing a graph that would not keep the function alive: use Stream.capture()"
         )
     callbacks.drop_returned()
     lent = callbacks.lend(function)

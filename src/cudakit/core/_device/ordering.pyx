@@ -1,14 +1,24 @@
-"""Orders one stream after another, and keeps objects alive until a stream has finished with them."""
+"""Orders one stream after another, and keeps objects alive until a stream or a captured graph is done with them."""
 
 from cudakit.core._device.current cimport context_of
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.resource cimport check, enter, is_capturing, leave, new_handle, postponed
 
+from _thread import _local
 from collections import deque
+
+from cudakit.core._driver import call
 
 # For each (context, stream): pairs of an event and what must live until then, oldest first. They are polled,
 # because a host callback would stall the stream for longer than a small kernel runs.
 cdef dict held = {}
+
+# For the graph of each open capture of ours: what its nodes use, by node, and its context.
+cdef dict captures = {}
+cdef object this_thread = _local()
+open_captures = 0
+
+cdef int NO_DESTRUCTOR_SYNC = 1, MOVE_REFERENCE = 1
 
 
 cdef cu.CUresult destroy_event(uintptr_t event, uintptr_t stream) noexcept nogil:
@@ -76,12 +86,25 @@ cpdef int wait_for_producer(uintptr_t stream, Handle context, uintptr_t producer
 
 
 cpdef int hold_until_done(uintptr_t stream, Handle context, objects) except -1:
-    """Keeps `objects` alive until the work that is on a stream now has finished."""
+    """Keeps `objects` alive until the work that is on a stream now has finished, or is a graph's no more."""
+    cdef uintptr_t graph, node
     release_finished()
     if not is_capturing(stream):
         entry = (mark(stream, context), objects)
         held.setdefault((context.value, stream), deque()).append(entry)
+    elif locate_capture(stream, &graph, &node):
+        if graph in captures:
+            uses = {"held": objects}
+            captures[graph][0][id(uses)] = uses
+        else:
+            keep_with_graph(graph, objects)
     return 0
+
+
+cdef int hold_until_event(Handle event, objects) except -1:
+    """Keeps `objects` alive until the work before a recorded event has finished."""
+    held.setdefault(event.value, deque()).append((event, objects))
+    return release_finished()
 
 
 cpdef int release_finished() except -1:
@@ -101,3 +124,94 @@ cpdef int release_finished() except -1:
             held.pop(key, None)
     cu.cuThreadExchangeStreamCaptureMode(&mode)
     return 0
+
+
+def watch_capture(graph, dict uses, Handle context):
+    """From now on, what each node that is captured into `graph` uses goes into `uses`."""
+    global open_captures
+    captures[graph] = uses, context.value
+    open_captures = len(captures)
+
+
+def unwatch_capture(graph):
+    global open_captures
+    del captures[graph]
+    open_captures = len(captures)
+
+
+def has_open_capture(Handle context):
+    return any([entry[1] == context.value for entry in list(captures.values())])
+
+
+def is_stream_watched(uintptr_t stream):
+    """Whether work on a stream goes into a capture of ours."""
+    cdef uintptr_t graph, node
+    return open_captures > 0 and locate_capture(stream, &graph, &node) and graph in captures
+
+
+def swap_thread_capture(Handle stream):
+    """Chooses where this thread's launches go when they name no stream. Returns the last choice."""
+    previous = thread_capture()
+    this_thread.capture = stream
+    return previous
+
+
+cdef Handle thread_capture():
+    return getattr(this_thread, "capture", None)
+
+
+cdef bint locate_capture(uintptr_t stream, uintptr_t* graph, uintptr_t* last_node) noexcept:
+    """Whether a stream is capturing; if so into which graph, and which node it has just added, or 0."""
+    cdef cu.CUstreamCaptureStatus state = cu.CU_STREAM_CAPTURE_STATUS_NONE
+    cdef cu.CUgraph found = NULL
+    cdef const cu.CUgraphNode* ends = NULL
+    cdef const cu.CUgraphEdgeData* edge_data = NULL
+    cdef size_t count = 0
+    with nogil:
+        status = cu.cuStreamGetCaptureInfo(<cu.CUstream>stream, &state, NULL, &found, &ends, &edge_data, &count)
+    if status or state != cu.CU_STREAM_CAPTURE_STATUS_ACTIVE:
+        return False
+    graph[0], last_node[0] = <uintptr_t>found, <uintptr_t>ends[0] if count == 1 else 0
+    return True
+
+
+cpdef bint keep_in_capture(uintptr_t stream, dict uses) except -1:
+    """If the work just queued on a stream went into a capture of ours, gives its node `uses`, and returns True."""
+    cdef uintptr_t graph, node
+    if not open_captures or not locate_capture(stream, &graph, &node):
+        return False
+    cdef tuple capture = captures.get(graph)
+    if capture is None:
+        return False
+    for role, owner in uses.items():
+        if type(owner) is list:
+            uses[role] = [each for each in <list>owner if not is_graph_memory(each)]
+        elif is_graph_memory(owner):
+            uses[role] = None
+    # Work of no size adds no node, and must not displace what the node before it uses.
+    if not node or (<dict>capture[0]).setdefault(node, uses) is not uses:
+        capture[0][id(uses)] = uses
+    return True
+
+
+cdef inline bint is_graph_memory(owner) noexcept:
+    """Captures do not hold memory from an allocation node: closing it must add the node that frees it."""
+    return type(owner) is Handle and (<Handle>owner).is_captured
+
+
+def keep_with_graph(graph, thing):
+    """Keeps `thing` alive as long as a graph, its clones, its executables and their launches, in a user object."""
+    from cudakit.core._device import callbacks
+
+    callbacks.drop_returned()
+    lent = callbacks.lend(thing)
+    try:
+        user_object = call("cuUserObjectCreate", lent, callbacks.GIVE_BACK, 1, NO_DESTRUCTOR_SYNC)
+    except Exception:
+        callbacks.take_back(lent)
+        raise
+    try:
+        call("cuGraphRetainUserObject", graph, user_object, 1, MOVE_REFERENCE)
+    except Exception:
+        call("cuUserObjectRelease", user_object, 1)
+        raise

@@ -1,4 +1,5 @@
 from collections.abc import Generator
+from contextlib import AbstractContextManager
 from typing import Any, SupportsInt
 
 from cudakit.bindings.driver import CUstream
@@ -8,12 +9,19 @@ from cudakit.core._device.event import Event
 from cudakit.core._device.options import EventOptions
 from cudakit.core._device.protocol import IsStreamType
 from cudakit.core._device.resources import DeviceResources
+from cudakit.core._graph.builder import GraphBuilder
+from cudakit.core._graph.graph import Graph
+from cudakit.core._graph.options import GraphCompleteOptions
 from cudakit.core._native.resource import Handle, Resource
 
 class Stream(Resource):
     def __init__(self, *args: object, **kwargs: object) -> None: ...
     @staticmethod
     def from_handle(handle: SupportsInt) -> Stream: ...
+    def capture(
+        self, options: GraphCompleteOptions | dict[str, Any] | None = None
+    ) -> AbstractContextManager[Graph]: ...
+    def create_graph_builder(self) -> GraphBuilder: ...
     def sync(self) -> None: ...
     def record(
         self, event: Event | None = None, options: EventOptions | dict[str, Any] | None = None

@@ -53,6 +53,23 @@ cdef class Stream(Resource):
         else:
             raise ValueError(f"a stream waits for an Event or a stream, not {type(event_or_stream).__name__}")
 
+    def capture(self, options=None):
+        """Records the work of a `with` block as a graph: `with stream.capture() as graph:`.
+
+        What the block queues on this stream does not run, nor do this thread's `cudakit.kernel` launches that name
+        no stream. After the block, `graph.launch(stream)` runs it all. An exception ends the capture, and leaves
+        the stream usable. `options` are GraphCompleteOptions.
+        """
+        from cudakit.core._graph.builder import capturing
+
+        return capturing(use(self), options)
+
+    def create_graph_builder(self):
+        """Creates a GraphBuilder that captures this stream."""
+        from cudakit.core._graph.builder import GraphBuilder
+
+        return GraphBuilder._on(self)
+
     def close(self):
         """Releases the stream. Its work still runs. The two shared default streams stay open."""
         if self is not LEGACY_DEFAULT_STREAM and self is not PER_THREAD_DEFAULT_STREAM:
@@ -119,6 +136,8 @@ cpdef Handle stream_handle(stream):
     """The Handle for a `stream` argument: a Stream, or anything with `__cuda_stream__`."""
     if isinstance(stream, Stream):
         return use(<Stream>stream)
+    if isinstance(stream, Resource) and hasattr(type(stream), "_is_graph_builder"):
+        return use(<Resource>stream)
     protocol = getattr(stream, "__cuda_stream__", None)
     if protocol is None:
         raise TypeError(

@@ -3,7 +3,7 @@ from typing_extensions import disjoint_base
 from cudakit.core._device.protocol import IsStreamType
 from cudakit.core._launch.config import LaunchConfig
 from cudakit.core._launch.kernel import Kernel
-from cudakit.core._launch.packer import Plan
+from cudakit.core._launch.packer import Arguments, Plan
 from cudakit.core._native.resource import Handle
 
 @disjoint_base
@@ -17,3 +17,6 @@ class Launchable:
 def launch(stream: IsStreamType, config: LaunchConfig, kernel: Kernel, *kernel_args: object) -> None: ...
 def plan_of(kernel: Kernel, context: Handle) -> Plan: ...
 def query_clusters(kernel: Kernel, config: LaunchConfig, stream: IsStreamType, for_size: bool) -> int: ...
+def pack_for_node(
+    kernel: Kernel, config: LaunchConfig, values: tuple[object, ...] | None, context: Handle
+) -> Arguments | None: ...

@@ -1,7 +1,7 @@
 """The one path by which kernels are launched."""
 
 from cudakit.core._device.current cimport context_for_stream, context_on
-from cudakit.core._device.ordering cimport hold_until_done, wait_for_producer
+from cudakit.core._device.ordering cimport hold_until_done, keep_in_capture, open_captures, wait_for_producer
 from cudakit.core._device.stream cimport stream_handle
 from cudakit.core._launch.config cimport MOST_ATTRIBUTES, fill_config
 from cudakit.core._launch.packer cimport ArrayArgument, pack, recycle
@@ -54,11 +54,7 @@ cdef int submit(Launchable kernel, LaunchConfig config, Arguments arguments, uin
     cdef cu.CUfunction function = <cu.CUfunction>kernel._handle.value
     fill_config(config, &native, attributes)
     native.hStream = <cu.CUstream>stream
-    if native.sharedMemBytes:
-        if native.sharedMemBytes > kernel._shared_room or context.device != kernel._roomy_device:
-            kernel._make_shared_room(native.sharedMemBytes, context.device)
-    if config.is_cooperative:
-        check_cooperative(kernel, config, context)
+    admit_config(kernel, config, context)
     cdef bint has_foreign_array = arguments.array_count and admit_arrays(kernel.plan, arguments, stream, context)
     with nogil:
         status = cu.cuLaunchKernelEx(&native, function, arguments.pointers, NULL)
@@ -66,9 +62,32 @@ cdef int submit(Launchable kernel, LaunchConfig config, Arguments arguments, uin
         from cudakit.core._launch.limits import raise_for_launch
 
         raise_for_launch(status, kernel, config, context)
+    if open_captures:
+        if keep_in_capture(stream, {"context": context, "kernel": kernel, "arguments": arguments.kept()}):
+            return 0
     if has_foreign_array:
         hold_until_done(stream, context, arguments.kept())
     return 0
+
+
+def pack_for_node(Launchable kernel not None, LaunchConfig config not None, tuple values, Handle context):
+    """Makes a launch's checks for a graph node, and returns its packed arguments, or None for no `values`."""
+    cdef cu.CUlaunchConfig native
+    cdef cu.CUlaunchAttribute[MOST_ATTRIBUTES] attributes
+    cdef Arguments arguments = None if values is None else pack(plan_of(kernel, context), values)
+    fill_config(config, &native, attributes)
+    admit_config(kernel, config, context)
+    for number in range(0 if arguments is None else arguments.array_count):
+        if arguments.arrays[number].facts.device != context.device:
+            check_reachable(kernel.plan, &arguments.arrays[number], context)
+    return arguments
+
+
+cdef inline int admit_config(Launchable kernel, LaunchConfig config, Handle context) except -1:
+    if config._shmem_size:
+        if config._shmem_size > kernel._shared_room or context.device != kernel._roomy_device:
+            kernel._make_shared_room(config._shmem_size, context.device)
+    return check_cooperative(kernel, config, context) if config.is_cooperative else 0
 
 
 cdef int check_cooperative(kernel, config, context) except -1:

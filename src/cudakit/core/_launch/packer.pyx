@@ -238,6 +238,8 @@ cdef int pack_other(Plan plan, Py_ssize_t position, tuple values, Arguments argu
     if hasattr(type(value), "_as_kernel_argument"):
         value, owner = value._as_kernel_argument()
         keep(arguments, owner)
+        if type(value) is int and not slot.takes_buffer:  # A handle is no number to convert.
+            raise rule.refusal(values[position])
     converted = rule.convert(value)
     if converted is None:
         if not slot.takes_array:

@@ -4,6 +4,7 @@ cimport cython
 from libc.stdint cimport uintptr_t
 
 from cudakit.core._device.current cimport context_on
+from cudakit.core._device.ordering cimport open_captures, thread_capture
 from cudakit.core._device.stream cimport stream_handle
 from cudakit.core._launch.config cimport LaunchConfig, plain_config
 from cudakit.core._launch.launcher cimport Launchable, plan_of, submit
@@ -51,6 +52,8 @@ cdef class PreparedLaunch:
     def __call__(self, *args):
         cdef Subscriptable source = self.source
         cdef Handle given = None if self.stream is None else stream_handle(self.stream)
+        if open_captures and given is None:
+            given = thread_capture()
         cdef Handle context = None if given is None else given.context
         if source.recent is None:
             switch(source, context if context is not None else context_on(source._device_of(args)))

@@ -92,8 +92,9 @@ def kernel(source: str | os.PathLike[str], name: str | None = None, **options: A
     """Makes a kernel that is launched as `k[grid, block](*args)`.
 
     The other forms are `k[grid, block, stream, shmem_size]` and `k[launch_config, stream]`. Each is a prepared
-    launch, which can be kept and called again. It runs on the stream given, else on the current stream of its first
-    array's library, else on the default stream; and on that stream's device. The current context stays as it was.
+    launch, which can be kept and called again. It runs on the stream given, else in this thread's `Stream.capture`
+    block, else on the current stream of its first array's library, else on the default stream; and on that stream's
+    device. The current context stays as it was.
 
     Args:
         source: CUDA C++ as a str, or its file as a Path.

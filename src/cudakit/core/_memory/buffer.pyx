@@ -4,6 +4,7 @@ from cpython.buffer cimport PyObject_CheckBuffer
 from libc.string cimport memcpy
 
 from cudakit.core._device.current cimport context_for_stream
+from cudakit.core._device.ordering cimport keep_in_capture, open_captures
 from cudakit.core._device.stream cimport stream_handle
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.resource cimport adopt, check, use
@@ -87,6 +88,8 @@ cdef class Buffer(Resource):
                 status = cu.cuMemsetD32Async(memory.value, bits, count, <cu.CUstream>on.value)
         if status:
             check(status, b"cuMemsetD%dAsync" % (8 * width))
+        if open_captures:
+            keep_in_capture(on.value, {"dst": memory})
 
     def copy_from(self, src, *, stream, options=None):
         """Copies all of `src` into this buffer, in the order of `stream`.
@@ -273,4 +276,5 @@ cdef int copy(destination, source, Handle stream, options) except -1:
         raise ValueError(f"the source has {size} bytes and the destination {destination.size}")
     with nogil:
         status = cu.cuMemcpyAsync(to.value, origin.value, size, <cu.CUstream>stream.value)
-    return check(status, "cuMemcpyAsync")
+    check(status, "cuMemcpyAsync")
+    return keep_in_capture(stream.value, {"dst": to, "src": origin}) if open_captures else 0

@@ -10,7 +10,7 @@ from cudakit.bindings.driver import CUmemcpyAttributes, CUmemcpyFlags, CUmemcpyS
 from cudakit.pathfinder._floors import require, supports
 
 from .._device.current import context_for_stream, context_on
-from .._device.ordering import hold_until_done, is_stream_capturing, wait_for_producer
+from .._device.ordering import hold_until_done, is_stream_capturing, keep_in_capture, wait_for_producer
 from .._device.stream import stream_handle
 from .._driver import call, driver_version
 from .._native.resource import Handle
@@ -101,6 +101,8 @@ def _copy(
     else:
         for number in wanted:
             call("cuMemcpyAsync", *rows[number], stream.value)
+    if keep_in_capture(stream.value, {"dst": sides[0].owner, "src": sides[1].owner}):  # No batch is captured.
+        return
     if arrays := [side.owner for side in sides if not isinstance(side.owner, Handle)]:
         hold_until_done(stream.value, context, arrays)
 

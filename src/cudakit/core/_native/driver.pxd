@@ -12,6 +12,7 @@ cdef extern from "driver.h" nogil:
         CU_STREAM_CAPTURE_MODE_RELAXED
     ctypedef enum CUstreamCaptureStatus:
         CU_STREAM_CAPTURE_STATUS_NONE
+        CU_STREAM_CAPTURE_STATUS_ACTIVE
     ctypedef enum CUpointer_attribute:
         CU_POINTER_ATTRIBUTE_DEVICE_POINTER
     ctypedef enum CUclusterSchedulingPolicy:
@@ -29,12 +30,22 @@ cdef extern from "driver.h" nogil:
         CU_STREAM_NON_BLOCKING
 
     ctypedef unsigned long long CUdeviceptr
+    ctypedef unsigned long long cuuint64_t
     ctypedef void* CUcontext
     ctypedef void* CUevent
     ctypedef void* CUfunction
+    ctypedef void* CUgraph
+    ctypedef void* CUgraphExec
+    ctypedef void* CUgraphNode
     ctypedef void* CUmemoryPool
     ctypedef void* CUstream
 
+    ctypedef enum CUgraphExecUpdateResult:
+        CU_GRAPH_EXEC_UPDATE_ERROR
+    ctypedef struct CUgraphExecUpdateResultInfo:
+        CUgraphExecUpdateResult result
+    ctypedef struct CUgraphEdgeData:
+        pass
     struct ClusterDimensions:
         unsigned int x, y, z
     ctypedef union CUlaunchAttributeValue:
@@ -62,6 +73,8 @@ cdef extern from "cudakit/core/_native/entry.h" namespace "cu" nogil:
     CUresult cuEventQuery(CUevent)
     CUresult cuEventRecord(CUevent, CUstream)
     CUresult cuEventSynchronize(CUevent)
+    CUresult cuGraphExecUpdate(CUgraphExec, CUgraph, CUgraphExecUpdateResultInfo*)
+    CUresult cuGraphLaunch(CUgraphExec, CUstream)
     CUresult cuLaunchKernelEx(const CUlaunchConfig*, CUfunction, void**, void**)
     CUresult cuMemAllocFromPoolAsync(CUdeviceptr*, size_t, CUmemoryPool, CUstream)
     CUresult cuMemFreeAsync(CUdeviceptr, CUstream)
@@ -72,8 +85,12 @@ cdef extern from "cudakit/core/_native/entry.h" namespace "cu" nogil:
     CUresult cuOccupancyMaxActiveClusters(int*, CUfunction, const CUlaunchConfig*)
     CUresult cuOccupancyMaxPotentialClusterSize(int*, CUfunction, const CUlaunchConfig*)
     CUresult cuPointerGetAttribute(void*, CUpointer_attribute, CUdeviceptr)
+    CUresult cuStreamGetCaptureInfo(
+        CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**, const CUgraphEdgeData**, size_t*
+    )
     CUresult cuStreamGetCtx(CUstream, CUcontext*)
     CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus*)
+    CUresult cuStreamQuery(CUstream)
     CUresult cuStreamSynchronize(CUstream)
     CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned int)
     CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*)

@@ -182,6 +182,8 @@ ENTRY(cuGraphExecDestroy, CUgraphExec executable) {
   destroy<Executable>(executable);
 }
 
+ENTRY(cuGraphExecGetId, CUgraphExec executable, unsigned* id) { at(id) = get<Executable>(executable).id; }
+
 ENTRY(cuGraphExecGetFlags, CUgraphExec executable, cuuint64_t* flags) {
   at(flags) = get<Executable>(executable).flags & ~cuuint64_t(CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD);
 }

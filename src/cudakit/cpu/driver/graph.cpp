@@ -92,6 +92,7 @@ Node& Graph::add(OperationPtr operation, const CUgraphNode* dependencies, const 
     has_memory_nodes = true;
   }
   Node& node = *nodes.emplace_back(std::make_shared<Node>(*this, std::move(operation)));
+  node.local_id = nodes_added++;
   for (size_t i = 0; i < count; i++)
     connect(get<Node>(dependencies[i]), node, data ? data[i] : CUgraphEdgeData{});
   return node;
@@ -104,6 +105,7 @@ std::shared_ptr<Graph> Graph::clone() const {
   for (auto& node : nodes) {
     Node& twin = *copy->nodes.emplace_back(std::make_shared<Node>(*copy, node->operation));
     twin.original = node->handle();
+    twin.local_id = copy->nodes_added++;
     for (auto& body : node->bodies) twin.add_body(body->clone());
     twins[node.get()] = &twin;
   }
@@ -175,6 +177,10 @@ ENTRY(cuGraphGetRootNodes, CUgraph graph, CUgraphNode* nodes, size_t* count) {
 ENTRY(cuGraphNodeGetContainingGraph, CUgraphNode node, CUgraph* graph) {
   at(graph) = get<Node>(node).graph.handle();
 }
+
+ENTRY(cuGraphGetId, CUgraph graph, unsigned* id) { at(id) = get<Graph>(graph).id; }
+ENTRY(cuGraphNodeGetToolsId, CUgraphNode node, unsigned long long* id) { at(id) = get<Node>(node).id; }
+ENTRY(cuGraphNodeGetLocalId, CUgraphNode node, unsigned* id) { at(id) = get<Node>(node).local_id; }
 
 ENTRY(cuGraphGetEdges, CUgraph graph, CUgraphNode* from, CUgraphNode* to, CUgraphEdgeData* data,
       size_t* count) {

@@ -47,6 +47,7 @@ struct Node : Handled<CUgraphNode, CUDA_ERROR_INVALID_VALUE> {
   std::vector<std::shared_ptr<Graph>> bodies;  // of a child graph or a conditional
   std::vector<CUgraph> body_handles;
   CUgraphNode original = nullptr;  // in a clone
+  unsigned local_id = 0;
   bool is_enabled = true;
 
   Node(Graph& graph, OperationPtr operation) : graph(graph), operation(std::move(operation)) {}
@@ -61,6 +62,7 @@ struct Graph : Handled<CUgraph, CUDA_ERROR_INVALID_VALUE> {
   std::vector<std::shared_ptr<Condition>> conditions;
   UserReferences user_references;
   std::set<CUdeviceptr> freed_addresses;
+  unsigned nodes_added = 0;
   bool has_memory_nodes = false;
   Node* parent = nullptr;
   CUgraphExec executable = nullptr;  // the latest

@@ -1,0 +1,112 @@
+"""Begins and ends stream captures, and cleans up after those that fail.
+
+The driver destroys the graph of a capture that fails. If that is a conditional node's body, the outer graph is left
+pointing at it, and destroying the outer graph then crashes or hangs the process. So that graph is leaked.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from cudakit.bindings import driver
+
+from .._device.current import context_for_stream
+from .._device.ordering import release_finished, unwatch_capture, watch_capture
+from .._driver import CAPTURE_INVALIDATED, ILLEGAL_IN_CAPTURE, call, started
+from .._errors import CUDAError
+from .._native.resource import Handle
+from .definition import GraphDefinition
+
+_MODES = {
+    "global": driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL,
+    "thread_local": driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
+    "relaxed": driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED,
+}
+_SPOILED = driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_INVALIDATED
+_LEGACY_STREAMS = (0, 1)
+
+# Streams whose capture the driver would crash in ending. Destroying one would end it too.
+_stranded: list[Handle] = []
+
+
+class Capture:
+    """One capture on a stream: into a new graph, or into `body`, which is inside the graph of `outer`."""
+
+    def __init__(
+        self, stream: Handle, mode: str | None, body: GraphDefinition | None, outer: Capture | None
+    ) -> None:
+        if mode not in _MODES:
+            raise ValueError(
+                f"Unsupported build mode: {mode}. It must be 'global', 'thread_local' or 'relaxed'."
+            )
+        if stream.value in _LEGACY_STREAMS:
+            raise CUDAError(
+                "The legacy default stream cannot be captured: use Device().create_stream().",
+                ILLEGAL_IN_CAPTURE,
+            )
+        context = context_for_stream(stream)
+        self._stream, self._outer, self.is_open = stream, outer, True
+        self._open_inner: list[Capture] = []
+        self._is_graph_lost = self._has_lost_body = False
+        if body is None:
+            call("cuStreamBeginCapture", stream.value, _MODES[mode])
+            try:
+                graph = Handle(call("cuStreamGetCaptureInfo", stream.value)[2], context=context)
+            except CUDAError:
+                Handle(started().cuStreamEndCapture(stream.value)[1] or 0, "cuGraphDestroy")
+                raise
+            self.definition = GraphDefinition._of(graph, {})
+        else:
+            call("cuStreamBeginCaptureToGraph", stream.value, body._use().value, None, None, 0, _MODES[mode])
+            self.definition = body
+        self._graph = self.definition._use()
+        if outer is not None:
+            outer._open_inner.append(self)
+        watch_capture(self._graph.value, self.definition._uses, context)
+
+    def end(self) -> None:
+        """Ends it, if it is open. Raises CUDAError if it has failed, and then its graph is no longer valid."""
+        if not self.is_open:
+            return
+        self.is_open = False
+        is_spoiled = bool(self._open_inner or self._has_lost_body) and self._is_spoiled()
+        for inner in self._open_inner[:] if is_spoiled else ():
+            inner.abandon()  # While their graphs still exist.
+        if self._outer is not None:
+            self._outer._open_inner.remove(self)
+        unwatch_capture(self._graph.value)
+        if (is_spoiled and self._has_lost_body) or any(outer._is_graph_lost for outer in self._lineage()):
+            _stranded.append(self._stream)
+            raise CUDAError(
+                "The captures of a graph and of its conditional body both failed. The driver cannot end both, so "
+                "one stream stays in its capture, and the device as a whole can no longer be synchronised.",
+                CAPTURE_INVALIDATED,
+            )
+        try:
+            call("cuStreamEndCapture", self._stream.value)
+        except CUDAError:
+            self._lose_graph()
+            raise
+        finally:
+            release_finished()
+        if self._outer is None and not self._has_lost_body:
+            self._graph.destroy = "cuGraphDestroy"
+
+    def abandon(self, stream: int = 0) -> None:
+        """Ends it when nobody is left to tell of a failure. This is also a Handle's `destroy`."""
+        with suppress(CUDAError):
+            self.end()
+
+    def _is_spoiled(self) -> bool:
+        return bool(started().cuStreamIsCapturing(self._stream.value)[1] == _SPOILED)
+
+    def _lineage(self) -> list[Capture]:
+        """The captures that it is inside, from the nearest."""
+        return [] if self._outer is None else [self._outer, *self._outer._lineage()]
+
+    def _lose_graph(self) -> None:
+        self._is_graph_lost = True
+        self.definition._invalidate()
+        for outer in self._lineage():
+            outer._has_lost_body, outer._graph.destroy = True, None
+            outer.definition._invalidate()

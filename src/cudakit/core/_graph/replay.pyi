@@ -1,0 +1,16 @@
+from typing import Any, final
+
+from cudakit.core._device.protocol import IsStreamType
+from cudakit.core._native.resource import Handle, Resource
+
+@final
+class Ledger:
+    kept: dict[int, dict[str, Any]]
+    def __init__(self, context: Handle, kept: dict[int, dict[str, Any]]) -> None: ...
+    def retire(self, objects: object) -> None: ...
+    def destroy(self, executable: int) -> None: ...
+
+class Replay(Resource):
+    def launch(self, stream: IsStreamType) -> None: ...
+
+def try_update(executable: int, graph: int) -> tuple[int, int]: ...

@@ -1,0 +1,95 @@
+"""Launches an executable graph, and knows when its launches have ended.
+
+A user object would tell that too, but makes each launch 1.6 times as slow. A graph's launches run one after another,
+so it is enough to remember the last.
+"""
+
+cimport cython
+from libc.stdint cimport uintptr_t
+
+from cudakit.core._device.current cimport context_for_stream
+from cudakit.core._device.ordering cimport hold_until_done, hold_until_event, new_event_handle, record
+from cudakit.core._device.stream cimport stream_handle
+from cudakit.core._native cimport driver as cu
+from cudakit.core._native.resource cimport Handle, Resource, check
+
+from cudakit.core._driver import call
+
+
+@cython.final
+cdef class Ledger:
+    """What an executable's nodes use, by node, and where its last launch went.
+
+    That is `stream` if the stream is sure to be there later. Otherwise `event` is recorded after each launch.
+    """
+
+    cdef public dict kept
+    cdef Handle context, stream, event
+    cdef bint is_event_taken
+    cdef size_t launches
+
+    def __init__(self, Handle context not None, dict kept not None):
+        self.context, self.kept = context, kept
+
+    def retire(self, objects):
+        """Keeps `objects` until the launches so far have ended."""
+        cdef Handle context = self.context
+        if self.stream is not None:
+            # Dropped at once. As a Handle it waits, if it must, for a capture or a host function to end.
+            Handle(0, lambda _, stream: hold_if_busy(stream, context, objects), None, context, self.stream)
+        elif self.event is not None:
+            self.is_event_taken = True
+            hold_until_event(self.event, objects)
+
+    def destroy(self, executable):
+        """The `destroy` of the executable's Handle."""
+        try:
+            call("cuGraphExecDestroy", executable)
+        finally:
+            self.retire(self.kept)
+
+    cdef int note_launch(self, Handle stream) except -1:
+        cdef Handle context = stream.context if stream.context is not None else context_for_stream(stream)
+        if stream.destroy is not None or (stream.value <= cu.LEGACY_STREAM and context is self.context):
+            self.stream = stream
+            return 0
+        if self.event is None or self.is_event_taken or self.event.context.value != context.value:
+            self.event, self.is_event_taken = new_event_handle(context, cu.CU_EVENT_DISABLE_TIMING), False
+        record(self.event, stream.value)
+        self.stream = None
+        return 0
+
+
+cdef object hold_if_busy(Handle stream, Handle context, objects):
+    with nogil:
+        status = cu.cuStreamQuery(<cu.CUstream>stream.value)
+    if status == cu.CUDA_ERROR_NOT_READY:
+        hold_until_done(stream.value, context if stream.context is None else stream.context, objects)
+
+
+cdef class Replay(Resource):
+    """The per-call part of a Graph. The parent of its Handle is its Ledger."""
+
+    def launch(self, stream):
+        """Queues the graph on a stream. It runs after that stream's work, and after its own earlier launches."""
+        cdef Handle graph = self._handle if self._handle is not None else self._use()
+        cdef Handle on = stream_handle(stream)
+        cdef Ledger ledger = graph.parent
+        ledger.launches += 1
+        cdef size_t number = ledger.launches
+        with nogil:
+            status = cu.cuGraphLaunch(<cu.CUgraphExec>graph.value, <cu.CUstream>on.value)
+        check(status, "cuGraphLaunch")
+        if number != ledger.launches:  # Another thread has launched it meanwhile, and either launch may be the last.
+            hold_until_done(on.value, context_for_stream(on), ledger.kept.copy())
+        elif on is not ledger.stream or on.context is None:
+            ledger.note_launch(on)
+
+
+def try_update(uintptr_t executable, uintptr_t graph):
+    """Returns the status of `cuGraphExecUpdate`, and its reason, which the bindings drop when it fails."""
+    cdef cu.CUgraphExecUpdateResultInfo report
+    report.result = cu.CU_GRAPH_EXEC_UPDATE_ERROR
+    with nogil:
+        status = cu.cuGraphExecUpdate(<cu.CUgraphExec>executable, <cu.CUgraph>graph, &report)
+    return status, report.result

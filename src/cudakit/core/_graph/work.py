@@ -1,0 +1,212 @@
+"""Checks what a node is to do, and puts it in the one form that adds a node, changes it, or changes an executable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral
+from operator import index
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from cudakit.bindings import driver
+from cudakit.pathfinder._floors import require
+
+from .._device.device import Device
+from .._device.event import Event
+from .._driver import driver_version
+from .._launch.config import LaunchConfig
+from .._launch.kernel import Kernel
+from .._launch.launcher import pack_for_node
+from .._memory.buffer import Buffer
+from .._memory.copying import region_of
+from .._native.resource import Handle
+from .condition import GraphCondition
+from .kinds import GraphConditionalType, GraphMemoryType
+
+if TYPE_CHECKING:
+    from .definition import GraphDefinition
+
+NodeType = driver.CUgraphNodeType
+# What a node needs alive, by role: "kernel", "arguments", "dst", "src" and so on. It is replaced, never changed.
+Uses = dict[str, Any]
+
+_UNIFIED = driver.CUmemorytype.CU_MEMORYTYPE_UNIFIED
+_READ_WRITE = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+_ON_DEVICE = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+_ON_HOST = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_HOST
+_PINNED = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+_MANAGED = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_MANAGED
+
+MEMORY_PLACES = {
+    GraphMemoryType.DEVICE: (_PINNED, _ON_DEVICE),
+    GraphMemoryType.HOST: (_PINNED, _ON_HOST),
+    GraphMemoryType.MANAGED: (_MANAGED, _ON_DEVICE),
+}
+
+
+class Work(NamedTuple):
+    """A node's `CUgraphNodeParams`, and what they point to."""
+
+    params: Any
+    uses: Uses
+
+
+class Operand(NamedTuple):
+    """The memory at one end of a copy or a fill. Its size is None if only the address is known."""
+
+    address: int
+    size: int | None
+    owner: object
+
+
+def blank(node_type: int, **uses: Any) -> Work:
+    params = driver.CUgraphNodeParams()
+    params.type = node_type
+    return Work(params, uses)
+
+
+def expect(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
+
+
+def launch(context: Handle, config: LaunchConfig, kernel: Kernel, values: Sequence[object] | None) -> Work:
+    """With None for `values`, the caller fills in the arguments."""
+    expect("config", config, LaunchConfig)
+    expect("kernel", kernel, Kernel)
+    arguments = pack_for_node(kernel, config, None if values is None else tuple(values), context)
+    work = blank(NodeType.CU_GRAPH_NODE_TYPE_KERNEL, context=context, kernel=kernel, arguments=arguments)
+    node, grid = work.params.kernel, config.grid
+    if cluster := config.cluster:
+        grid = grid[0] * cluster[0], grid[1] * cluster[1], grid[2] * cluster[2]
+    node.gridDimX, node.gridDimY, node.gridDimZ = grid
+    node.blockDimX, node.blockDimY, node.blockDimZ = config.block
+    node.kern, node.ctx, node.sharedMemBytes = kernel._handle.value, context.value, config.shmem_size
+    if arguments is not None:
+        node.kernelParams = arguments.address
+    return work
+
+
+def operand(role: str, given: Any, owner: object = None) -> Operand:
+    """Reads the argument `role`, which is "dst" or "src": a Buffer, an array, or an address with its owner."""
+    if isinstance(given, Integral) or hasattr(given, "getPtr"):
+        return Operand(int(given), None, owner._use() if isinstance(owner, Buffer) else owner)
+    region = region_of(given, role)
+    if role == "dst" and region.is_readonly:
+        raise ValueError(f"dst, a {type(given).__name__}, is read-only")
+    if owner is not None:
+        raise ValueError(
+            f"{role}_owner is only for an address: a {type(given).__name__} is kept alive anyway"
+        )
+    return Operand(region.address, region.size * region.itemsize, region.owner)
+
+
+def _check_room(role: str, memory: Operand, size: int) -> None:
+    if memory.size is not None and size > memory.size:
+        raise ValueError(f"the node would use {size} bytes of {role}, which has {memory.size}")
+
+
+def _positive(name: str, number: int) -> int:
+    if index(number) < 1:
+        raise ValueError(f"{name} must be at least 1, not {number}")
+    return index(number)
+
+
+def memcpy(context: Handle, dst: Operand, src: Operand, size: int) -> Work:
+    _check_room("dst", dst, _positive("size", size))
+    _check_room("src", src, size)
+    work = blank(NodeType.CU_GRAPH_NODE_TYPE_MEMCPY, context=context, dst=dst, src=src)
+    work.params.memcpy.copyCtx = context.value
+    copy = work.params.memcpy.copyParams
+    # The driver finds out where each address is, as it does for a captured copy.
+    copy.dstMemoryType = copy.srcMemoryType = _UNIFIED
+    copy.dstDevice, copy.srcDevice = dst.address, src.address
+    copy.WidthInBytes, copy.Height, copy.Depth = size, 1, 1
+    return work
+
+
+def memset(context: Handle, dst: Operand, value: Any, width: int, height: int, pitch: int) -> Work:
+    if isinstance(value, int) and not 0 <= value < 256:
+        raise OverflowError(f"an int fills single bytes, so value must be from 0 to 255, not {value}")
+    pattern = bytes([value]) if isinstance(value, int) else memoryview(value).tobytes()
+    if len(pattern) not in (1, 2, 4):
+        raise ValueError(f"value must be 1, 2, or 4 bytes, not {len(pattern)}")
+    row = _positive("width", width) * len(pattern)
+    if _positive("height", height) > 1 and pitch < row:
+        raise ValueError(f"pitch={pitch} is less than a row's {row} bytes")
+    _check_room("dst", dst, (index(height) - 1) * index(pitch) + row)
+    work = blank(NodeType.CU_GRAPH_NODE_TYPE_MEMSET, context=context, dst=dst)
+    fill = work.params.memset
+    fill.dst, fill.value, fill.elementSize = dst.address, int.from_bytes(pattern, "little"), len(pattern)
+    fill.width, fill.height, fill.pitch, fill.ctx = width, height, pitch, context.value
+    return work
+
+
+def callback(fn: Callable[..., object], user_data: Any) -> Work:
+    from .._device.host_functions import host_function
+
+    function = host_function(fn, user_data)
+    work = blank(NodeType.CU_GRAPH_NODE_TYPE_HOST, function=function)
+    work.params.host.fn, work.params.host.userData = function.function, function.argument
+    return work
+
+
+def record(event: Event) -> Work:
+    expect("event", event, Event)
+    work = blank(NodeType.CU_GRAPH_NODE_TYPE_EVENT_RECORD, event=event._share())
+    work.params.eventRecord.event = event._value
+    return work
+
+
+def wait(event: Event) -> Work:
+    expect("event", event, Event)
+    work = blank(NodeType.CU_GRAPH_NODE_TYPE_WAIT_EVENT, event=event._share())
+    work.params.eventWait.event = event._value
+    return work
+
+
+def embed(child: GraphDefinition) -> Work:
+    from .definition import GraphDefinition
+
+    expect("child", child, GraphDefinition)
+    work = blank(NodeType.CU_GRAPH_NODE_TYPE_GRAPH, child=child._uses.copy())
+    work.params.graph.graph = child._use().value
+    return work
+
+
+def allocate(
+    size: int, device: Device, memory_type: str | None, peers: Iterable[Device | int] | None
+) -> Work:
+    memory_type = GraphMemoryType.DEVICE if memory_type is None else memory_type
+    if memory_type not in MEMORY_PLACES:
+        raise ValueError(f"memory_type must be 'device', 'host' or 'managed', not {memory_type!r}")
+    if memory_type == GraphMemoryType.MANAGED:
+        require("a graph node that allocates managed memory", driver_version())
+    work = blank(NodeType.CU_GRAPH_NODE_TYPE_MEM_ALLOC)
+    node, pool = work.params.alloc, work.params.alloc.poolProps
+    pool.allocType, pool.location.type = MEMORY_PLACES[GraphMemoryType(memory_type)]
+    pool.location.id = 0 if memory_type == GraphMemoryType.HOST else device.device_id
+    grants = []
+    for peer in peers or ():
+        grants.append(grant := driver.CUmemAccessDesc())
+        grant.location.type, grant.location.id, grant.flags = _ON_DEVICE, Device(peer).device_id, _READ_WRITE
+    node.bytesize, node.accessDescs, node.accessDescCount = _positive("size", size), grants, len(grants)
+    return work
+
+
+def deallocate(address: int) -> Work:
+    work = blank(NodeType.CU_GRAPH_NODE_TYPE_MEM_FREE)
+    work.params.free.dptr = address
+    return work
+
+
+def conditional(context: Handle, condition: GraphCondition, kind: GraphConditionalType, count: int) -> Work:
+    expect("condition", condition, GraphCondition)
+    if kind == GraphConditionalType.SWITCH:
+        require("a graph's switch node", driver_version())
+    elif count > 1:
+        require("a graph's if-else node", driver_version())
+    work = blank(NodeType.CU_GRAPH_NODE_TYPE_CONDITIONAL, condition=condition, kind=kind)
+    node = work.params.conditional
+    node.handle, node.type = condition.handle, list(GraphConditionalType).index(kind)
+    node.size, node.ctx = _positive("count", count), context.value
+    return work
