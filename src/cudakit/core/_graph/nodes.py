@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _POLICIES = ("DEFAULT", "SPREAD", "LOAD_BALANCING")
 
 
-def _field(name: str, doc: str) -> property:
+def _field(name: str, doc: str) -> Any:
     return property(lambda node: int(getattr(node._params, name)), doc=doc)
 
 
@@ -52,7 +52,7 @@ class KernelNode(GraphNode):
     _READER = "cuGraphKernelNodeGetParams"
     _SHOWN = ("_name", "grid", "block")
 
-    shmem_size = _field("sharedMemBytes", "The bytes of dynamic shared memory that each block gets.")
+    shmem_size: int = _field("sharedMemBytes", "The bytes of dynamic shared memory that each block gets.")
 
     @property
     def grid(self) -> tuple[int, int, int]:
@@ -163,7 +163,7 @@ class MemcpyNode(GraphNode):
     _READER = "cuGraphMemcpyNodeGetParams"
     _SHOWN = ("dst", "src", "size")
 
-    size = _field("WidthInBytes", "How many bytes it copies.")
+    size: int = _field("WidthInBytes", "How many bytes it copies.")
 
     @property
     def dst(self) -> int:
@@ -212,12 +212,12 @@ class MemsetNode(GraphNode):
     _READER = "cuGraphMemsetNodeGetParams"
     _SHOWN = ("dptr", "value")
 
-    dptr = _field("dst", "The address that it fills from.")
-    value = _field("value", "The bits of each element.")
-    element_size = _field("elementSize", "The bytes of an element: 1, 2 or 4.")
-    width = _field("width", "How many elements a row has.")
-    height = _field("height", "How many rows there are.")
-    pitch = _field("pitch", "The bytes from the start of one row to the next.")
+    dptr: int = _field("dst", "The address that it fills from.")
+    value: int = _field("value", "The bits of each element.")
+    element_size: int = _field("elementSize", "The bytes of an element: 1, 2 or 4.")
+    width: int = _field("width", "How many elements a row has.")
+    height: int = _field("height", "How many rows there are.")
+    pitch: int = _field("pitch", "The bytes from the start of one row to the next.")
 
     def update(
         self,
@@ -232,7 +232,7 @@ class MemsetNode(GraphNode):
         """Changes what is given, and keeps the rest. The arguments are those of `memset`."""
         present = self.value.to_bytes(4, "little")[: self.element_size], self.width, self.height, self.pitch
         given = value, width, height, pitch
-        chosen = (old if new is None else new for old, new in zip(present, given, strict=True))
+        chosen: list[Any] = [old if new is None else new for old, new in zip(present, given, strict=True)]
         self._replace(work.memset(self._context, _operand(self, "dst", self.dptr, dst, dst_owner), *chosen))
 
 
@@ -286,8 +286,8 @@ class AllocNode(GraphNode):
     _READER = "cuGraphMemAllocNodeGetParams"
     _SHOWN = ("dptr", "bytesize")
 
-    dptr = _field("dptr", "The address of the memory.")
-    bytesize = _field("bytesize", "Its length in bytes.")
+    dptr: int = _field("dptr", "The address of the memory.")
+    bytesize: int = _field("bytesize", "Its length in bytes.")
 
     @property
     def device_id(self) -> int:
@@ -360,27 +360,27 @@ class ConditionalNode(GraphNode):
         return self._definition._bodies_of(self._use())
 
 
-def _branch(position: int, doc: str) -> property:
+def _branch(position: int, doc: str) -> Any:
     return property(lambda node: node.branches[position], doc=doc)
 
 
 class IfNode(ConditionalNode):
     """Runs a graph, or skips it."""
 
-    then = _branch(0, "The graph that runs if the condition is not zero.")
+    then: GraphDefinition = _branch(0, "The graph that runs if the condition is not zero.")
 
 
 class IfElseNode(ConditionalNode):
     """Runs one of two graphs."""
 
-    then = _branch(0, "The graph that runs if the condition is not zero.")
-    else_ = _branch(1, "The graph that runs if the condition is zero.")
+    then: GraphDefinition = _branch(0, "The graph that runs if the condition is not zero.")
+    else_: GraphDefinition = _branch(1, "The graph that runs if the condition is zero.")
 
 
 class WhileNode(ConditionalNode):
     """Runs a graph until its condition is zero."""
 
-    body = _branch(0, "The graph that is repeated.")
+    body: GraphDefinition = _branch(0, "The graph that is repeated.")
 
 
 class SwitchNode(ConditionalNode):
