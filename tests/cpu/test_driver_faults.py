@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import cudakit
+from cudakit import core
 from cudakit.bindings import driver as cu
 from cudakit.core import CUDAError, CUDAWarning, LaunchConfig, Program, launch
 from cudakit.cpu._faults import failing_call, live_handles
@@ -67,6 +68,31 @@ def source_kernel(device):
     assert (x.to_numpy() == 2 * NUMBERS).all()
 
 
+def shared_pool(device):
+    with device.create_stream() as stream, core.DeviceMemoryResource(device, {"ipc_enabled": True}) as pool:
+        buffer, mapped = (
+            pool.allocate(8, stream=stream),
+            pool.from_allocation_handle(device, pool.allocation_handle),
+        )
+        core.Buffer.from_ipc_descriptor(mapped, buffer.ipc_descriptor, stream=stream).fill(1, stream=stream)
+
+
+def host_memory(device):
+    with device.create_stream() as stream:
+        for resource in (core.PinnedMemoryResource({}), core.LegacyPinnedMemoryResource()):
+            resource.allocate(8, stream=stream).fill(1, stream=stream)
+        core.host_launch(stream, int)
+
+
+def virtual_memory(device):
+    resource = core.VirtualMemoryResource(device)
+    grown = resource.modify_allocation(resource.allocate(1), 2**22)
+    assert (
+        core.Buffer.from_ipc_descriptor(resource, grown.ipc_descriptor, stream=device.default_stream).size
+        == 2**22
+    )
+
+
 def settled_handles(device):
     """What is live once the work has ended, and core has dropped what it held for that work."""
     device.sync()
@@ -74,7 +100,19 @@ def settled_handles(device):
     return live_handles()
 
 
-@pytest.mark.parametrize("flow", [streams_and_events, buffers, arrays, compiled_program, source_kernel])
+@pytest.mark.parametrize(
+    "flow",
+    [
+        streams_and_events,
+        buffers,
+        arrays,
+        compiled_program,
+        source_kernel,
+        shared_pool,
+        host_memory,
+        virtual_memory,
+    ],
+)
 def test_a_failing_call_is_reported_and_leaks_nothing(device, flow):
     flow(device)  # for what core makes once and keeps
     gc.collect()

@@ -20,7 +20,7 @@ from cudakit.core import (
     PinnedMemoryResource,
     VirtualMemoryResource,
 )
-from cudakit.core.utils import discard_batch, discard_prefetch_batch, prefetch_batch
+from cudakit.core.utils import StridedMemoryView, discard_batch, discard_prefetch_batch, prefetch_batch
 
 MIB = 1 << 20
 SMALL = {"max_size": 64 * MIB}
@@ -281,6 +281,17 @@ def test_virtual_memory_from_the_bindings_is_freed_by_the_resource(device):
         assert driver.cuMemMap(start, size, 0, memory, 0) == driver.cuMemRelease(memory) == (0,)
     Buffer.from_handle(start, size, resource).close()
     assert driver.cuMemRetainAllocationHandle(int(start))[0] != 0
+
+
+def test_slices_and_views_do_not_put_off_a_graphs_free_node(device, stream):
+    out, builder = written(bytes(4), stream), device.create_graph_builder().begin_building()
+    with GraphMemoryResource(device).allocate(8, stream=builder) as scratch:
+        fill[1, 2, builder](StridedMemoryView.from_buffer(scratch, (2,), dtype="i4"), 7)
+        scratch[4:].copy_to(out, stream=builder)
+    graph = builder.end_building().complete()
+    for _ in range(2):  # A graph that leaves memory allocated cannot be launched again.
+        graph.launch(stream)
+    assert read(out, stream) == np.int32(7).tobytes()
 
 
 def test_a_captured_graph_allocates_and_frees(device, stream):

@@ -184,7 +184,7 @@ cdef class Buffer(Resource):
         if step != 1:
             raise ValueError("a Buffer is contiguous, so its slice cannot have a step")
         cdef Handle part = Handle(memory.value + start, parent=self._whole())
-        part.device = memory.device
+        part.device, part.is_captured = memory.device, memory.is_captured
         cdef Buffer buffer = self._slice_type()._of(part, max(stop - start, 0), self._memory_resource)
         buffer._is_slice = True
         return buffer

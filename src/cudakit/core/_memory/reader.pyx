@@ -53,7 +53,7 @@ cdef object read_array(array, Facts* facts, const Facts* previous, previous_arra
         if isinstance(array, View):
             facts[0] = (<View>array).facts
             facts.stream = producer_stream(array)
-            return array
+            return (<View>array)._owner
         if not find_fast_path(type(array)):
             from cudakit.core._memory.description import describe
 

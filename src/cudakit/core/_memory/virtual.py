@@ -92,19 +92,13 @@ class VirtualMemoryBuffer(Buffer):
 
 
 class VirtualMemoryResource(MemoryResource):
-    """Allocates buffers that can grow without a copy, and that other processes can map.
-
-    Attributes:
-        device: The Device that has the memory, or None if the host does.
-        config: Its options.
-    """
+    """Allocates buffers that can grow without a copy, and that other processes can map."""
 
     def __init__(
         self, device_id: Device | int, config: VirtualMemoryResourceOptions | dict[str, Any] | None = None
     ) -> None:
         self._home = Device(device_id)
-        self.config = self._checked(config)
-        self.device = self._home if self.config.location_type == "device" else None
+        self._config = self._checked(config)
 
     def allocate(self, size: int, *, stream: IsStreamType | None = None) -> VirtualMemoryBuffer:
         """Allocates `size` bytes, rounded up to the granularity, for use at once.
@@ -146,6 +140,16 @@ class VirtualMemoryResource(MemoryResource):
             if size:
                 call_relaxed("cuMemUnmap", int(ptr), size)
                 call_relaxed("cuMemAddressFree", int(ptr), size)
+
+    @property
+    def config(self) -> VirtualMemoryResourceOptions:
+        """Its options."""
+        return self._config
+
+    @property
+    def device(self) -> Device | None:
+        """The device that has the memory, or None if the host does."""
+        return self._home if self.config.location_type == "device" else None
 
     @property
     def device_id(self) -> int:
