@@ -135,3 +135,73 @@ def test_a_forked_child_is_told_to_spawn_and_can_still_compile(run_python, devic
         stream.sync()
     """
     assert run_python(program).stdout.split() == ["True", "3"] * 4 + ["True"]
+
+
+@pytest.mark.parametrize(
+    "waited", ["stream", "stream.record()", "stream.record(options={'blocking_sync': True})"]
+)
+def test_ctrl_c_ends_a_long_wait(run_python, device, waited):
+    program = f"""
+        import signal, threading
+        from cudakit.core import Device, host_launch
+        stream, gate = Device().create_stream(), threading.Event()
+        stream.sync()
+        host_launch(stream, lambda: gate.wait(30))
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            {waited}.sync()
+        except KeyboardInterrupt:
+            print("interrupted" if not stream.record().is_done else "too late")
+        gate.set()
+        stream.sync()
+    """
+    assert run_python(program).stdout == "interrupted\n"
+
+
+def test_a_full_queue_behind_a_python_callback_does_not_deadlock(run_python, device):
+    program = """
+        import time, cudakit
+        from cudakit.core import Device, host_launch
+        slow = cudakit.kernel("__global__ void k(long long n) { for (auto t = clock64(); clock64() - t < n;) {} }")
+        stream = Device().create_stream()
+        for options in (None, {"timing_enabled": True}):
+            slow[1, 1, stream](2 * 10**8)
+            host_launch(stream, lambda: print("called"))
+            for _ in range(1100):
+                slow[1, 1, stream](0)
+                stream.record(options=options).close()
+                Device().allocate(8, stream=stream).close()
+            stream.sync()
+    """
+    assert run_python(program).stdout == "called\n" * 2
+
+
+def test_a_fault_names_the_last_kernels_and_the_process_exits_cleanly(run_python, device):
+    program = """
+        import cudakit
+        x, stream = cudakit.zeros(1), cudakit.core.Device().create_stream()
+        source = "__global__ void fine(double* p) { *p = 1; } __global__ void wild(double* p, int i) { p[i] = 1; }"
+        fine, wild = (cudakit.kernel(source, name)[1, 1, stream] for name in ("fine", "wild"))
+        fine(x), fine(x), wild(None, 1)
+        try:
+            stream.sync()
+        except cudakit.core.CUDAError as error:
+            print(error)
+    """
+    done = run_python(program)
+    assert "context is now lost" in done.stdout and "CUDAKIT_CHECK=1" in done.stdout
+    assert "newest first: wild(double*, int); fine(double*)\n" in done.stdout
+    assert done.stderr == ""
+
+
+def test_a_sync_shows_what_a_kernel_printed(run_python, device):
+    program = """
+        import ctypes, os, cudakit
+        stream = cudakit.core.Device().create_stream()
+        cudakit.kernel('__global__ void k() { printf("from the kernel, "); }')[1, 1, stream]()
+        stream.sync()
+        ctypes.CDLL(None).fflush(None)
+        os.write(1, b"then the host")
+    """
+    assert run_python(program).stdout == "from the kernel, then the host"

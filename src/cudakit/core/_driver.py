@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from functools import cache
 from typing import Any, NoReturn
 
@@ -125,7 +126,19 @@ def error_for(status: int, name: str) -> CUDAError:
     message = f"{label.decode()}: {meaning.decode(errors='replace')} (in {name})"
     if code in _ADVICE:
         message += f". {_ADVICE[code].format(_CALLERS.get(name, name))}"
+    elif code in KERNEL_FAULTS:
+        message += _after_a_fault()
     return (CUDAOutOfMemoryError if code == OUT_OF_MEMORY else CUDAError)(message, code, name)
+
+
+def _after_a_fault() -> str:
+    launcher = sys.modules.get("cudakit.core._launch.launcher")
+    kernels = launcher.kernels_launched_last() if launcher else ()
+    return (
+        "\nA kernel has failed. On a GPU the context is now lost, and CUDA works again only in a new process."
+        + (f"\nThe kernels launched last, newest first: {'; '.join(kernels)}" if kernels else "")
+        + "\nThe CPU device's checks give the line and the thread: CUDAKIT_DEVICE=cpu CUDAKIT_CHECK=1"
+    )
 
 
 def raise_for(status: int, name: str) -> NoReturn:

@@ -1,5 +1,6 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,6 +81,11 @@ def test_it_gives_the_core_objects_and_compiles_once(device):
 
 def test_it_pickles(device):
     assert result_of(pickle.loads(pickle.dumps(fill)), 4) == 4
+
+
+def test_a_pickle_in_format_1_still_runs(device):
+    stored = Path(__file__).parent.parent / "compiler/stored/kernel-1.pickle"
+    assert result_of(pickle.loads(stored.read_bytes())) == 2
 
 
 def test_it_needs_no_current_context_and_leaves_none(device):

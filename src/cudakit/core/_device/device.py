@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from _thread import _local
-from functools import cached_property
+from functools import cached_property, partial
 from operator import index
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,21 +13,19 @@ from .._native.resource import Handle
 from .._options import as_options
 from .context import Context
 from .current import context_on, current_context, primary_context, within
-from .event import Event, new_event
+from .device_base import DeviceBase, speed_up_calls
 from .ordering import has_open_capture, release_finished
 from .stream import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, Stream, stream_handle, stream_of
 
 if TYPE_CHECKING:
     from .._graph.builder import GraphBuilder
-    from .._memory.buffer import Buffer
-    from .._memory.memory_resource import MemoryResource
     from .._texture.arrays import MipmappedArray, OpaqueArray
     from .._texture.descriptor import ResourceDescriptor
     from .._texture.objects import SurfaceObject, TextureObject
     from .._texture.options import MipmappedArrayOptions, OpaqueArrayOptions, TextureObjectOptions
     from ..system._device import Device as SystemDevice
     from .green import ContextOptions
-    from .options import EventOptions, StreamOptions
+    from .options import StreamOptions
     from .properties import DeviceProperties
     from .protocol import IsStreamType
     from .resources import DeviceResources
@@ -44,7 +42,7 @@ class ComputeCapability(NamedTuple):
     minor: int
 
 
-class Device:
+class Device(DeviceBase):
     """One GPU, by its ordinal; with none, the current one. There is one object for each device.
 
     Its methods work in the current context if that is on this device, and else in the device's primary context,
@@ -53,8 +51,6 @@ class Device:
     Raises:
         ValueError: There is no such device.
     """
-
-    _id: int
 
     def __new__(cls, device_id: Device | int | None = None) -> Device:
         if isinstance(device_id, Device):
@@ -135,25 +131,6 @@ class Device:
         is_per_thread = os.environ.get("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "") not in ("", "0")
         return PER_THREAD_DEFAULT_STREAM if is_per_thread else LEGACY_DEFAULT_STREAM
 
-    @property
-    def memory_resource(self) -> MemoryResource:
-        """Where `allocate` gets its memory: the device's current pool, until another is assigned."""
-        return self._memory_resource
-
-    @memory_resource.setter
-    def memory_resource(self, resource: MemoryResource) -> None:
-        from .._memory.memory_resource import MemoryResource
-
-        if not isinstance(resource, MemoryResource):
-            raise TypeError(f"expected a MemoryResource, not {type(resource).__name__}")
-        self._memory_resource = resource
-
-    @cached_property
-    def _memory_resource(self) -> MemoryResource:
-        from .._memory.pools import DeviceMemoryResource
-
-        return DeviceMemoryResource(self)
-
     def to_system_device(self) -> SystemDevice:
         """The same GPU in `core.system`, found by its UUID."""
         from ..system._device import Device as SystemDevice
@@ -191,10 +168,6 @@ class Device:
             stream = call("cuStreamCreateWithPriority", int(bool(chosen.nonblocking)), priority)
             return stream_of(Handle(stream, "cuStreamDestroy", context=context))
 
-    def create_event(self, options: EventOptions | dict[str, Any] | None = None) -> Event:
-        """Creates an event, to be recorded later."""
-        return new_event(context_on(self._id), options)
-
     def create_context(self, options: ContextOptions | dict[str, Any] | None = None) -> Context:
         """Creates a green context, whose kernels use only the resources in `options`. It is not made current."""
         from .green import create_green_context
@@ -231,14 +204,6 @@ class Device:
         """Creates a GraphBuilder with a stream of its own."""
         return self.create_stream().create_graph_builder()
 
-    def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
-        """Allocates `size` bytes from `memory_resource`, for use after the work that is on `stream` now.
-
-        Raises:
-            CUDAOutOfMemoryError: Too little memory is free.
-        """
-        return self._memory_resource.allocate(size, stream=stream)
-
     def sync(self) -> None:
         """Waits until all the work of its context has finished. Raises CUDAError if a kernel has failed."""
         context = context_on(self._id)
@@ -264,6 +229,9 @@ class Device:
 
     def __reduce__(self) -> tuple[object, ...]:
         return _device_with_uuid, (self.uuid,)
+
+
+speed_up_calls(Device, partial(Device.__new__, Device))
 
 
 def checked_priority(priority: int | None, context: Handle) -> int:

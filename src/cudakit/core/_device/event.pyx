@@ -1,6 +1,6 @@
 """Events: points in a stream's work that can be waited for and timed."""
 
-from cudakit.core._device.ordering cimport new_event_handle, release_finished
+from cudakit.core._device.ordering cimport new_event_handle, synchronize_event
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.resource cimport adopt, check, use
 
@@ -29,12 +29,9 @@ cdef class Event(Resource):
         return event
 
     def sync(self):
-        """Waits until the work before the event has finished."""
+        """Waits until the work before the event has finished, or until Ctrl-C."""
         cdef Handle event = use(self)
-        with nogil:
-            status = cu.cuEventSynchronize(<cu.CUevent>event.value)
-        check(status, "cuEventSynchronize")
-        release_finished()
+        synchronize_event(event.value, not self._flags & cu.CU_EVENT_BLOCKING_SYNC)
 
     @property
     def is_done(self):

@@ -1,13 +1,25 @@
 """Orders one stream after another, and keeps objects alive until a stream or a captured graph is done with them."""
 
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.pythread cimport PyThread_get_thread_ident
+
 from cudakit.core._device.current cimport context_of
 from cudakit.core._native cimport driver as cu
+from cudakit.core._native.gil cimport release_gil, retake_gil
 from cudakit.core._native.resource cimport check, enter, is_capturing, leave, new_handle, postponed
 
 from _thread import _local
 from collections import deque
 
 from cudakit.core._driver import call
+
+ctypedef cu.CUresult (*Query)(void* handle) noexcept nogil
+
+cdef extern from "cudakit/core/_device/polling.h" nogil:
+    cppclass Poller:
+        cu.CUresult poll(Query query, void* handle, bint may_spin)
+
+cdef unsigned long main_thread = 0
 
 # For each (context, stream): pairs of an event and what must live until then, oldest first. They are polled,
 # because a host callback would stall the stream for longer than a small kernel runs.
@@ -18,6 +30,7 @@ cdef dict captures = {}
 cdef object this_thread = _local()
 open_captures = 0
 
+cdef int ILLEGAL_IN_CAPTURE = 900
 cdef int NO_DESTRUCTOR_SYNC = 1, MOVE_REFERENCE = 1
 
 
@@ -28,16 +41,19 @@ cdef cu.CUresult destroy_event(uintptr_t event, uintptr_t stream) noexcept nogil
 cdef Handle new_event_handle(Handle context, unsigned int flags):
     cdef cu.CUevent event = NULL
     cdef bint pushed = enter(context)
-    with nogil:
-        status = cu.cuEventCreate(&event, flags)
+    released = release_gil(flags != cu.CU_EVENT_DISABLE_TIMING)
+    status = cu.cuEventCreate(&event, flags)
+    retake_gil(released)
     leave(pushed)
     check(status, "cuEventCreate")
     return new_handle(<uintptr_t>event, context, destroy_event)
 
 
-cdef int record(Handle event, uintptr_t stream) except -1:
-    with nogil:
-        status = cu.cuEventRecord(<cu.CUevent>event.value, <cu.CUstream>stream)
+cdef int record(Handle event, uintptr_t stream, bint is_plain) except -1:
+    """A plain event, with no timing or other option, takes no place in the stream's queue."""
+    released = release_gil(not is_plain)
+    status = cu.cuEventRecord(<cu.CUevent>event.value, <cu.CUstream>stream)
+    retake_gil(released)
     return check(status, "cuEventRecord")
 
 
@@ -45,6 +61,49 @@ cdef int wait_for_event(uintptr_t stream, Handle event) except -1:
     with nogil:
         status = cu.cuStreamWaitEvent(<cu.CUstream>stream, <cu.CUevent>event.value, 0)
     return check(status, "cuStreamWaitEvent")
+
+
+cdef cu.CUresult query_stream(void* stream) noexcept nogil:
+    return cu.cuStreamQuery(<cu.CUstream>stream)
+
+
+cdef cu.CUresult query_event(void* event) noexcept nogil:
+    return cu.cuEventQuery(<cu.CUevent>event)
+
+
+cdef int wait_for_signal_or_end(Query query, uintptr_t handle, bint may_spin, const char* call) except -1:
+    """On the thread that handles signals, waits by polling. The driver's wait must follow: only it flushes printf."""
+    global main_thread
+    if not main_thread:
+        import threading
+
+        main_thread = threading.main_thread().ident
+    cdef Poller poller
+    while <unsigned long>PyThread_get_thread_ident() == main_thread:
+        with nogil:
+            status = poller.poll(query, <void*>handle, may_spin)
+        if status != cu.CUDA_ERROR_NOT_READY:
+            # A second call would only find the capture that this one has spoilt.
+            return check(status, call) if status >= ILLEGAL_IN_CAPTURE else 0
+        PyErr_CheckSignals()
+    return 0
+
+
+cdef int synchronize_stream(uintptr_t stream, bint may_be_long) except -1:
+    if may_be_long:
+        wait_for_signal_or_end(query_stream, stream, True, "cuStreamSynchronize")
+    with nogil:
+        status = cu.cuStreamSynchronize(<cu.CUstream>stream)
+    check(status, "cuStreamSynchronize")
+    return release_finished()
+
+
+cdef int synchronize_event(uintptr_t event, bint may_spin) except -1:
+    wait_for_signal_or_end(query_event, event, may_spin, "cuEventSynchronize")
+    with nogil:
+        status = cu.cuEventSynchronize(<cu.CUevent>event)
+    check(status, "cuEventSynchronize")
+    return release_finished()
 
 
 def is_stream_capturing(uintptr_t stream):
@@ -57,7 +116,7 @@ cdef Handle mark(uintptr_t stream, Handle context):
     cdef bint pushed = enter(context)
     try:
         event = new_event_handle(context, cu.CU_EVENT_DISABLE_TIMING)
-        record(event, stream)
+        record(event, stream, True)
     finally:
         leave(pushed)
     return event
@@ -113,15 +172,24 @@ cpdef int release_finished() except -1:
         del postponed[:]
     if not held:
         return 0
-    # Nothing is dropped, and so no other thread runs, until the queues are in order again.
+    # Nothing is dropped until the capture mode is restored. Other threads may take from the queues meanwhile.
     cdef list finished = []
+    cdef cu.CUevent event
     cdef cu.CUstreamCaptureMode mode = cu.CU_STREAM_CAPTURE_MODE_RELAXED
     check(cu.cuThreadExchangeStreamCaptureMode(&mode), "cuThreadExchangeStreamCaptureMode")
     for key, queue in list(held.items()):
-        while queue and cu.cuEventQuery(<cu.CUevent>(<Handle>queue[0][0]).value) != cu.CUDA_ERROR_NOT_READY:
-            finished.append(queue.popleft())
-        if not queue:
-            held.pop(key, None)
+        while queue:
+            finished.append(oldest := queue[0])
+            event = <cu.CUevent>(<Handle>oldest[0]).value
+            released = release_gil(False)
+            status = cu.cuEventQuery(event)
+            retake_gil(released)
+            if status == cu.CUDA_ERROR_NOT_READY:
+                break
+            if queue and queue[0] is oldest:
+                queue.popleft()
+        if not queue and held.get(key) is queue:
+            del held[key]
     cu.cuThreadExchangeStreamCaptureMode(&mode)
     return 0
 

@@ -2,7 +2,11 @@ from cudakit.core._native.resource cimport Handle, Resource
 
 
 cdef class Stream(Resource):
-    pass
+    cdef size_t _uses_at_sync
+
+
+# Counts the calls that may have queued work on any stream.
+cdef size_t uses
 
 
 cpdef Stream stream_of(Handle handle)

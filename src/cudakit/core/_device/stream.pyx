@@ -4,11 +4,13 @@ from libc.stdint cimport uintptr_t
 
 from cudakit.core._device.current cimport context_for_stream, context_of
 from cudakit.core._device.event cimport Event, new_event
-from cudakit.core._device.ordering cimport record, release_finished, wait_for_event, wait_for_stream
+from cudakit.core._device.ordering cimport record, synchronize_stream, wait_for_event, wait_for_stream
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.resource cimport adopt, check, new_handle, use
 
 from cudakit.core._driver import call
+
+uses = 1
 
 
 cdef class Stream(Resource):
@@ -27,24 +29,24 @@ cdef class Stream(Resource):
         return stream_of(borrow(int(handle), None))
 
     def sync(self):
-        """Waits until all its work has finished. Raises CUDAError if a kernel has failed."""
+        """Waits until all its work has finished, or until Ctrl-C. Raises CUDAError if a kernel has failed."""
         cdef Handle stream = use(self)
-        with nogil:
-            status = cu.cuStreamSynchronize(<cu.CUstream>stream.value)
-        check(status, "cuStreamSynchronize")
-        release_finished()
+        cdef size_t uses_before = uses
+        # Polling would add half to the time for an idle stream. Only other libraries' work can be there then.
+        synchronize_stream(stream.value, uses_before != self._uses_at_sync)
+        self._uses_at_sync = uses_before
 
     def record(self, Event event=None, options=None):
         """Marks the present end of the stream with `event`, or with a new one made from `options`. Returns it."""
         cdef Handle stream = use(self)
         if event is None:
             event = new_event(context_for_stream(stream), options)
-        record(use(event), stream.value)
+        record(use(event), stream.value, event._flags == cu.CU_EVENT_DISABLE_TIMING)
         return event
 
     def wait(self, event_or_stream):
         """Makes later work on this stream follow an event, or what another stream holds now. Returns at once."""
-        cdef Handle stream = use(self), other
+        cdef Handle stream = stream_handle(self), other
         if isinstance(event_or_stream, Event):
             wait_for_event(stream.value, use(event_or_stream))
         elif hasattr(event_or_stream, "__cuda_stream__"):
@@ -134,6 +136,8 @@ cpdef Stream stream_of(Handle handle):
 
 cpdef Handle stream_handle(stream):
     """The Handle for a `stream` argument: a Stream, or anything with `__cuda_stream__`."""
+    global uses
+    uses += 1
     if isinstance(stream, Stream):
         return use(<Stream>stream)
     if isinstance(stream, Resource) and hasattr(type(stream), "_is_graph_builder"):

@@ -55,7 +55,7 @@ cdef class Ledger:
             return 0
         if self.event is None or self.is_event_taken or self.event.context.value != context.value:
             self.event, self.is_event_taken = new_event_handle(context, cu.CU_EVENT_DISABLE_TIMING), False
-        record(self.event, stream.value)
+        record(self.event, stream.value, True)
         self.stream = None
         return 0
 

@@ -1,5 +1,6 @@
 """The one path by which kernels are launched."""
 
+from cudakit.core._device cimport stream as streams
 from cudakit.core._device.current cimport context_for_stream, context_on
 from cudakit.core._device.ordering cimport hold_until_done, keep_in_capture, open_captures, wait_for_producer
 from cudakit.core._device.stream cimport stream_handle
@@ -8,6 +9,9 @@ from cudakit.core._launch.packer cimport ArrayArgument, pack, recycle
 from cudakit.core._memory.dlpack cimport HOST
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.resource cimport check, enter, leave
+
+cdef list latest_kernels = [None] * 4
+cdef Py_ssize_t newest = 0
 
 
 cdef class Launchable:
@@ -56,6 +60,7 @@ cdef int submit(Launchable kernel, LaunchConfig config, Arguments arguments, uin
     native.hStream = <cu.CUstream>stream
     admit_config(kernel, config, context)
     cdef bint has_foreign_array = arguments.array_count and admit_arrays(kernel.plan, arguments, stream, context)
+    note_launch(kernel.plan.title)
     with nogil:
         status = cu.cuLaunchKernelEx(&native, function, arguments.pointers, NULL)
     if status:
@@ -68,6 +73,20 @@ cdef int submit(Launchable kernel, LaunchConfig config, Arguments arguments, uin
     if has_foreign_array:
         hold_until_done(stream, context, arguments.kept())
     return 0
+
+
+cdef inline int note_launch(str title) except -1:
+    global newest
+    streams.uses += 1
+    if title is not latest_kernels[newest]:
+        newest = (newest + 1) % len(latest_kernels)
+        latest_kernels[newest] = title
+    return 0
+
+
+def kernels_launched_last():
+    """The last few kernels that this process has launched, newest first. A run of one kernel counts once."""
+    return [title for age in range(len(latest_kernels)) if (title := latest_kernels[newest - age])]
 
 
 def pack_for_node(Launchable kernel not None, LaunchConfig config not None, tuple values, Handle context):
@@ -120,7 +139,8 @@ cdef bint admit_arrays(Plan plan, Arguments arguments, uintptr_t stream, Handle 
 cdef int check_reachable(Plan plan, const ArrayArgument* array, Handle context) except -1:
     cdef cu.CUdeviceptr seen = 0
     cdef bint pushed = enter(context)
-    status = cu.cuPointerGetAttribute(&seen, cu.CU_POINTER_ATTRIBUTE_DEVICE_POINTER, array.facts.address)
+    with nogil:
+        status = cu.cuPointerGetAttribute(&seen, cu.CU_POINTER_ATTRIBUTE_DEVICE_POINTER, array.facts.address)
     leave(pushed)
     if status == cu.CUDA_SUCCESS and seen == array.facts.address:
         return 0

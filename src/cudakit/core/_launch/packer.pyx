@@ -206,7 +206,7 @@ cdef int pack_array(Plan plan, Py_ssize_t position, tuple values, Arguments argu
             owner = read_array(values[position], facts, &array[-1].facts, values[array[-1].position])
         else:
             owner = read_array(values[position], facts, NULL, None)
-    except (BufferError, RuntimeError) as error:
+    except Exception as error:  # Whatever a producer raises, or a malformed description causes.
         raise plan.rules[position].error(f"cannot be passed: {str(error).partition(chr(10))[0]}") from error
     if owner is None:
         raise plan.rules[position].refusal(values[position])

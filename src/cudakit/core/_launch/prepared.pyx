@@ -38,6 +38,7 @@ cdef class Subscriptable:
 
 
 @cython.final
+@cython.no_gc
 @cython.freelist(4)
 cdef class PreparedLaunch:
     """A kernel with its launch configuration. Call it with the kernel's arguments, as often as needed."""

@@ -22,7 +22,8 @@ class SourceKernel(Subscriptable):
     """A kernel that compiles itself, once for each architecture, when first launched. See `cudakit.kernel`."""
 
     def __init__(self, source: str, name: str | None, options: dict[str, Any]) -> None:
-        ProgramOptions(**options)  # A misspelt option is refused where it was written.
+        # A wrong option is refused where it was written. With no `arch`, that would ask the driver for one.
+        ProgramOptions(**options | {"arch": options.get("arch") or "sm_90"})
         self._source, self._name, self._options = source, name, options
         self._compiled: dict[str, tuple[ObjectCode, Kernel]] = {}
 

@@ -82,7 +82,7 @@ cdef bint find_fast_path(kind) except -1:
             exchange_type = kind
             return True
     cupy = sys.modules.get("cupy")
-    if cupy is not None and kind is getattr(cupy, "ndarray", None):
+    if cupy is not None and kind is getattr(cupy, "ndarray", None) and hasattr(kind, "_c_contiguous"):
         cupy_current_stream = cupy.cuda.get_current_stream
         cupy_type = kind
         return True
@@ -134,7 +134,7 @@ cdef int read_cupy(array, Facts* facts, const Facts* previous) except -1:
     facts.address = memory.ptr
     facts.device = memory.device_id
     facts.is_readonly = False
-    facts.is_contiguous = array.flags.c_contiguous
+    facts.is_contiguous = array._c_contiguous  # Making `flags` takes as long as all the rest.
     facts.is_empty = facts.address == 0
     if facts.is_empty:
         facts.stream = 0

@@ -9,6 +9,7 @@ cimport cython
 from cpython.pylifecycle cimport Py_IsInitialized
 
 from cudakit.core._native cimport driver as cu
+from cudakit.core._native.gil cimport release_gil, retake_gil
 
 from cudakit.core import _driver
 from cudakit.core._errors import CUDAError, CUDAWarning
@@ -65,6 +66,7 @@ cdef class Handle:
 
 
 cdef Handle new_handle(uintptr_t value, Handle context, Destructor destructor):
+    """A Handle with a C destructor, which must never wait for the device."""
     cdef Handle handle = Handle.__new__(Handle)
     handle.value = value
     handle.context = context
@@ -84,6 +86,8 @@ cdef int release(Handle handle) except -1:
         return postpone(handle)
     if handle.destructor == NULL and handle.context is None and not isinstance(handle.destroy, str):
         return run_destroy(handle)  # It is not the driver's: a compiler's program, say.
+    if handle.destructor != NULL and handle.stream is None:
+        return run_destroy(handle)  # An event: the driver finds its context, and no capture minds.
     # In any other mode, some destructors would invalidate a capture that is open anywhere in the process.
     cdef cu.CUstreamCaptureMode mode = cu.CU_STREAM_CAPTURE_MODE_RELAXED
     cdef bint pushed = enter(handle.context)
@@ -102,8 +106,9 @@ cdef int run_destroy(Handle handle) except -1:
     cdef CUresult status
     cdef uintptr_t stream = 0 if handle.stream is None else handle.stream.value
     if handle.destructor != NULL:
-        with nogil:
-            status = handle.destructor(handle.value, stream)
+        released = release_gil(False)
+        status = handle.destructor(handle.value, stream)
+        retake_gil(released)
         if status:
             _driver.started()
             raise _driver.error_for(status, "a destructor")

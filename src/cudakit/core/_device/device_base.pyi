@@ -1,0 +1,19 @@
+from collections.abc import Callable
+from typing import Any
+
+from typing_extensions import disjoint_base
+
+from cudakit.core._device.event import Event
+from cudakit.core._device.options import EventOptions
+from cudakit.core._device.protocol import IsStreamType
+from cudakit.core._memory.buffer import Buffer
+from cudakit.core._memory.memory_resource import MemoryResource
+
+@disjoint_base
+class DeviceBase:
+    _id: int
+    memory_resource: MemoryResource
+    def create_event(self, options: EventOptions | dict[str, Any] | None = None) -> Event: ...
+    def allocate(self, size: int, *, stream: IsStreamType) -> Buffer: ...
+
+def speed_up_calls(kind: type, find: Callable[..., DeviceBase]) -> None: ...
