@@ -25,6 +25,10 @@ int launch(int count, CUstream stream, CUfunction kernel, void** parameters) {
   REPEAT(p_cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, parameters, nullptr));
 }
 
+int launch_and_wait(int count, CUstream stream, CUfunction kernel) {
+  REPEAT(p_cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, nullptr, nullptr) ?: p_cuStreamSynchronize(stream));
+}
+
 int record(int count, CUstream stream, CUevent event) { REPEAT(p_cuEventRecord(event, stream)); }
 
 int create_event(int count) {

@@ -1,7 +1,8 @@
-"""One process's measurement of the host time of each call. Prints JSON."""
+"""One process's measurement of the host time of each call, and of the solver. Prints JSON."""
 
 import ctypes
 import json
+import platform
 
 import cuda.bindings.driver
 import cuda.core
@@ -13,6 +14,7 @@ import cudakit
 import cudakit.bindings.driver
 
 from .harness import CLoops, race, statement
+from .solver import solvers
 
 SIXTEEN = ", ".join(f"b{number}" for number in range(16))
 SOURCE = f"""
@@ -29,7 +31,10 @@ def core_names(core, driver, current):
     device.set_current()
     stream = device.create_stream(current)
     code = core.Program(SOURCE, "c++", core.ProgramOptions(arch=f"sm_{device.arch}")).compile("cubin")
+    builder = device.create_graph_builder().begin_building()
+    core.launch(builder, core.LaunchConfig(grid=1, block=1), code.get_kernel("none"))
     return {
+        "graph": builder.end_building().complete(),
         **{name: getattr(core, name) for name in ("launch", "LaunchConfig", "Device")},
         **{name: code.get_kernel(name) for name in KERNELS},
         **{f"b{number}": device.allocate(4096, stream=stream) for number in range(16)},
@@ -45,7 +50,11 @@ def core_names(core, driver, current):
 def cupy_names(current):
     stream = cupy.cuda.Stream.from_external(current)
     stream.use()
+    (none := cupy.RawKernel(SOURCE, "none")).compile()
+    stream.begin_capture()
+    none((1,), (1,), ())
     return {
+        "graph": stream.end_capture(),
         **{name: cupy.RawKernel(SOURCE, name) for name in KERNELS},
         **{f"b{number}": cupy.zeros(1024, "f4") for number in range(16)},
         "stream": stream,
@@ -96,6 +105,13 @@ def main():
             c.create_event(), "device.create_event().close()", same, "Event(disable_timing=True)"
         ),
         "sync an idle stream": (c.synchronize(stream), "stream.sync()", same, "stream.synchronize()"),
+        "launch and sync": (
+            c.launch_and_wait(stream, ours["none"].handle),
+            "launch(stream, config, none); stream.sync()",
+            same,
+            "none((1,), (1,), ()); stream.synchronize()",
+        ),
+        "launch a graph": (c.launch_graph(stream, ours["graph"].handle), "graph.launch(stream)", same, same),
         "allocate and close 4 KiB": (
             c.allocate(stream, pool, 4096), "device.allocate(4096, stream=stream).close()", same, "malloc_async(4096)"
         ),
@@ -119,7 +135,16 @@ def main():
             if text:
                 contenders[name] = statement(texts[0] if text is same else text, names)
         results[row] = race(contenders, torch.cuda.synchronize)
-    print(json.dumps({"device": ours["device"].name, "rows": results}))
+    whole = {
+        name: statement("solve(); sync()", {"solve": solve, "sync": current.synchronize})
+        for name, solve in solvers().items()
+    }
+    solver = race(whole, torch.cuda.synchronize, calls=1, rounds=9)
+    machine = (
+        f"{ours['device'].name}, Python {platform.python_version()}, cuda-core {cuda.core.__version__}, "
+        f"CuPy {cupy.__version__}, torch {torch.__version__}"
+    )
+    print(json.dumps({"machine": machine, "calls": results, "solver": solver}))
 
 
 if __name__ == "__main__":
