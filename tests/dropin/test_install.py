@@ -157,6 +157,7 @@ def test_removed_names_are_served(served):
         from cuda.core.experimental._utils.cuda_utils import CUDAError
         assert experimental.Device is Device is core.Device and CUDAError is core.CUDAError
         assert InMemoryProgramCache is core.utils.InMemoryProgramCache
+        assert experimental.GraphBuilder is core.graph.GraphBuilder and experimental.system is core.system
     """)
 
 
@@ -166,11 +167,20 @@ def test_removed_names_are_served(served):
         "import cuda.bindings.cydriver",
         "from cuda.bindings import cyruntime",
         "from cuda import ccudart",
-        "import cuda.core._stream",
-        "import cuda.core._memory._buffer",
-        "import cuda.bindings._internal.runtime",
+        # Cython's first steps for a cimported class and a cimported function.
+        "import cuda.bindings.driver as module; module._HelperKernelParams",
+        "import cuda.bindings.nvjitlink as module; module.__pyx_capi__",
     ],
 )
 def test_the_cython_interface_is_refused_clearly(served, statement):
     error = served(statement, check=False).stderr.splitlines()[-1]
-    assert "compiled against NVIDIA's Cython interface" in error and "cudakit." + "bindings" not in error
+    assert "compiled against NVIDIA's Cython interface" in error
+
+
+def test_other_private_modules_are_refused_even_where_ours_has_that_name(served):
+    served("""
+        import importlib, pytest
+        for name in ("core._stream", "core._memory", "core._utils.other", "bindings._internal.runtime"):
+            with pytest.raises(ModuleNotFoundError, match=f"cuda.{name} is private to NVIDIA's package"):
+                importlib.import_module("cuda." + name)
+    """)

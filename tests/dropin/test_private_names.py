@@ -24,6 +24,15 @@ for module, name in [(nvjitlink, "__nvJitLinkVersion"), (nvvm, "__nvvmVersion")]
     print(function(byref(major), byref(minor)), major.value > 0)
 print(issubclass(NotSupportedError, RuntimeError))
 """,
+    "a view's layout": """
+import numpy
+from cuda.core._memoryview import StridedMemoryView
+whole = numpy.zeros((3, 4, 5), numpy.float32)
+parts = [whole[::2], whole[::-1], whole[:1, :1], whole[:0], whole[0, 0, 0, ...]]
+for array in [whole, whole.T, whole.swapaxes(0, 1), *parts]:
+    layout = StridedMemoryView.from_dlpack(array, stream_ptr=-1)._layout
+    print(layout.strides_in_bytes, layout.is_contiguous_c, layout.is_contiguous_f, layout.is_contiguous_any)
+""",
     "enums and handles": """
 from cuda.bindings import driver
 from cuda.bindings._internal._fast_enum import FastEnum, FastEnumMetaclass

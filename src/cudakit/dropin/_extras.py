@@ -72,6 +72,7 @@ def _forward(*homes: str) -> Callable[[str], object]:
 _MODULES: dict[str, dict[str, object]] = {
     # Graphs were in the package itself then.
     "cuda.core.experimental": {"__getattr__": _forward("cuda.core", "cuda.core.graph")},
+    "cuda.core._memoryview": {"__getattr__": _forward("cuda.core.utils")},
     "cuda.core._utils": {},
     "cuda.core._utils.cuda_utils": {
         "CUDAError": CUDAError,

@@ -7,14 +7,14 @@ import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 
-from . import _versions
+from . import _refusals, _versions
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from importlib.metadata import Distribution, DistributionFinder
     from types import ModuleType
-    from typing import Any, NoReturn
+    from typing import Any
 
 # Each of NVIDIA's names, with all below it, and the module of ours that stands for it.
 HOMES = {
@@ -26,12 +26,7 @@ HOMES = {
     "cuda.nvrtc": "cudakit.bindings.nvrtc",
 }
 # The modules that NVIDIA has and cudakit does not, which _extras makes.
-_EXTRAS = ("bindings._internal", "core._utils", "core.experimental")
-_CYTHON_INTERFACES = ("cuda.bindings.cy", "cudakit.bindings.cy", "cuda.ccuda", "cuda.cnvrtc")
-_COMPILED_CLIENTS = (
-    "An extension module that was compiled against NVIDIA's Cython interface (cimport) cannot run on cudakit. "
-    "Run that program without `cudakit run` or cudakit.dropin.install()."
-)
+_EXTRAS = ("bindings._internal", "core._memoryview", "core._utils", "core.experimental")
 
 
 class Finder:
@@ -40,11 +35,11 @@ class Finder:
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         root, _, rest = name.partition(".")
-        # `from cuda.core import x` looks for cudakit.core.x, because that is the package's own name.
+        # Names under cudakit matter too: `from cuda.core import x` looks for x under the package's own name.
         if root not in ("cuda", "cudakit"):
             return None
-        if name.startswith(_CYTHON_INTERFACES):
-            return _spec(name, lambda: _refuse_cython_interface(name))
+        if name.startswith(_refusals.CYTHON_MODULES):
+            return _spec(name, lambda: _refusals.refuse_cython_module(name))
         if rest.startswith("core.experimental."):
             return _spec(name, lambda: import_module(f"cuda.{rest.replace('.experimental', '', 1)}"))
         if ".".join(rest.split(".")[:2]) in _EXTRAS:
@@ -53,7 +48,7 @@ class Finder:
         if package not in HOMES:
             return None
         if "._" in name:
-            return _spec(name, lambda: _refuse_private(name))
+            return _spec(name, lambda: _refusals.refuse_private_module(name))
         return _alias(name, HOMES[package] + name.removeprefix(package))
 
     @staticmethod
@@ -119,20 +114,12 @@ def _alias(name: str, ours: str) -> ModuleSpec | None:
 def _served(ours: str) -> ModuleType:
     module = import_module(ours)
     _versions.report_in(module)
+    if ours.startswith("cudakit.bindings."):
+        _refusals.refuse_cython_names_in(module)
     return module
 
 
 def _extra(name: str) -> ModuleType:
     from ._extras import module_named
 
-    return module_named(name) or _refuse_private(name)
-
-
-def _refuse_cython_interface(name: str) -> NoReturn:
-    name = name.replace("cudakit.", "cuda.")
-    raise ImportError(f"{name} is NVIDIA's Cython interface. {_COMPILED_CLIENTS}", name=name)
-
-
-def _refuse_private(name: str) -> NoReturn:
-    message = f"{name} is private to NVIDIA's package, and cudakit does not serve it. {_COMPILED_CLIENTS}"
-    raise ModuleNotFoundError(message, name=name)
+    return module_named(name) or _refusals.refuse_private_module(name)
