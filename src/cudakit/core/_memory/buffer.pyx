@@ -6,8 +6,13 @@ from libc.string cimport memcpy
 from cudakit.core._device.current cimport context_for_stream
 from cudakit.core._device.ordering cimport keep_in_capture, open_captures
 from cudakit.core._device.stream cimport stream_handle
+from cudakit.core._memory.dlpack cimport CPU_DEVICE, CUDA_DEVICE, MANAGED_DEVICE, PINNED_DEVICE
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.resource cimport adopt, check, use
+
+from cudakit.core._memory import dlpack, dtypes
+
+cdef object INT8 = dtypes.KEYS["int8"]
 
 
 cdef class Buffer(Resource):
@@ -193,16 +198,27 @@ cdef class Buffer(Resource):
         return Buffer
 
     def __dlpack_device__(self):
-        from cudakit.core._memory.placement import dlpack_device
-
-        return dlpack_device(self)
+        where = placement(self)
+        if not where.is_host_accessible:
+            return CUDA_DEVICE, where.device_id
+        if not where.is_device_accessible:
+            return CPU_DEVICE, 0
+        return MANAGED_DEVICE if self.is_managed else PINNED_DEVICE, 0
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
-        from cudakit.core._memory.view import StridedMemoryView
+        cdef Handle memory = use(self)
+        device = self.__dlpack_device__()
+        if stream != -1 and device[0] in (CUDA_DEVICE, MANAGED_DEVICE) and self._stream:
+            from cudakit.core._memory.description import order_streams
 
-        return StridedMemoryView._of_bytes(self).__dlpack__(
-            stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
-        )
+            order_streams(stream or cu.LEGACY_STREAM, self._stream, self.device_id)
+        return dlpack.make_capsule(memory, memory.value, (self._size,), INT8, device, max_version, dl_device, copy)
+
+    @property
+    def _stream(self):
+        """The stream that a consumer must follow, or 0. It is the one that will free the memory."""
+        cdef Handle stream = None if self._handle is None else self._whole().stream
+        return 0 if stream is None else stream.value or cu.LEGACY_STREAM
 
     def __reduce__(self):
         try:

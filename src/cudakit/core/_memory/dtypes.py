@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 _SIZED = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "complex": 5}
@@ -23,6 +24,7 @@ del KEYS["float128"]  # NumPy's type of this name is not the IEEE one.
 NAMES = {key: name for name, key in KEYS.items()}
 
 
+@lru_cache
 def key_of(dtype: Any) -> int:
     """The key of a NumPy dtype. Records, text, times and foreign byte orders are opaque: only a size is kept."""
     if dtype.isnative and dtype.name in KEYS:
@@ -47,6 +49,7 @@ def name_of(key: int) -> str:
     return NAMES.get(key) or f"{size_of(key)}-byte record"
 
 
+@lru_cache
 def numpy_dtype(key: int) -> Any:
     """The NumPy dtype of a key. For bfloat16 and the 8-bit floats it comes from the package ml_dtypes."""
     import numpy

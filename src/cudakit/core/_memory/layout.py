@@ -20,7 +20,7 @@ class StridedLayout(NamedTuple):
 
     @property
     def is_contiguous_c(self) -> bool:
-        return self._is_dense(reversed(self._axes()))
+        return self.strides is None or self._is_dense(reversed(self._axes()))
 
     @property
     def is_contiguous_f(self) -> bool:
@@ -34,8 +34,8 @@ class StridedLayout(NamedTuple):
     @property
     def byte_bounds(self) -> tuple[int, int]:
         """The offsets from its first element of its lowest byte, and of the byte after its highest."""
-        if not prod(self.shape):
-            return 0, 0
+        if self.strides is None or not prod(self.shape):
+            return 0, prod(self.shape) * self.itemsize
         reaches = [stride * (extent - 1) * self.itemsize for stride, extent in self._axes()]
         return sum(min(reach, 0) for reach in reaches), sum(
             max(reach, 0) for reach in reaches

@@ -7,9 +7,6 @@ from typing import NamedTuple
 from cudakit.bindings.driver import CUmemorytype, CUpointer_attribute
 
 from .._driver import call
-from .buffer import Buffer
-
-_CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 
 
 class Placement(NamedTuple):
@@ -31,12 +28,3 @@ def placement_of(address: int) -> Placement:
     return Placement(
         device, True, bool(is_managed or kind == CUmemorytype.CU_MEMORYTYPE_HOST), bool(is_managed)
     )
-
-
-def dlpack_device(buffer: Buffer) -> tuple[int, int]:
-    """DLPack's device type and number for a buffer."""
-    if not buffer.is_host_accessible:
-        return _CUDA, buffer.device_id
-    if buffer.is_managed:
-        return _MANAGED, 0
-    return (_PINNED if buffer.is_device_accessible else _CPU), 0

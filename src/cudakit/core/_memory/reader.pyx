@@ -14,14 +14,17 @@ from cudakit.core._native.resource cimport use
 
 import sys
 
-from cudakit.core._memory.dlpack import VERSION
+from cudakit.core._memory import dlpack
 
+cdef tuple DLPACK_VERSION = dlpack.VERSION
 cdef uint32_t COMPLEX_CODE = 5
 cdef Py_ssize_t NO_ORDERING = -1
 cdef const char* EXCHANGE_API = "dlpack_exchange_api"
 
 # The last type that had each fast path. They are held, so that their addresses cannot be reused.
 cdef object exchange_type = None, cupy_type = None
+# The last that had none: a failing getattr costs more than a whole view.
+cdef object ordinary_type = None
 cdef ExchangeApi* exchange_api = NULL
 cdef object cupy_current_stream = None
 cdef dict cupy_dtypes = {}
@@ -72,8 +75,10 @@ cdef object read_array(array, Facts* facts, const Facts* previous, previous_arra
 
 
 cdef bint find_fast_path(kind) except -1:
-    global exchange_type, exchange_api, cupy_type, cupy_current_stream
+    global exchange_type, exchange_api, cupy_type, cupy_current_stream, ordinary_type
     cdef ExchangeApi* api
+    if kind is cupy_type or kind is ordinary_type:
+        return kind is cupy_type
     capsule = getattr(kind, "__dlpack_c_exchange_api__", None)
     if PyCapsule_IsValid(capsule, EXCHANGE_API):
         api = <ExchangeApi*>PyCapsule_GetPointer(capsule, EXCHANGE_API)
@@ -86,6 +91,7 @@ cdef bint find_fast_path(kind) except -1:
         cupy_current_stream = cupy.cuda.get_current_stream
         cupy_type = kind
         return True
+    ordinary_type = kind
     return False
 
 
@@ -259,7 +265,7 @@ cdef View view_dlpack(type kind, array, stream_ptr):
 
 cpdef object capsule_from(array, stream):
     try:
-        return array.__dlpack__(stream=stream, max_version=VERSION)
+        return array.__dlpack__(stream=stream, max_version=DLPACK_VERSION)
     except TypeError:  # The producer is older than DLPack 1.0.
         return array.__dlpack__(stream=stream)
 

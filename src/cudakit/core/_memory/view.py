@@ -120,14 +120,10 @@ class StridedMemoryView(View):
             itemsize = element.itemsize
         steps = None if strides is None else tuple(map(index, strides))
         layout = StridedLayout(tuple(map(index, shape)), steps, index(itemsize))
-        return cls._of_bytes(buffer, is_readonly)._recast(layout, element, (0, buffer.size))
-
-    @classmethod
-    def _of_bytes(cls, buffer: Buffer, is_readonly: bool = False) -> Self:
         memory, device_type, device = buffer._use(), buffer.__dlpack_device__()[0], buffer.device_id
-        key, home = dtypes.KEYS["int8"], device if device_type == _CUDA else HOST
-        array = Description(memory.value, (buffer.size,), None, key, 1, home, is_readonly, 0, memory)
-        return cls._of(array, device_type, device, buffer, None)
+        home = device if device_type == _CUDA else HOST
+        array = _laid_out(memory.value, layout, element, (0, buffer.size), home, is_readonly, memory)
+        return cls._of(array, device_type, device, buffer, steps)
 
     def view(self, layout: StridedLayout | None = None, dtype: DTypeLike | None = None) -> Self:
         """The same memory with elements of another type of the same size, or with another view's layout."""
@@ -142,33 +138,9 @@ class StridedMemoryView(View):
         return self._recast(layout or self._layout, self.dtype if dtype is None else _element(dtype), room)
 
     def _recast(self, layout: StridedLayout, dtype: numpy.dtype[Any] | None, room: tuple[int, int]) -> Self:
-        shape, strides, itemsize = layout
-        if min(shape, default=0) < 0 or itemsize <= 0 or (strides is not None and len(strides) != len(shape)):
-            raise ValueError(
-                f"no array has the shape {shape}, strides {strides} and elements of {itemsize} bytes"
-            )
-        if dtype is not None and dtype.itemsize != itemsize:
-            raise ValueError(f"an element of {dtype} has {dtype.itemsize} bytes, not {itemsize}")
-        low, high = layout.byte_bounds
-        if low < room[0] or high > room[1]:
-            raise ValueError(
-                f"the layout covers bytes {low} to {high}, and the memory only {room[0]} to {room[1]}"
-            )
-        key = dtypes.opaque_key(itemsize) if dtype is None else dtypes.key_of(dtype)
-        home = HOST if self._device_type != _CUDA else self.device_id
-        array = Description(
-            self.ptr,
-            shape,
-            layout.strides_in_bytes,
-            key,
-            itemsize,
-            home,
-            self.readonly,
-            0,
-            self._owner,
-            dtype,
-        )
-        return self._of(array, self._device_type, self.device_id, self.exporting_obj, strides)
+        home = self.device_id if self._device_type == _CUDA else HOST
+        array = _laid_out(self.ptr, layout, dtype, room, home, self.readonly, self._owner)
+        return self._of(array, self._device_type, self.device_id, self.exporting_obj, layout.strides)
 
     def copy_from(
         self,
@@ -254,12 +226,9 @@ class StridedMemoryView(View):
         return StridedLayout(self.shape, self.strides, self._itemsize)
 
     def _pending_stream(self) -> int:
-        """The stream that a consumer must follow, or 0. A Buffer is ready on the stream that will free it."""
+        """The stream that a consumer must follow, or 0."""
         source = self.exporting_obj
-        if not isinstance(source, Buffer) or source.is_closed:
-            return self._producer_stream
-        stream = source._whole().stream
-        return 0 if stream is None else stream.value or LEGACY_STREAM
+        return source._stream if isinstance(source, Buffer) else self._producer_stream
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._device_type, self.device_id if self._device_type == _CUDA else 0
@@ -330,6 +299,34 @@ class StridedMemoryView(View):
             f"StridedMemoryView(ptr={self.ptr:#x}, shape={self.shape}, strides={self.strides}, "
             f"dtype={dtypes.name_of(self._key)}, device_id={self.device_id}, readonly={self.readonly})"
         )
+
+
+def _laid_out(
+    address: int,
+    layout: StridedLayout,
+    dtype: numpy.dtype[Any] | None,
+    room: tuple[int, int],
+    device: int,
+    is_readonly: bool,
+    owner: object,
+) -> Description:
+    """Describes memory as an array, which must lie within the offsets `room` from `address`."""
+    shape, strides, itemsize = layout
+    if min(shape, default=0) < 0 or itemsize <= 0 or (strides is not None and len(strides) != len(shape)):
+        raise ValueError(
+            f"no array has the shape {shape}, strides {strides} and elements of {itemsize} bytes"
+        )
+    if dtype is not None and dtype.itemsize != itemsize:
+        raise ValueError(f"an element of {dtype} has {dtype.itemsize} bytes, not {itemsize}")
+    low, high = layout.byte_bounds
+    if low < room[0] or high > room[1]:
+        raise ValueError(
+            f"the layout covers bytes {low} to {high}, and the memory only {room[0]} to {room[1]}"
+        )
+    key = dtypes.opaque_key(itemsize) if dtype is None else dtypes.key_of(dtype)
+    return Description(
+        address, shape, layout.strides_in_bytes, key, itemsize, device, is_readonly, 0, owner, dtype
+    )
 
 
 def _element(dtype: DTypeLike | None) -> numpy.dtype[Any] | None:
