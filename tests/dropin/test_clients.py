@@ -1,8 +1,10 @@
 """Libraries written for NVIDIA's packages, unedited. The programs in clients/ also pass on NVIDIA's."""
 
+import functools
 from importlib import metadata
 from pathlib import Path
 
+import numpy
 import pytest
 
 CLIENTS = Path(__file__).with_name("clients")
@@ -18,12 +20,14 @@ assert any(files) and all(file.startswith(cudakit.__path__[0]) for file in files
 """
 
 
-def case(program, *distributions, gpu=True):
+def case(value, *distributions, gpu=True):
     marks = [pytest.mark.gpu] if gpu else []
     for name in distributions:
         if not any(metadata.distributions(name=name)):
             marks.append(pytest.mark.skip(reason=f"needs {name}"))
-    return pytest.param(program, marks=marks)
+    if "numba-cuda" in distributions and not hasattr(numpy, "row_stack"):
+        marks.append(pytest.mark.skip(reason="numba-cuda needs NumPy older than 2.5, on the reference too"))
+    return pytest.param(value, marks=marks)
 
 
 @pytest.mark.parametrize(
@@ -40,3 +44,11 @@ def case(program, *distributions, gpu=True):
 )
 def test_a_client_runs_unedited(cudakit_run, program):
     assert "Traceback" not in cudakit_run("-c", WATCHED, CLIENTS / f"{program}.py").stderr
+
+
+@pytest.mark.parametrize("first", [case("cudakit", "numba-cuda"), case("reference", "numba-cuda")])
+def test_numbas_cache_is_shared_with_runs_on_the_reference(cudakit_run, run_python, tmp_path, first):
+    runs = [functools.partial(cudakit_run, "-c"), run_python]
+    program = f"import sys; sys.path.append({str(CLIENTS)!r}); import numba_cache"
+    in_order = runs if first == "cudakit" else runs[::-1]
+    assert [int(run(program, NUMBA_CACHE_DIR=tmp_path).stdout) for run in in_order] == [0, 1]

@@ -138,11 +138,14 @@ def test_installing_again_does_nothing(served):
 
 def test_threads_that_import_at_once_get_one_module(served):
     served("""
+        import sys
         from concurrent.futures import ThreadPoolExecutor
         from importlib import import_module
         names = ["cuda.bindings.driver", "cudakit.bindings.driver", "cuda.cuda"] * 4
+        sys.setswitchinterval(1e-5)
         with ThreadPoolExecutor(len(names)) as pool:
             assert set(pool.map(import_module, names)) == {cudakit.bindings.driver}
+        assert cudakit.bindings.driver.__spec__.name == names[1]
     """)
 
 

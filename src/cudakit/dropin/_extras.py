@@ -73,6 +73,7 @@ _MODULES: dict[str, dict[str, object]] = {
     # Graphs were in the package itself then.
     "cuda.core.experimental": {"__getattr__": _forward("cuda.core", "cuda.core.graph")},
     "cuda.core._memoryview": {"__getattr__": _forward("cuda.core.utils")},
+    "cuda.core._module": {"__getattr__": _forward("cuda.core")},
     "cuda.core._utils": {},
     "cuda.core._utils.cuda_utils": {
         "CUDAError": CUDAError,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from importlib import import_module
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 
 from . import _refusals, _versions
 
@@ -26,7 +26,9 @@ HOMES = {
     "cuda.nvrtc": "cudakit.bindings.nvrtc",
 }
 # The modules that NVIDIA has and cudakit does not, which _extras makes.
-_EXTRAS = ("bindings._internal", "core._memoryview", "core._utils", "core.experimental")
+_EXTRAS = ("bindings._internal", "core._memoryview", "core._module", "core._utils", "core.experimental")
+
+_own_specs: dict[ModuleType, ModuleSpec | None] = {}
 
 
 class Finder:
@@ -88,12 +90,12 @@ class _Loader:
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         module = self._get()
-        self._own_spec = module.__spec__
+        _own_specs.setdefault(module, module.__spec__)
         return module
 
     def exec_module(self, module: ModuleType) -> None:
         # Python has just overwritten it, which would break the module's relative imports and resources.
-        module.__spec__ = self._own_spec
+        module.__spec__ = _own_specs[module]
 
 
 def _spec(name: str, get: Callable[[], ModuleType], origin: str | None = None) -> ModuleSpec:
@@ -102,9 +104,9 @@ def _spec(name: str, get: Callable[[], ModuleType], origin: str | None = None) -
 
 
 def _alias(name: str, ours: str) -> ModuleSpec | None:
-    from importlib.util import find_spec
-
-    if not (own := find_spec(ours)):
+    # A finder runs under Python's global import lock, so to import the parent here could deadlock.
+    folder = os.path.join(os.path.dirname(os.path.dirname(__file__)), *ours.split(".")[1:-1])
+    if not (own := PathFinder.find_spec(ours, [folder])):
         return None
     spec = _spec(name, lambda: _served(ours), own.origin)
     spec.submodule_search_locations = own.submodule_search_locations
@@ -114,7 +116,9 @@ def _alias(name: str, ours: str) -> ModuleSpec | None:
 def _served(ours: str) -> ModuleType:
     module = import_module(ours)
     _versions.report_in(module)
-    if ours.startswith("cudakit.bindings."):
+    if ours == "cudakit.core":
+        import_module("cudakit.dropin._pickles").register()
+    elif ours.startswith("cudakit.bindings."):
         _refusals.refuse_cython_names_in(module)
     return module
 

@@ -1,0 +1,37 @@
+"""Pickles object code in the form that NVIDIA's package does.
+
+Clients keep such pickles on disk, as numba-cuda does for `cache=True`, and the same program reads them with
+the drop-in and without it.
+"""
+
+from __future__ import annotations
+
+import copyreg
+from typing import Any
+
+from cudakit.core import ObjectCode
+
+MODULE = "cuda.core._module"
+# An entry in the symbol mapping, which NVIDIA's package carries along. It keeps the kernels' signatures.
+_STATE = "__cudakit_state__"
+
+
+def _restore(code: bytes | str, code_type: str, name: str, mapping: dict[Any, Any] | None) -> ObjectCode:
+    if not (state := (mapping or {}).get(_STATE)):
+        return ObjectCode._given(code, code_type, name, mapping)
+    restored = ObjectCode.__new__(ObjectCode)
+    restored.__setstate__(state)
+    return restored
+
+
+def _reduce(code: ObjectCode) -> tuple[Any, ...]:
+    # cloudpickle refers to a function by name only if its module has been imported.
+    __import__(MODULE)
+    mapping = code.symbol_mapping | {_STATE: code.__getstate__()}
+    return _restore, (code.code, code.code_type, code.name, mapping)
+
+
+def register() -> None:
+    _restore.__module__, _restore.__qualname__ = MODULE, "ObjectCode._reduce_helper"
+    ObjectCode._reduce_helper = staticmethod(_restore)  # type: ignore[attr-defined]
+    copyreg.pickle(ObjectCode, _reduce)
