@@ -18,7 +18,7 @@ from .contents import Contents
 from .kinds import CompilerBackendType
 from .object_code import ObjectCode
 from .options import DEFAULT_NAME, ProgramOptions, coerce, settings_for
-from .source import decode, encode
+from .source import check_length, decode, encode
 
 if TYPE_CHECKING:
     from .._native.resource import Handle
@@ -106,6 +106,8 @@ def make_job(code: str | bytes | bytearray, code_type: str, options: object) -> 
     if code_type == "ptx" and "numba_debug" in settings:
         del settings["numba_debug"]
         warnings.warn("numba_debug is ignored for code_type='ptx', which is compiled already", stacklevel=3)
+    if isinstance(code, str | bytes | bytearray):
+        check_length(len(code), name)
     if isinstance(code, str):
         # The PTX that a compile returns ends in a zero byte.
         data = encode(code.removeprefix("\ufeff").rstrip("\0"))

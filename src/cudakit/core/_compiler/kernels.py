@@ -9,8 +9,9 @@ from . import mangling
 from .contents import NO_RECORD, Record
 from .signature import Kind, Parameter, Signature
 
-_PTX_COMMENT_OR_STRING = re.compile(r'//.*|/\*(?s:.*?)\*/|"[^"\n]*"')
-_PTX_ENTRY = re.compile(r"\.entry\s+([\w$%]+)\s*(?:\(([^)]*)\))?")
+# What is never closed must not be scanned again from each opening, or the time would be quadratic.
+_PTX_COMMENT_OR_STRING = re.compile(r'//.*|/\*(?s:.*?)(?:\*/|\Z)|"[^"\n]*"')
+_PTX_ENTRY = re.compile(r"\.entry\s+([\w$%]+)\s*(?:\(([^()]*)\))?")
 _PTX_TYPE = re.compile(r"\.([busf](?:8|16|32|64|128))\s[^[]*(\[\d+\])?")
 _PTX_KINDS: dict[str, Kind] = {"u": "integer", "s": "integer", "f": "float", "b": "unknown"}
 

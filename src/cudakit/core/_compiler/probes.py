@@ -13,7 +13,7 @@ DECLARATION = f"\n\ntemplate<class> __global__ void {NAME}();\n".encode()
 
 _TOKEN = re.compile(
     r"""
-      //.* | /\*(?s:.*?)\*/ | \#(?:\\\r?\n|.)* | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])'
+      //.* | /\*(?s:.*?)(?:\*/|\Z) | \#(?:\\\r?\n|.)* | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])'
     | \b(?: namespace\b (?P<namespace>[\w\s:]*) \{
           | (?P<hidden> template | static )\b
           | __global__\b (?P<head>[^;{]*) )
@@ -39,8 +39,8 @@ def candidates(source: str) -> list[str]:
     """
     if '"C"' not in source:
         return []
-    for macro in set(_KERNEL_MACRO.findall(source)):
-        source = re.sub(rf"\b{macro}\b", "__global__", source)
+    if macros := set(_KERNEL_MACRO.findall(source)):
+        source = re.sub(r"\w+", lambda word: "__global__" if word[0] in macros else word[0], source)
     names: dict[str, None] = {}
     scopes: list[str | None] = []  # None is an unnamed namespace, and "" any other brace.
     is_hidden = False

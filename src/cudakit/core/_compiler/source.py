@@ -4,6 +4,13 @@ from __future__ import annotations
 
 import os
 
+MOST_CHARACTERS = 2**30
+
+
+def check_length(length: int, name: object) -> None:
+    if length > MOST_CHARACTERS:
+        raise ValueError(f"{name} is longer than the limit for source code, {MOST_CHARACTERS:,} characters")
+
 
 def read_source(path: str | os.PathLike[str]) -> str:
     """Returns a UTF-8 file's text, without a byte-order mark and with Unix line ends.
@@ -12,7 +19,9 @@ def read_source(path: str | os.PathLike[str]) -> str:
 
     Raises:
         OSError: The file cannot be read.
+        ValueError: It is too long.
     """
+    check_length(os.path.getsize(path), path)
     with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
         return file.read()
 
