@@ -16,6 +16,11 @@ __global__ void report(unsigned* sms) {
     sms[blockIdx.x] = sm + 1;
     for (long long start = clock64(); clock64() - start < 20000;) {}
 }""")
+append_digit = cudakit.kernel("""
+__global__ void append_digit(volatile int* number, int digit, long long delay) {
+    for (long long start = clock64(); clock64() - start < delay;) {}
+    *number = 10 * *number + digit;
+}""")
 
 
 def sms_used(stream):
@@ -104,6 +109,22 @@ def test_a_green_contexts_share_can_be_split_again(device):
         size,
         size,
     ]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("is_current", [False, True])
+def test_a_green_launch_follows_the_default_stream_that_is_writing_its_array(device, groups, is_current):
+    context, cell = device.create_context(ContextOptions(groups[:1])), cudakit.zeros(1, "int32")
+    stream = device.default_stream if is_current else context.create_stream()
+    append_digit[1, 1, context.create_stream()](cell, 0, 0)  # Loading the kernel there could wait by itself.
+    device.sync()
+    append_digit[1, 1](cell, 1, 10**8)
+    previous = device.set_current(context if is_current else device.context)
+    try:
+        append_digit[1, 1, stream](cell, 2, 0)
+    finally:
+        device.set_current(previous)
+    assert cell.to_numpy().tolist() == [12]
 
 
 def share(kind, sm_count=0):

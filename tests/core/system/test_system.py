@@ -105,6 +105,19 @@ def test_waiting_for_an_event_that_does_not_come_times_out():
         events.wait(timeout_ms=10)
 
 
+@pytest.mark.gpu
+def test_registering_for_the_machines_events_goes_as_in_the_reference():
+    from cuda.core import system as reference
+
+    def outcome(module):
+        try:
+            module.register_events("unbind").wait(timeout_ms=10)
+        except module.NvmlError as error:
+            return type(error).__name__
+
+    assert outcome(system) == outcome(reference)
+
+
 @pytest.mark.cpu
 def test_the_cpu_device_has_a_driver_version_but_is_no_gpu(device):
     assert system.get_user_mode_driver_version() >= (12, 4)

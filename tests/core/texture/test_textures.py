@@ -212,6 +212,20 @@ def test_a_texture_that_is_dropped_while_its_kernel_waits_is_still_read(device, 
     assert out.to_numpy().tolist() == [1] and successors
 
 
+@pytest.mark.gpu
+def test_a_graph_keeps_the_arrays_and_textures_that_it_captured(device, stream):
+    points, out = cudakit.to_device(np.float32([0.5, 0.5])), cudakit.zeros(1, "float32")
+    texture, source = texture_of(device, 0 * IMAGE), cudakit.to_device(IMAGE)
+    sample(texture, [(0.5, 0.5)])
+    with stream.capture() as graph:
+        texture.resource.source.copy_from(source, stream=stream)
+        samplers["float32"][1, 1, stream](texture, points, out)
+    del texture, source
+    successors = [(cudakit.to_device(-IMAGE), texture_of(device, -IMAGE)) for _ in range(4)]
+    graph.launch(stream)
+    assert out.to_numpy().tolist() == [1] and successors
+
+
 @pytest.mark.parametrize(
     ("make", "words"),
     [

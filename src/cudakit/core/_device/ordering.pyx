@@ -3,7 +3,7 @@
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pythread cimport PyThread_get_thread_ident
 
-from cudakit.core._device.current cimport context_of
+from cudakit.core._device.current cimport context_of, primary_context
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.gil cimport release_gil, retake_gil
 from cudakit.core._native.resource cimport check, enter, is_capturing, leave, new_handle, postponed
@@ -129,6 +129,9 @@ cpdef int wait_for_stream(uintptr_t stream, uintptr_t producer, Handle producer_
 
 cpdef int wait_for_producer(uintptr_t stream, Handle context, uintptr_t producer, Handle producer_context) except -1:
     """Orders `stream` after the stream that wrote an array, unless they are the same or either is capturing."""
+    # A green context (only they have a parent) has default streams of its own, and an array does not say whose it means.
+    if producer <= cu.PER_THREAD_STREAM and producer_context.parent is not None:
+        wait_for_producer(stream, context, producer, primary_context(producer_context.device))
     if (stream or cu.LEGACY_STREAM) == (producer or cu.LEGACY_STREAM):
         if stream > cu.PER_THREAD_STREAM or context.value == producer_context.value:
             return 0

@@ -127,7 +127,9 @@ cdef bint admit_arrays(Plan plan, Arguments arguments, uintptr_t stream, Handle 
         if array.facts.device != context.device:
             check_reachable(plan, array, context)
             waited = 0
-        elif array.facts.stream == (stream or cu.LEGACY_STREAM):
+        elif array.facts.stream == (stream or cu.LEGACY_STREAM) and (
+            stream > cu.PER_THREAD_STREAM or context.parent is None  # A green context's default stream is another.
+        ):
             continue
         has_foreign = True
         if array.facts.stream and array.facts.stream != waited:

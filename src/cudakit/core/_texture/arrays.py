@@ -10,7 +10,7 @@ from cudakit.bindings import driver
 
 from .._device.current import context_for_stream, context_on, within
 from .._device.device import Device
-from .._device.ordering import hold_until_done, wait_for_producer
+from .._device.ordering import hold_until_done, keep_in_capture, wait_for_producer
 from .._device.stream import stream_handle
 from .._driver import call
 from .._errors import CUDAError
@@ -141,7 +141,8 @@ class OpaqueArray(_Texels):
             wait_for_producer(stream.value, context, region.stream, context_on(region.device))
         with within(context):
             call("cuMemcpy3DAsync", copy, stream.value)
-        hold_until_done(stream.value, context, [array, region.owner])
+        if not keep_in_capture(stream.value, {own_side: array, its_side: region.owner}):
+            hold_until_done(stream.value, context, [array, region.owner])
 
     def _check_room(self, region: Description, name: str) -> None:
         if (size := region.size * region.itemsize) < self.size_bytes:
