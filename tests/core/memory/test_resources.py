@@ -10,6 +10,7 @@ from sample_kernels import fill
 from cudakit.bindings import driver
 from cudakit.core import (
     Buffer,
+    CUDAError,
     CUDAOutOfMemoryError,
     DeviceMemoryResource,
     GraphMemoryResource,
@@ -153,9 +154,21 @@ def test_there_is_one_object_for_each_host():
     assert all(pickle.loads(pickle.dumps(host)) is host is eval(repr(host)) for host in hosts)
 
 
-def test_advice_is_kept_by_the_driver(device, stream):
+def test_advice_on_a_pools_memory_is_kept_or_explained(stream):
     buffer = ManagedMemoryResource().allocate(2 * MIB, stream=stream)
     stream.sync()
+    try:
+        buffer.read_mostly = True
+    except CUDAError as error:
+        assert "cuMemAllocManaged" in str(error)
+    else:
+        assert buffer.read_mostly
+
+
+def test_advice_is_kept_by_the_driver(device, request):
+    address = driver.cuMemAllocManaged(2 * MIB, 1)[1]
+    request.addfinalizer(lambda: driver.cuMemFree(address))
+    buffer = ManagedBuffer.from_handle(address, 2 * MIB)
     twin = ManagedBuffer.from_handle(buffer.handle, buffer.size, owner=buffer)
     for place in (device, Host(), None):
         buffer.preferred_location = place
@@ -224,24 +237,33 @@ def test_the_oldest_driver_falls_back_or_names_the_version(run_python):
     assert run_python(program, CUDAKIT_CPU_DRIVER_VERSION=12040).stdout == "ok\nTrue\nTrue\n"
 
 
-@pytest.mark.parametrize("is_next_free", [True, False])
-def test_a_virtual_buffer_grows_without_a_copy(stream, is_next_free):
-    size = 512 * MIB
-    start = int(driver.cuMemAddressReserve(size, 64 * MIB, 0, 0)[1])
-    driver.cuMemAddressFree(start, size)
-    resource = VirtualMemoryResource(0, {"addr_hint": start})
-    old = resource.allocate(64 * MIB - 1, stream=stream)
-    assert (old.handle, old.size) == (start, 64 * MIB)
-    neighbour = (
-        None if is_next_free else VirtualMemoryResource(0, {"addr_hint": start + old.size}).allocate(1)
-    )
-    new = resource.modify_allocation(old, old.size + 1)
-    assert (new.handle == old.handle) == (neighbour is None) and new.size > old.size
+@pytest.mark.parametrize(("growth", "is_in_place"), [(2, True), (16, True), (17, False)])
+def test_a_virtual_buffer_grows_without_a_copy(stream, growth, is_in_place):
+    resource = VirtualMemoryResource(0)
+    old = resource.allocate(2 * MIB - 1, stream=stream)
+    new = resource.modify_allocation(old, growth * old.size)
+    assert (old.size, new.size, new.handle == old.handle) == (2 * MIB, growth * 2 * MIB, is_in_place)
     seam = new[old.size - 2 : old.size + 2]
     seam.copy_from(b"abcd", stream=stream)
     assert read(old[-2:], stream) == b"ab"
     old.close()
     assert read(seam, stream) == b"abcd"
+
+
+def test_two_buffers_grown_from_one_share_only_its_memory(stream):
+    resource = VirtualMemoryResource(0)
+    old = resource.allocate(1, stream=stream)
+    first, second = (resource.modify_allocation(old, 2 * old.size) for _ in range(2))
+    first.fill(1, stream=stream)
+    second.fill(2, stream=stream)
+    assert read(first[old.size - 1 : old.size + 1], stream) == b"\2\1"
+    assert resource.modify_allocation(first, 3 * old.size).handle == old.handle
+
+
+def test_an_address_hint_is_taken():
+    start = int(driver.cuMemAddressReserve(512 * MIB, 64 * MIB, 0, 0)[1])
+    driver.cuMemAddressFree(start, 512 * MIB)
+    assert VirtualMemoryResource(0, {"addr_hint": start}).allocate(64 * MIB).handle == start
 
 
 def test_growing_is_checked_and_can_start_from_nothing(device, stream):

@@ -70,6 +70,11 @@ def test_a_numpy_array_is_described_with_no_stream(array):
             )
 
 
+def test_many_axes_are_described():
+    array = np.zeros((1, 2) * 5)
+    assert facts(np.asarray(View.from_dlpack(array))) == facts(array)
+
+
 def test_a_records_fields_come_from_the_interface():
     assert View.from_any_interface(Only(np.zeros(3, RECORD), "__array_interface__")).dtype == RECORD
 

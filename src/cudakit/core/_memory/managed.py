@@ -12,6 +12,7 @@ from .._device.current import context_on, within
 from .._device.device import Device
 from .._device.stream import stream_handle
 from .._driver import call, call_relaxed, driver_version
+from .._errors import CUDAError
 from .._native.resource import Handle
 from . import locations
 from .buffer import Buffer
@@ -21,13 +22,19 @@ if TYPE_CHECKING:
     from .._device.protocol import IsStreamType
 
 _CPU = -1  # In place of an ordinal.
+_NOT_SUPPORTED = 801
+_NO_ADVICE_FOR_POOLS = (
+    "The driver takes no advice on a pool's memory: create the pool with preferred_location, "
+    "or wrap memory from cuMemAllocManaged with ManagedBuffer.from_handle()."
+)
 _LEGACY_STREAMS = (0, 1)
 
 
 class ManagedBuffer(Buffer):
     """A Buffer of managed memory, from `ManagedMemoryResource` or `ManagedBuffer.from_handle`.
 
-    Its properties read and set the driver's advice. Advice covers whole pages, and so do those of a slice.
+    Its properties read and set the driver's advice. Advice covers whole pages. CUDA 13.0's driver
+    takes it only for memory from `cuMemAllocManaged`, and for a pool's raises CUDAError.
     """
 
     @property
@@ -105,9 +112,15 @@ class ManagedBuffer(Buffer):
     def _advise(self, name: str, place: object, is_set: bool) -> None:
         memory, where = _managed(self), location_of(place)
         advice = getattr(CUmem_advise, f"CU_MEM_ADVISE_{'SET' if is_set else 'UNSET'}_{name}")
-        if self.size:
+        if not self.size:
+            return
+        try:
             with within(context_on(-1)):
                 call_relaxed("cuMemAdvise", memory.value, self.size, advice, where)
+        except CUDAError as error:
+            if error.status == _NOT_SUPPORTED and self.memory_resource is not None:
+                error.args = (f"{error}. {_NO_ADVICE_FOR_POOLS}",)
+            raise
 
 
 def prefetch_batch(

@@ -1,4 +1,4 @@
-from libc.stdint cimport uint32_t, uintptr_t
+from libc.stdint cimport int64_t, uint32_t, uintptr_t
 
 from cudakit.core._native.resource cimport Resource
 
@@ -18,14 +18,16 @@ cdef class KnownArray(Resource):
     cdef Facts _facts
 
 
+cdef enum:
+    INLINE_AXES = 6
+
+
 cdef class View:
     cdef readonly uintptr_t ptr
     cdef readonly int device_id
     cdef readonly bint is_device_accessible
     cdef readonly bint readonly
     cdef readonly object exporting_obj
-    cdef readonly tuple shape
-    cdef readonly tuple strides
     cdef readonly Py_ssize_t _itemsize
     cdef readonly uint32_t _key
     cdef readonly int _device_type
@@ -33,7 +35,11 @@ cdef class View:
     cdef public object _dtype
     cdef public object _capsule
     cdef Facts facts
-    cdef object __weakref__
+    # Most views are never asked for their layout, so it stays in `numbers`, as extents and then strides, until then.
+    cdef tuple layout
+    cdef int ndim
+    cdef bint has_strides
+    cdef int64_t[2 * INLINE_AXES] numbers
 
 
 cdef bint is_known_array(array) noexcept

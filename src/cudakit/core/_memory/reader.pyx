@@ -3,7 +3,7 @@
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from cudakit.core._memory.buffer cimport Buffer
 from cudakit.core._memory.dlpack cimport (
@@ -197,19 +197,29 @@ cdef class View:
     def _of(cls, description, int device_type, int device_id, exporter, tuple strides):
         cdef View view = View.__new__(cls)
         summarize(description, &view.facts)
-        view.ptr, view.readonly, view.shape = description.address, description.is_readonly, description.shape
+        view.ptr, view.readonly = description.address, description.is_readonly
         view._key, view._itemsize, view._dtype = description.dtype, description.itemsize, description.numpy_dtype
-        view.strides, view.exporting_obj, view._owner = strides, exporter, description.owner
+        view.layout, view.exporting_obj, view._owner = (description.shape, strides), exporter, description.owner
         view._device_type, view.device_id = device_type, device_id
         view.is_device_accessible = device_type != CPU_DEVICE
         return view
 
     def _become(self, View other not None):
-        self.facts, self.ptr, self.readonly, self.shape = other.facts, other.ptr, other.readonly, other.shape
+        self.facts, self.ptr, self.readonly = other.facts, other.ptr, other.readonly
         self._key, self._itemsize, self._dtype = other._key, other._itemsize, other._dtype
-        self.strides, self.exporting_obj, self._owner = other.strides, other.exporting_obj, other._owner
+        self.layout, self.exporting_obj, self._owner = layout_of(other), other.exporting_obj, other._owner
         self._device_type, self.device_id = other._device_type, other.device_id
         self.is_device_accessible = other.is_device_accessible
+
+    @property
+    def shape(self):
+        """Its extent along each axis."""
+        return layout_of(self)[0]
+
+    @property
+    def strides(self):
+        """In elements, or None if it is C-contiguous and its source gave none."""
+        return layout_of(self)[1]
 
     @property
     def _producer_stream(self):
@@ -284,17 +294,35 @@ cdef int fill_view(View view, const Tensor* tensor, exporter, owner) except -1:
     view._itemsize = ((tensor.dtype >> 8 & 0xFF) * (tensor.dtype >> 16) + 7) // 8
     view._device_type, view.is_device_accessible = tensor.device_type, tensor.device_type != CPU_DEVICE
     view.device_id = tensor.device_id if view.is_device_accessible else HOST
-    view.shape = as_tuple(tensor.shape, tensor.ndim)
-    view.strides = None if tensor.strides == NULL or not tensor.ndim else as_tuple(tensor.strides, tensor.ndim)
     view.exporting_obj, view._owner = exporter, owner
+    view.ndim, view.has_strides = tensor.ndim, tensor.strides != NULL and tensor.ndim > 0
+    if tensor.ndim > INLINE_AXES:
+        view.layout = make_layout(view, tensor.shape, tensor.strides)
+        return 0
+    cdef int axis
+    for axis in range(tensor.ndim):
+        view.numbers[axis] = tensor.shape[axis]
+        view.numbers[INLINE_AXES + axis] = tensor.strides[axis] if view.has_strides else 0
     return 0
 
 
-cdef tuple as_tuple(const int64_t* numbers, int count):
+cdef tuple layout_of(View view):
+    if view.layout is None:
+        view.layout = make_layout(view, view.numbers, view.numbers + INLINE_AXES)
+    return view.layout
+
+
+cdef tuple make_layout(View view, const int64_t* shape, const int64_t* strides):
+    cdef int64_t itemsize = max(view._itemsize, 1)
+    return as_tuple(shape, view.ndim, 1), as_tuple(strides, view.ndim, itemsize) if view.has_strides else None
+
+
+cdef tuple as_tuple(const int64_t* numbers, int count, int64_t unit):
     cdef tuple made = PyTuple_New(count)
     cdef object number
     for position in range(count):
-        number = numbers[position]
+        # CuPy divides a negative stride in bytes as if it had no sign. Multiplying it back restores that.
+        number = <int64_t>(<uint64_t>numbers[position] * <uint64_t>unit) // unit
         Py_INCREF(number)
         PyTuple_SET_ITEM(made, position, number)
     return made

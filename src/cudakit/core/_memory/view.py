@@ -44,8 +44,6 @@ class StridedMemoryView(View):
 
     Attributes:
         ptr: The address of its first element.
-        shape: Its extent along each axis.
-        strides: In elements, or None if it is C-contiguous and its source gave none.
         device_id: The ordinal of its device, or -1 if only the host can reach it.
         is_device_accessible: Whether kernels can use it.
         readonly: Whether it must not be written.

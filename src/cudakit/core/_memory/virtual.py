@@ -32,6 +32,9 @@ HANDLE_TYPES = {None: 0, "posix_fd": 1, "win32_kmt": 4, "fabric": 8}
 _ACCESS = {"rw": locations.READ_WRITE, "r": locations.READ}
 _PINNED = 1
 
+# Addresses cost nothing, and the driver seldom grants the ones that follow a reservation. So room is reserved early.
+_GROWTH_IN_PLACE = 16
+
 
 @dataclass
 class VirtualMemoryResourceOptions:
@@ -76,11 +79,21 @@ class Chunk(NamedTuple):
     is_imported: bool = False
 
 
+@dataclass
+class Reservation:
+    """A range of addresses, of which the first `used` bytes have been given to some buffer."""
+
+    addresses: Handle
+    size: int
+    used: int = 0
+
+
 class Range(NamedTuple):
     """What a VirtualMemoryBuffer keeps alive. Buffers that grew from one another share parts of it."""
 
     chunks: list[Chunk]
     mappings: list[Handle]
+    reservation: Reservation | None
 
     @property
     def size(self) -> int:
@@ -113,7 +126,8 @@ class VirtualMemoryResource(MemoryResource):
     ) -> VirtualMemoryBuffer:
         """A buffer of at least `new_size` bytes that begins with the very memory of `buf`, which stays open.
 
-        It has the same address if the addresses after `buf` are free. `config` applies to the added memory alone.
+        It has the same address up to 16 times the size at which that address was chosen, unless another buffer has
+        grown from `buf` already or `addr_hint` chose it. `config` applies to the added memory alone.
         """
         memory = buf._use() if isinstance(buf, Buffer) else None
         if memory is None or not isinstance(memory.parent, Range) or buf.memory_resource is not self:
@@ -125,12 +139,16 @@ class VirtualMemoryResource(MemoryResource):
         old, stream = memory.parent, memory.stream
         assert stream is not None
         added = self._new_chunks(max(_size(new_size) - old.size, 0), chosen)
-        chunks, end = old.chunks + added, memory.value + old.size
         if not added:
             return self._buffer(memory.value, old, stream)
-        if old.chunks and (extension := self._reserve(added[0].size, 0, end)).value == end:
-            return self._buffer(memory.value, Range(chunks, old.mappings + _map(added, extension)), stream)
-        return self._mapped(chunks, chosen, stream)
+        chunks, room = old.chunks + added, old.reservation
+        start, end = old.size, old.size + added[0].size
+        if room is None or end > room.size or room.used != start:
+            return self._mapped(chunks, replace(chosen, addr_hint=0) if room else chosen, stream)
+        room.used = end
+        return self._buffer(
+            memory.value, Range(chunks, old.mappings + _map(added, room.addresses, start), room), stream
+        )
 
     def deallocate(self, ptr: SupportsInt, size: int, *, stream: IsStreamType | None = None) -> None:
         """Waits for `stream`, then unmaps and frees one reservation that was made through the bindings."""
@@ -228,19 +246,18 @@ class VirtualMemoryResource(MemoryResource):
             raise with_sizes(error, size, self.device_id) from None
         return [Chunk(Handle(memory, "cuMemRelease", context=context), size, self._grants(config))]
 
-    def _reserve(self, size: int, alignment: int, hint: int) -> Handle:
-        context = context_on(self._home.device_id)
-        start = call_relaxed("cuMemAddressReserve", size, alignment, hint, 0)
-        return Handle(start, lambda address: call("cuMemAddressFree", address, size), context=context)
-
     def _mapped(
         self, chunks: list[Chunk], config: VirtualMemoryResourceOptions, stream: Handle
     ) -> VirtualMemoryBuffer:
         if not chunks:
-            return self._buffer(0, Range([], []), stream)
+            return self._buffer(0, Range([], [], None), stream)
+        size, context = sum(chunk.size for chunk in chunks), context_on(self._home.device_id)
+        room = size if config.addr_hint else size * _GROWTH_IN_PLACE
         alignment = config.addr_align or self._granularity(config)
-        reservation = self._reserve(sum(chunk.size for chunk in chunks), alignment, config.addr_hint or 0)
-        return self._buffer(reservation.value, Range(chunks, _map(chunks, reservation)), stream)
+        start = call_relaxed("cuMemAddressReserve", room, alignment, config.addr_hint or 0, 0)
+        addresses = Handle(start, lambda address: call("cuMemAddressFree", address, room), context=context)
+        kept = Range(chunks, _map(chunks, addresses, 0), Reservation(addresses, room, size))
+        return self._buffer(addresses.value, kept, stream)
 
     def _buffer(self, address: int, kept: Range, stream: Handle) -> VirtualMemoryBuffer:
         memory = Handle(address, _wait, kept, stream.context or context_on(self._home.device_id), stream)
@@ -268,8 +285,8 @@ class VirtualMemoryResource(MemoryResource):
         return f"<VirtualMemoryResource device={self.device}>"
 
 
-def _map(chunks: list[Chunk], reservation: Handle) -> list[Handle]:
-    mappings, start = [], reservation.value
+def _map(chunks: list[Chunk], reservation: Handle, offset: int) -> list[Handle]:
+    mappings, start = [], reservation.value + offset
     for chunk in chunks:
         call_relaxed("cuMemMap", start, chunk.size, 0, chunk.memory.value, 0)
         unmap = lambda address, size=chunk.size: call("cuMemUnmap", address, size)  # noqa: E731
