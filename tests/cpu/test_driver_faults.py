@@ -13,16 +13,23 @@ import cudakit
 from cudakit import core
 from cudakit.bindings import driver as cu
 from cudakit.core import CUDAError, CUDAWarning, LaunchConfig, Program, launch
+from cudakit.core.graph import GraphDefinition
 from cudakit.cpu._faults import failing_call, live_handles
 
 pytestmark = pytest.mark.cpu
-UNKNOWN = 999
+UNKNOWN, CAPTURE_INVALIDATED = 999, 901
 SOURCE = """
 __device__ int launches;
 extern "C" __global__ void twice(float* x) { x[threadIdx.x] *= 2; }
 """
 # Core asks these in passing, and has a safe course if they give no answer.
-DISPENSABLE = {"cuCtxGetCurrent", "cuStreamIsCapturing", "cuEventQuery", "cuPointerGetAttribute"}
+DISPENSABLE = {
+    "cuCtxGetCurrent",
+    "cuStreamIsCapturing",
+    "cuEventQuery",
+    "cuStreamQuery",
+    "cuPointerGetAttribute",
+}
 NUMBERS = np.arange(8, dtype=np.float32)
 
 
@@ -93,6 +100,23 @@ def virtual_memory(device):
     )
 
 
+def captured_graph(device):
+    x, twice = cudakit.to_device(NUMBERS), pickle.loads(pickled_code()).get_kernel("twice")
+    with device.create_stream() as stream:
+        with stream.capture() as graph:
+            launch(stream, LaunchConfig(grid=1, block=8), twice, x)
+        graph.launch(stream)
+    assert (x.to_numpy() == 2 * NUMBERS).all()
+
+
+def defined_graph(device):
+    x, child, definition = cudakit.to_device(NUMBERS), GraphDefinition(), GraphDefinition()
+    child.memset(x, 0, x.nbytes)
+    definition.if_then(definition.create_condition(1)).then.embed(child)
+    definition.instantiate().launch(device.default_stream)
+    assert not x.to_numpy().any()
+
+
 def settled_handles(device):
     """What is live once the work has ended, and core has dropped what it held for that work."""
     device.sync()
@@ -111,6 +135,8 @@ def settled_handles(device):
         shared_pool,
         host_memory,
         virtual_memory,
+        captured_graph,
+        defined_graph,
     ],
 )
 def test_a_failing_call_is_reported_and_leaks_nothing(device, flow):
@@ -124,7 +150,7 @@ def test_a_failing_call_is_reported_and_leaks_nothing(device, flow):
                 flow(device)
                 is_reported = bool(caught)
             except CUDAError as error:
-                is_reported = error.status == UNKNOWN
+                is_reported = error.status in (UNKNOWN, CAPTURE_INVALIDATED)
         if fault.call is None:
             break
         case = f"call {nth}, {fault.call}"

@@ -162,7 +162,7 @@ def test_a_loop_with_a_branch_inside_runs_on_the_device(builder, stream):
 def test_graph_memory_that_is_closed_in_the_capture_gets_its_free_node(device, builder, stream):
     out, scratch = cell(stream), GraphMemoryResource(device).allocate(4, stream=builder)
     scratch.fill(b"\4\0\0\0", stream=builder)
-    launch(builder, ONE, kernel("append"), scratch, 2)
+    launch(builder, ONE, kernel("append"), scratch[:4], 2)
     out.copy_from(scratch, stream=builder)
     scratch.close()
     graph = builder.end_building().complete()

@@ -74,7 +74,7 @@ def updated_node(memory, stream):
 
 ROUTES = {
     "captured launch": captured(lambda memory, other, stream: launch(stream, ONE, kernel("add"), memory, 1)),
-    "captured copy": captured(lambda memory, other, stream: other.copy_from(memory, stream=stream)),
+    "captured source": captured(lambda memory, other, stream: other.copy_from(memory, stream=stream)),
     "captured fill": captured(lambda memory, other, stream: memory.fill(0, stream=stream)),
     "captured upload": captured(lambda memory, other, stream: memory.copy_from(np.int32([1]), stream=stream)),
     "captured callback": captured(lambda memory, other, stream: host_launch(stream, memory.__repr__)),
@@ -153,6 +153,17 @@ def test_a_graph_outlives_its_arrays_kernel_event_and_callback(device, stream):
     clutter = [cudakit.to_device(np.int32([9])) for _ in range(4)]
     assert (run(graph, stream, out.buffer), run(capture, stream, out.buffer), seen) == ([5], [6], [1])
     del clutter
+
+
+@pytest.mark.parametrize("route", ["captured launch", "captured source", "kernel node", "fill node"])
+def test_an_array_that_is_closed_stays_valid_for_its_graph(stream, route):
+    array = cudakit.to_device(np.int32([1]))
+    address, graph = array.buffer.handle, ROUTES[route](array, stream)
+    array.close()
+    others = [cudakit.to_device(np.int32([7])) for _ in range(4)]
+    graph.launch(stream)
+    stream.sync()
+    assert address not in [other.buffer.handle for other in others]
 
 
 @pytest.mark.parametrize("change", ["destroy", "update", "destroy the outer node"])

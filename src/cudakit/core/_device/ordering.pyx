@@ -231,7 +231,7 @@ cdef Handle thread_capture():
     return getattr(this_thread, "capture", None)
 
 
-cdef bint locate_capture(uintptr_t stream, uintptr_t* graph, uintptr_t* last_node) noexcept:
+cdef bint locate_capture(uintptr_t stream, uintptr_t* graph, uintptr_t* last_node) except -1:
     """Whether a stream is capturing; if so into which graph, and which node it has just added, or 0."""
     cdef cu.CUstreamCaptureStatus state = cu.CU_STREAM_CAPTURE_STATUS_NONE
     cdef cu.CUgraph found = NULL
@@ -240,6 +240,8 @@ cdef bint locate_capture(uintptr_t stream, uintptr_t* graph, uintptr_t* last_nod
     cdef size_t count = 0
     with nogil:
         status = cu.cuStreamGetCaptureInfo(<cu.CUstream>stream, &state, NULL, &found, &ends, &edge_data, &count)
+    if status != cu.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT:
+        check(status, "cuStreamGetCaptureInfo")
     if status or state != cu.CU_STREAM_CAPTURE_STATUS_ACTIVE:
         return False
     graph[0], last_node[0] = <uintptr_t>found, <uintptr_t>ends[0] if count == 1 else 0
@@ -265,9 +267,11 @@ cpdef bint keep_in_capture(uintptr_t stream, dict uses) except -1:
     return True
 
 
-cdef inline bint is_graph_memory(owner) noexcept:
+cdef bint is_graph_memory(owner) noexcept:
     """Captures do not hold memory from an allocation node: closing it must add the node that frees it."""
-    return type(owner) is Handle and (<Handle>owner).is_captured
+    if type(owner) is not Handle:
+        return False
+    return (<Handle>owner).is_captured or is_graph_memory((<Handle>owner).parent)  # A slice's is the whole.
 
 
 def keep_with_graph(graph, thing):

@@ -53,7 +53,7 @@ class Capture:
             try:
                 graph = Handle(call("cuStreamGetCaptureInfo", stream.value)[2], context=context)
             except CUDAError:
-                Handle(started().cuStreamEndCapture(stream.value)[1] or 0, "cuGraphDestroy")
+                call("cuGraphDestroy", call("cuStreamEndCapture", stream.value))
                 raise
             self.definition = GraphDefinition._of(graph, {})
         else:

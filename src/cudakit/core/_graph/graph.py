@@ -83,7 +83,7 @@ class Graph(Replay):
             with within(context):
                 executable = call("cuGraphInstantiateWithParams", source._use().value, params)
         except CUDAError as error:
-            fallback = _ONLY_ONE if error.status == _NOT_SUPPORTED else None
+            fallback = _ONLY_ONE if error.status == _NOT_SUPPORTED and not source._use().parent else None
             if reason := _WHY_NOT_EXECUTABLE.get(params.result_out, fallback):
                 error.args = (f"{error}. The graph cannot run. {reason}.",)
             raise

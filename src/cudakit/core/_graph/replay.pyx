@@ -63,7 +63,7 @@ cdef class Ledger:
 cdef object hold_if_busy(Handle stream, Handle context, objects):
     with nogil:
         status = cu.cuStreamQuery(<cu.CUstream>stream.value)
-    if status == cu.CUDA_ERROR_NOT_READY:
+    if status != cu.CUDA_SUCCESS:
         hold_until_done(stream.value, context if stream.context is None else stream.context, objects)
 
 

@@ -16,7 +16,7 @@ from .._driver import driver_version
 from .._launch.config import LaunchConfig
 from .._launch.kernel import Kernel
 from .._launch.launcher import pack_for_node
-from .._memory.buffer import Buffer
+from .._memory.buffer import Buffer, fill_pattern
 from .._memory.copying import region_of
 from .._native.resource import Handle
 from .condition import GraphCondition
@@ -125,18 +125,14 @@ def memcpy(context: Handle, dst: Operand, src: Operand, size: int) -> Work:
 
 
 def memset(context: Handle, dst: Operand, value: Any, width: int, height: int, pitch: int) -> Work:
-    if isinstance(value, int) and not 0 <= value < 256:
-        raise OverflowError(f"an int fills single bytes, so value must be from 0 to 255, not {value}")
-    pattern = bytes([value]) if isinstance(value, int) else memoryview(value).tobytes()
-    if len(pattern) not in (1, 2, 4):
-        raise ValueError(f"value must be 1, 2, or 4 bytes, not {len(pattern)}")
-    row = _positive("width", width) * len(pattern)
+    bits, element_size = fill_pattern(value)
+    row = _positive("width", width) * element_size
     if _positive("height", height) > 1 and pitch < row:
         raise ValueError(f"pitch={pitch} is less than a row's {row} bytes")
     _check_room("dst", dst, (index(height) - 1) * index(pitch) + row)
     work = blank(NodeType.CU_GRAPH_NODE_TYPE_MEMSET, context=context, dst=dst)
     fill = work.params.memset
-    fill.dst, fill.value, fill.elementSize = dst.address, int.from_bytes(pattern, "little"), len(pattern)
+    fill.dst, fill.value, fill.elementSize = dst.address, bits, element_size
     fill.width, fill.height, fill.pitch, fill.ctx = width, height, pitch, context.value
     return work
 

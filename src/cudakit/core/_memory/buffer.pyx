@@ -255,6 +255,13 @@ class BufferNotSharedError(RuntimeError, TypeError):
     """The buffer belongs to its process. It is a TypeError too, as for anything else that does not pickle."""
 
 
+def fill_pattern(value):
+    """The bits of a fill's value, and its size in bytes."""
+    cdef unsigned int bits = 0
+    size = read_pattern(value, &bits)
+    return bits, size
+
+
 cdef size_t read_pattern(value, unsigned int* bits) except 0:
     """Reads the value of a fill, and returns its size in bytes."""
     if isinstance(value, int):

@@ -13,7 +13,7 @@ from .._device.current import context_for_stream, context_on
 from .._device.ordering import hold_until_done, is_stream_capturing, keep_in_capture, wait_for_producer
 from .._device.stream import stream_handle
 from .._driver import call, driver_version
-from .._native.resource import Handle
+from .._native.resource import Handle, Resource
 from .._options import as_member
 from . import dtypes
 from .buffer import Buffer
@@ -151,4 +151,6 @@ def region_of(side: object, role: str) -> Description:
         raise TypeError(f"the {role} must be a Buffer, an array or a host buffer, not {type(side).__name__}")
     if not description.is_contiguous:
         raise ValueError(f"the {role} is not C-contiguous: use numpy.ascontiguousarray() or .contiguous()")
+    if isinstance(side, Resource):  # Holding an Array would not stop its close() from freeing the memory.
+        return description._replace(owner=(side, side._use()))
     return description
