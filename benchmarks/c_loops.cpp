@@ -4,7 +4,8 @@
 
 #define FUNCTIONS(X)                                                                                       \
   X(cuLaunchKernel) X(cuEventRecord) X(cuEventCreate) X(cuEventDestroy) X(cuStreamSynchronize)             \
-  X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) X(cuMemcpyAsync) X(cuGraphLaunch) X(cuDeviceGetAttribute)
+  X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) X(cuMemcpyAsync) X(cuGraphLaunch) X(cuDeviceGetAttribute) \
+  X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphInstantiateWithFlags)
 #define DECLARE(name) static decltype(&name) p_##name;
 FUNCTIONS(DECLARE)
 
@@ -48,6 +49,13 @@ int copy(int count, CUstream stream, CUdeviceptr to, CUdeviceptr from, size_t si
 }
 
 int launch_graph(int count, CUstream stream, CUgraphExec graph) { REPEAT(p_cuGraphLaunch(graph, stream)); }
+
+int capture_graph(int count, CUstream stream, CUfunction kernel, void** parameters, CUgraph* graph,
+                  CUgraphExec* executable) {
+  return p_cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED)
+      ?: launch(count, stream, kernel, parameters)
+      ?: p_cuStreamEndCapture(stream, graph) ?: p_cuGraphInstantiateWithFlags(executable, *graph, 0);
+}
 
 int get_attribute(int count) {
   int value;

@@ -52,14 +52,22 @@ class Scene:
         return node
 
 
-def bare_graph(scene, count):
-    """An executable that the driver alone has made, so that C pays for nothing that a library attaches."""
-    stream, address = scene.stream.handle, ctypes.c_void_p(scene.buffer.handle)
-    arguments = (ctypes.c_void_p * 1)(ctypes.addressof(address))
-    call("cuStreamBeginCapture", stream, 2)
-    for _ in range(count):
-        call("cuLaunchKernel", int(scene.kernel.handle), *[1] * 6, 0, stream, ctypes.addressof(arguments), 0)
-    return call("cuGraphInstantiate", call("cuStreamEndCapture", stream), 0)
+class BareGraph:
+    """A graph that C has captured and instantiated, so that it pays for nothing that a library attaches."""
+
+    def __init__(self, c, scene, count=LAUNCHES):
+        address = ctypes.c_void_p(scene.buffer.handle)
+        self.graph, self.executable = ctypes.c_void_p(), ctypes.c_void_p()
+        handles = [ctypes.c_void_p(int(each.handle)) for each in (scene.stream, scene.kernel)]
+        pointers = [ctypes.byref(each) for each in (ctypes.pointer(address), self.graph, self.executable)]
+        capture, start = c._library.capture_graph, time.perf_counter()
+        status = capture(count, *handles, *pointers)
+        self.seconds = time.perf_counter() - start
+        assert status == 0
+
+    def __del__(self):
+        call("cuGraphExecDestroy", self.executable.value)
+        call("cuGraphDestroy", self.graph.value)
 
 
 def making(function, *arguments):
@@ -92,7 +100,8 @@ def main():
                 "cudakit, borrowed stream": (ours, cudakit.core.Stream.from_handle(ours.stream.handle)),
                 "reference": (theirs, cuda.core.Stream.from_handle(int(ours.stream.handle))),
             }
-            contenders = {"C": c.launch_graph(ours.stream.handle, bare_graph(ours, count))}
+            bare = BareGraph(c, ours, count)
+            contenders = {"C": c.launch_graph(ours.stream.handle, bare.executable.value)}
             for name, (scene, stream) in streams.items():
                 names = {"graph": scene.with_builder(count)[0], "stream": stream}
                 contenders[name] = statement("graph.launch(stream)", names)
@@ -108,6 +117,7 @@ def main():
     print_row(f"Run {LAUNCHES} kernels and sync", race(contenders, settle, calls=1), "one by one")
 
     contenders = {
+        "C": lambda _: BareGraph(c, ours).seconds,
         "Stream.capture": making(ours.with_capture),
         "GraphBuilder": making(ours.with_builder),
         "reference": making(theirs.with_builder),

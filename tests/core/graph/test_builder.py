@@ -251,12 +251,16 @@ def test_the_definition_of_a_capture_can_be_read_changed_and_extended(builder, s
 )
 def test_each_completion_option_reaches_the_driver(device, stream, name):
     from cudakit.bindings import driver
+    from cudakit.cpu import is_selected
 
     out = cell(stream)
     builder = record_digit(device.create_graph_builder(), out, 6)
     graph = builder.complete(GraphCompleteOptions(**{name: stream if name == "upload_stream" else True}))
     flag = getattr(driver.CUgraphInstantiate_flags, f"CUDA_GRAPH_INSTANTIATE_FLAG_{name.upper()}", 0)
-    assert int(driver.cuGraphExecGetFlags(graph.handle)[1]) == flag
+    if (
+        name != "use_node_priority" or is_selected()
+    ):  # NVIDIA's driver takes this flag, but does not report it.
+        assert int(driver.cuGraphExecGetFlags(graph.handle)[1]) == flag
     graph.upload(stream)
     assert read(out, stream) == [0]
     assert run(graph, stream, out) == [6]

@@ -158,6 +158,22 @@ def test_a_drawing_shows_inner_graphs_and_keeps_text_as_text(stream):
 
 
 @pytest.mark.gpu
+def test_only_torchs_own_streams_are_trusted_to_outlive_a_graph(device, stream):
+    torch = pytest.importorskip("torch")
+    out, ours = cell(stream), device.create_stream()
+    with stream.capture() as graph:
+        launch(stream, ONE, kernel("add"), out, 1)
+    graph.launch(torch.cuda.Stream())
+    with torch.cuda.stream(torch.cuda.ExternalStream(int(ours.handle))):
+        graph.launch(current := torch.cuda.current_stream())
+    assert torch.cuda.Stream().stream_id % 2 == 1 and current.stream_id % 2 == 0
+    device.sync()
+    ours.close()
+    graph.close()
+    assert read(out, stream) == [2]
+
+
+@pytest.mark.gpu
 def test_torchs_and_our_work_share_a_capture(device):
     torch = pytest.importorskip("torch")
     x, y = torch.ones(8, device="cuda"), torch.zeros(8, device="cuda")

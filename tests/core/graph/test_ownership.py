@@ -81,7 +81,7 @@ ROUTES = {
     "captured body": in_a_captured_body,
     "kernel node": added(lambda graph, memory: graph.launch(ONE, kernel("add"), memory, 1)),
     "fill node": added(lambda graph, memory: graph.memset(memory, 0, 4)),
-    "owner": added(lambda graph, memory: graph.memcpy(np.int32([0]), memory.handle, 4, src_owner=memory)),
+    "owner": added(lambda graph, memory: graph.memset(memory.handle, 0, 4, dst_owner=memory)),
     "host node": added(lambda graph, memory: graph.callback(memory.__repr__)),
     "embedded twice": added(embedded_twice),
     "updated whole": updated_whole,
@@ -97,11 +97,13 @@ def test_memory_lives_until_the_last_launch_ends(device, stream, route):
     assert is_kept(reference)
     graph.launch(other)
     other.sync()
-    with stalled(other):
+    # With a conditional node, NVIDIA's driver itself waits for the stream here.
+    may_wait = route == "captured body"
+    with stalled(other, 0.3 if may_wait else 20):
         graph.launch(other)
         graph.close()
         stream.sync()
-        assert is_kept(reference)
+        assert is_kept(reference) or (may_wait and driver.cuStreamQuery(other.handle) == (0,))
     other.sync()
     assert reference() is None
 
@@ -311,7 +313,7 @@ def test_ten_thousand_rounds_leave_host_and_device_memory_flat(device, stream):
         )
         return np.array([pages * resource.getpagesize(), int(in_pool[1])])
 
-    rounds(1000, device, stream)
+    rounds(500, device, stream)
     before = used()
     rounds(10_000, device, stream)
     host, on_device = used() - before

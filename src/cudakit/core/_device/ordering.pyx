@@ -250,17 +250,16 @@ cdef bint locate_capture(uintptr_t stream, uintptr_t* graph, uintptr_t* last_nod
 
 cpdef bint keep_in_capture(uintptr_t stream, dict uses) except -1:
     """If the work just queued on a stream went into a capture of ours, gives its node `uses`, and returns True."""
-    cdef uintptr_t graph, node
-    if not open_captures or not locate_capture(stream, &graph, &node):
+    if not open_captures:
         return False
-    cdef tuple capture = captures.get(graph)
+    return give_last_node(stream, {role: owner for role, owner in uses.items() if not is_graph_memory(owner)})
+
+
+cdef bint give_last_node(uintptr_t stream, uses) except -1:
+    cdef uintptr_t graph, node
+    cdef tuple capture = captures.get(graph) if locate_capture(stream, &graph, &node) else None
     if capture is None:
         return False
-    for role, owner in uses.items():
-        if type(owner) is list:
-            uses[role] = [each for each in <list>owner if not is_graph_memory(each)]
-        elif is_graph_memory(owner):
-            uses[role] = None
     # Work of no size adds no node, and must not displace what the node before it uses.
     if not node or (<dict>capture[0]).setdefault(node, uses) is not uses:
         capture[0][id(uses)] = uses

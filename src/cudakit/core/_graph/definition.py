@@ -23,7 +23,7 @@ from .node import GraphNode, identifier, listed
 from .nodes import CLASSES, CONDITIONAL_CLASSES, ConditionalNode, EmptyNode
 from .options import GraphCompleteOptions, GraphDebugPrintOptions, dot_flags
 from .origin import Origin
-from .work import NodeType, Uses, Work, expect
+from .work import NodeType, Work, expect
 
 if TYPE_CHECKING:
     from _typeshed import StrOrBytesPath
@@ -39,9 +39,9 @@ class GraphDefinition(Origin):
     """
 
     _handle: Handle | None
-    # What each node uses, by its address. A graph and all those inside it share one dict, so that an executable
-    # takes one copy. An entry that belongs to no node has its own id() as its key.
-    _uses: dict[int, Uses]
+    # What each node uses, by its address; `GraphNode._uses` reads an entry. A graph and all those inside it share
+    # one dict, so that an executable takes one copy. An entry that belongs to no node has its own id() as its key.
+    _uses: dict[int, Any]
     # The graphs inside each child graph node and conditional node.
     _bodies: dict[int, tuple[GraphDefinition, ...]]
     _is_lent = False
@@ -50,7 +50,7 @@ class GraphDefinition(Origin):
         self._handle, self._uses, self._bodies = Handle(call("cuGraphCreate", 0), "cuGraphDestroy"), {}, {}
 
     @classmethod
-    def _of(cls, handle: Handle, uses: dict[int, Uses]) -> GraphDefinition:
+    def _of(cls, handle: Handle, uses: dict[int, Any]) -> GraphDefinition:
         definition = cls.__new__(cls)
         definition._handle, definition._uses, definition._bodies = handle, uses, {}
         return definition

@@ -54,7 +54,10 @@ class GraphNode(Origin):
 
     @property
     def _uses(self) -> Uses:
-        return self._definition._uses.get(self._use(), {})
+        uses = self._definition._uses.get(self._use(), {})
+        if isinstance(uses, tuple):  # A captured launch.
+            return {"context": uses[0], "kernel": uses[1], "arguments": uses[2:]}
+        return dict(uses)
 
     @property
     def _context(self) -> Handle:

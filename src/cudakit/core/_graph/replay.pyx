@@ -13,6 +13,8 @@ from cudakit.core._device.stream cimport stream_handle
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.resource cimport Handle, Resource, check
 
+import sys
+
 from cudakit.core._driver import call
 
 
@@ -50,7 +52,7 @@ cdef class Ledger:
 
     cdef int note_launch(self, Handle stream) except -1:
         cdef Handle context = stream.context if stream.context is not None else context_for_stream(stream)
-        if stream.destroy is not None or (stream.value <= cu.LEGACY_STREAM and context is self.context):
+        if context is self.context if stream.value <= cu.LEGACY_STREAM else is_lasting(stream):
             self.stream = stream
             return 0
         if self.event is None or self.is_event_taken or self.event.context.value != context.value:
@@ -58,6 +60,15 @@ cdef class Ledger:
         record(self.event, stream.value, True)
         self.stream = None
         return 0
+
+
+cdef bint is_lasting(Handle stream) except -1:
+    """Whether holding a stream's Handle is sure to keep the stream. Another library may destroy its own at will."""
+    if stream.destroy is not None or stream.destructor != NULL:
+        return True
+    # The streams of torch's pool are never destroyed. They have odd IDs; one from outside has its address.
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(stream.parent, torch.Stream) and stream.parent.stream_id & 1
 
 
 cdef object hold_if_busy(Handle stream, Handle context, objects):

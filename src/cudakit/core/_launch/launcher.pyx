@@ -1,8 +1,13 @@
 """The one path by which kernels are launched."""
 
 from cudakit.core._device cimport stream as streams
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+
 from cudakit.core._device.current cimport context_for_stream, context_on
-from cudakit.core._device.ordering cimport hold_until_done, keep_in_capture, open_captures, wait_for_producer
+from cudakit.core._device.ordering cimport (
+    give_last_node, hold_until_done, is_graph_memory, open_captures, wait_for_producer
+)
 from cudakit.core._device.stream cimport stream_handle
 from cudakit.core._launch.config cimport MOST_ATTRIBUTES, fill_config
 from cudakit.core._launch.packer cimport ArrayArgument, pack, recycle
@@ -67,9 +72,8 @@ cdef int submit(Launchable kernel, LaunchConfig config, Arguments arguments, uin
         from cudakit.core._launch.limits import raise_for_launch
 
         raise_for_launch(status, kernel, config, context)
-    if open_captures:
-        if keep_in_capture(stream, {"context": context, "kernel": kernel, "arguments": arguments.kept()}):
-            return 0
+    if open_captures and give_last_node(stream, captured_launch(kernel, arguments, context)):
+        return 0
     if has_foreign_array:
         hold_until_done(stream, context, arguments.kept())
     return 0
@@ -87,6 +91,19 @@ cdef inline int note_launch(str title) except -1:
 def kernels_launched_last():
     """The last few kernels that this process has launched, newest first. A run of one kernel counts once."""
     return [title for age in range(len(latest_kernels)) if (title := latest_kernels[newest - age])]
+
+
+cdef tuple captured_launch(Launchable kernel, Arguments arguments, Handle context):
+    """What a captured launch uses: its context, its kernel, then its arguments' owners. A dict would be slow."""
+    cdef tuple uses = PyTuple_New(2 + arguments.owner_count)
+    cdef Py_ssize_t number
+    for number in range(len(uses)):
+        item = context if number == 0 else kernel if number == 1 else <object>arguments.owners[number - 2]
+        if is_graph_memory(item):
+            item = None
+        Py_INCREF(item)
+        PyTuple_SET_ITEM(uses, number, item)
+    return uses
 
 
 def pack_for_node(Launchable kernel not None, LaunchConfig config not None, tuple values, Handle context):
