@@ -136,6 +136,8 @@ def test_a_users_resource_frees_once_on_the_chosen_stream(device, stream):
     del part
     gc.collect(0)
     assert resource.streams == [other, stream] and not resource.live
+    with pytest.raises(TypeError, match="must be a MemoryResource"):
+        Buffer.from_handle(64, 8, mr=stream)
 
 
 def test_a_host_only_resource_needs_no_driver(run_python):

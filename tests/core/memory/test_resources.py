@@ -343,4 +343,4 @@ def test_a_captured_graph_allocates_and_frees(device, stream):
     driver.cuGraphExecDestroy(executable)
     driver.cuGraphDestroy(graph)
     resource.trim()
-    assert resource is GraphMemoryResource(0) and resource.attributes.reserved_mem_current == 0
+    assert resource is pickle.loads(pickle.dumps(resource)) and resource.attributes.reserved_mem_current == 0

@@ -144,6 +144,11 @@ def test_the_c_exchange_api_lends_exports_and_imports():
 
 
 def test_what_is_no_array_is_refused():
+    for fault in ({"shape": (-1,)}, {"strides": (4,)}):
+        array = Only(GRID)
+        array.__array_interface__ = GRID.__array_interface__ | fault
+        with pytest.raises(BufferError, match="which no array has"):
+            View.from_any_interface(array)
     with pytest.raises(BufferError, match="list supports no protocol"):
         View.from_any_interface([1, 2])
     with pytest.raises(ValueError, match="not multiples"):
@@ -220,6 +225,8 @@ def test_an_array_on_a_device_needs_a_stream(device):
         with pytest.raises(BufferError, match="give the stream"):
             View.from_any_interface(source)
         view = View.from_any_interface(source, -1)
+        with pytest.raises(TypeError, match="on a device"):
+            np.asarray(view)
         assert (view.ptr, view.device_id, view.is_device_accessible) == (array.buffer.handle, 0, True)
 
 

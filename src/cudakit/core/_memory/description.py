@@ -113,6 +113,8 @@ def describe_interface(array: Any, interface: dict[str, Any], *, is_on_host: boo
     address = int(address or 0)
     device = HOST if is_on_host or not address else call("cuPointerGetAttribute", _DEVICE_ORDINAL, address)
     shape, strides, stream = tuple(interface["shape"]), interface.get("strides"), interface.get("stream") or 0
+    if min(shape, default=0) < 0 or (strides is not None and len(strides) != len(shape)):
+        raise BufferError(f"the interface gives the shape {shape} and strides {strides}, which no array has")
     key = dtypes.key_of(dtype)
     return Description(
         address, shape, strides, key, dtype.itemsize, device, bool(is_readonly), int(stream), array, dtype

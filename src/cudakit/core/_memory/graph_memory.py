@@ -50,6 +50,9 @@ class GraphMemoryResource(MemoryResource):
         on = stream_handle(stream)
         call("cuMemFreeAsync", int(ptr), on.value)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (Device(self._device_id),)
+
     def close(self) -> None:
         """Does nothing: the memory is the device's."""
 

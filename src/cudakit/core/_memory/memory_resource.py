@@ -63,6 +63,8 @@ class MemoryResource:
 
 def hand_over(memory: Handle, size: int, resource: MemoryResource, stream: IsStreamType | None) -> None:
     """Makes `resource.deallocate` the destructor of some memory."""
+    if not hasattr(resource, "deallocate"):
+        raise TypeError(f"mr must be a MemoryResource, not {type(resource).__name__}")
     try:
         is_host_only = not resource.is_device_accessible
     except (AttributeError, TypeError):  # It does not say.

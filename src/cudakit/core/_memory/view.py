@@ -277,6 +277,10 @@ class StridedMemoryView(View):
             raise AttributeError("a view of device memory has no __array_interface__")
         return self._interface()
 
+    def __array__(self, dtype: object = None, copy: object = None) -> Any:
+        # NumPy asks for this only if there is no interface, and would otherwise make an array of one object.
+        raise TypeError("the array is on a device: copy it to a view of a host array with copy_to()")
+
     def _interface(self) -> dict[str, Any]:
         dtype = _element(f"V{self._itemsize}" if self.dtype is None else self.dtype)
         assert dtype is not None
