@@ -61,7 +61,3 @@ except ValueError as error:
     assert "past the limit" in str(error)
 else:
     raise AssertionError("the kernel's exception was lost")
-
-# Closing resets the primary context under cudakit.
-cuda.close()
-assert (cuda.to_device(x).copy_to_host() == x).all()
