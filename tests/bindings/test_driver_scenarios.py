@@ -103,6 +103,14 @@ def test_a_failed_call_has_none_for_its_outputs():
     assert d.cuDeviceGetName(64, 1000) == (d.CUresult.CUDA_ERROR_INVALID_DEVICE, None)
 
 
+def test_a_result_that_is_held_never_changes():
+    held = [d.cuDeviceGet(0), d.cuDeviceGet(1000), d.cuDeviceGet(0)]
+    for ordinal in (1000, 0, 1000):
+        d.cuDeviceGet(ordinal)
+    assert held == [(0, d.CUdevice(0)), (d.CUresult.CUDA_ERROR_INVALID_DEVICE, None), (0, d.CUdevice(0))]
+    assert held[0][1].getPtr() != held[2][1].getPtr()
+
+
 def test_text_fills_the_length_asked_for():
     name = ok(d.cuDeviceGetName(200, 0))
     assert len(name) == 200

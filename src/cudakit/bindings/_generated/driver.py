@@ -879,7 +879,7 @@ cuStreamEndCaptureToCig ('cuStreamEndCaptureToCig', 'u32, ptr', 'status', True, 
 cuStreamGetPriority ('cuStreamGetPriority', 'u32, ptr, ptr', 'status', False, (('hStream', 'in', 'CUstream'), ('priority', 'out', 'i32')))
 cuStreamGetDevice ('cuStreamGetDevice', 'u32, ptr, ptr', 'status', True, (('hStream', 'in', 'CUstream'), ('device', 'out', 'CUdevice')))
 cuStreamGetFlags ('cuStreamGetFlags', 'u32, ptr, ptr', 'status', False, (('hStream', 'in', 'CUstream'), ('flags', 'out', 'u32')))
-cuStreamGetId ('cuStreamGetId', 'u32, ptr, ptr', 'status', False, (('hStream', 'in', 'CUstream'), ('streamId', 'out', 'u64')))
+cuStreamGetId ('cuStreamGetId', 'u32, ptr, ptr', 'status', True, (('hStream', 'in', 'CUstream'), ('streamId', 'out', 'u64')))
 cuStreamGetCtx ('cuStreamGetCtx', 'u32, ptr, ptr', 'status', True, (('hStream', 'in', 'CUstream'), ('pctx', 'out', 'CUcontext')))
 cuStreamWaitEvent ('cuStreamWaitEvent', 'u32, ptr, ptr, u32', 'status', True, (('hStream', 'in', 'CUstream'), ('hEvent', 'in', 'CUevent'), ('Flags', 'in', 'u32')))
 cuStreamAddCallback ('cuStreamAddCallback', 'u32, ptr, ptr, ptr, u32', 'status', True, (('hStream', 'in', 'CUstream'), ('callback', 'in', 'CUstreamCallback'), ('userData', 'in', 'address'), ('flags', 'in', 'u32')))

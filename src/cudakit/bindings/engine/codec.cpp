@@ -36,8 +36,6 @@ uint64_t read_bits(const void* where, Py_ssize_t size, bool is_signed) {
   }
 }
 
-namespace {
-
 bool write_bits(void* where, Py_ssize_t size, uint64_t bits) {
   switch (size) {
     case 1: return write_as<uint8_t>(where, bits);
@@ -46,6 +44,8 @@ bool write_bits(void* where, Py_ssize_t size, uint64_t bits) {
     default: return write_as<uint64_t>(where, bits);
   }
 }
+
+namespace {
 
 bool store_long(const Codec& codec, PyObject* number, void* where) {
   int overflow;

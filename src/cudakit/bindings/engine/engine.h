@@ -107,6 +107,7 @@ bool store(const Codec& codec, PyObject* value, void* where, Stored& stored);
 PyObject* load(const Codec& codec, const void* where, Memory* owner = nullptr);
 PyObject* load_list(const Codec& item, const char* first, Py_ssize_t count, Memory* owner);
 uint64_t read_bits(const void* where, Py_ssize_t size, bool is_signed);
+bool write_bits(void* where, Py_ssize_t size, uint64_t bits);
 bool wrong_type(const char* expected, PyObject* value);
 void name_the_culprit(const char* format, PyObject* owner, PyObject* member);
 

@@ -47,6 +47,9 @@ struct Plan {
   Py_ssize_t inputs = 0, outputs = 0;
   int may_block;
   bool is_plain = true;  // no parameter depends on another
+  // Only for outputs that own nothing. From Python 3.14 a tuple remembers its hash, so it cannot change.
+  bool reuses_result = PY_VERSION_HEX < 0x030E0000;
+  Ref last_result;
 };
 
 // The state of one call. Only the first few entries of each array are ever touched.
@@ -90,6 +93,10 @@ bool check_struct(PyObject* value) {
 }
 
 bool take_value(const Codec& codec, PyObject* value, Frame& frame, int i) {
+  if (codec.kind == Kind::Handle && Py_TYPE(value) == codec.cls) {
+    auto* handle = reinterpret_cast<Memory*>(value);
+    return write_bits(&frame.values[i], codec.size, read_bits(handle->data, codec.size, false));
+  }
   if (codec.kind == Kind::Struct) {
     if (!PyObject_TypeCheck(value, codec.cls)) return wrong_type(PyUnicode_AsUTF8(codec.name), value);
     return (frame.arguments[i] = span_of(value, 0, codec.size));
@@ -206,7 +213,24 @@ PyObject* load_output(const Plan& plan, const Frame& frame, int i) {
   }
 }
 
-PyObject* collect(const Plan& plan, const Frame& frame, const void* result) {
+// As zip() does, fills the last result again if its caller has dropped it. Takes over the items.
+PyObject* make_tuple(Plan& plan, PyObject** items, Py_ssize_t count) {
+  PyObject* tuple = plan.last_result;
+  if (tuple && Py_REFCNT(tuple) == 1) {
+    for (Py_ssize_t i = 0; i < count; ++i)
+      Py_SETREF(reinterpret_cast<PyTupleObject*>(tuple)->ob_item[i], items[i]);
+    return Py_NewRef(tuple);
+  }
+  tuple = PyTuple_New(count);
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    if (tuple) PyTuple_SET_ITEM(tuple, i, items[i]);
+    else Py_DECREF(items[i]);
+  }
+  if (plan.reuses_result) plan.last_result = Py_XNewRef(tuple);
+  return tuple;
+}
+
+PyObject* collect(Plan& plan, const Frame& frame, const void* result) {
   bool has_status = plan.fail != Py_None, has_value = !has_status && plan.result != Py_None;
   bool failed = has_status && read_as<int32_t>(result) != 0, raises = plan.success == Py_None;
   Ref returned = failed || has_value ? load(*plan.result.as<Codec>(), result) : Py_NewRef(plan.success);
@@ -224,12 +248,9 @@ PyObject* collect(const Plan& plan, const Frame& frame, const void* result) {
     if ((is_whole = item)) items[count++] = item;
   }
   if (is_whole && raises && count <= 1) return count ? items[0] : Py_NewRef(Py_None);
-  PyObject* tuple = is_whole ? PyTuple_New(count) : nullptr;
-  for (Py_ssize_t i = 0; i < count; ++i) {
-    if (tuple) PyTuple_SET_ITEM(tuple, i, items[i]);
-    else Py_DECREF(items[i]);
-  }
-  return tuple;
+  if (is_whole) return make_tuple(plan, items, count);
+  while (count) Py_DECREF(items[--count]);
+  return nullptr;
 }
 
 Plan*& plan_of(PyObject* holder) { return *static_cast<Plan**>(PyModule_GetState(holder)); }
@@ -268,6 +289,9 @@ bool add_parameter(Plan& plan, PyObject* row) {
   parameter.codec = Py_NewRef(codec);
   parameter.input = parameter.role >= Role::Out ? -1 : plan.inputs++;
   plan.outputs += parameter.role >= Role::InOut;
+  if (parameter.role >= Role::InOut)
+    plan.reuses_result &= parameter.role <= Role::Out && parameter.selector < 0 &&
+                          parameter.codec.as<Codec>()->kind <= Kind::Address;
   plan.is_plain &= parameter.selector < 0 && parameter.count < 0;
   plan.parameters.push_back(std::move(parameter));
   return plan.parameters.size() <= most_parameters || fail(PyExc_ValueError, "too many parameters");
@@ -303,6 +327,7 @@ PyObject* make_function(PyObject*, PyObject* arguments) {
                                {&plan.resolve, resolve}})
     *member = Py_NewRef(value);
   plan.defaults = Py_NewRef(defaults);
+  plan.reuses_result &= failure != Py_None;
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(rows); ++i)
     if (!add_parameter(plan, PyTuple_GET_ITEM(rows, i))) return nullptr;
   if (!(plan.thunk = find_thunk(signature)))
