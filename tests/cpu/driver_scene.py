@@ -148,7 +148,9 @@ class Scene(contextlib.ExitStack):
 
     def add_allocation(self, graph=None):
         node = ok(self.add("MEM_ALLOC", (), graph, alloc__poolProps=pool_props(), alloc__bytesize=64))
-        return node, ok(cu.cuGraphMemAllocNodeGetParams(node)).dptr
+        address = ok(cu.cuGraphMemAllocNodeGetParams(node)).dptr
+        self.callback(cu.cuMemFree, address)  # in case a launch has left it allocated
+        return node, address
 
     def conditional(self, kind, size, handle):
         kind = getattr(cu.CUgraphConditionalNodeType, f"CU_GRAPH_COND_TYPE_{kind}")
