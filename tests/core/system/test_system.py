@@ -57,8 +57,13 @@ def test_a_device_is_found_by_exactly_one_key(keys):
 @pytest.mark.gpu
 def test_each_getter_agrees_with_the_reference_on_the_gpu():
     read, differences = system_survey.differences()
-    is_steady = lambda path, both: not LIVE.search(path) or "raises" in str(both)  # noqa: E731
-    assert {path: both for path, both in differences.items() if is_steady(path, both)} == {} and read > 200
+    # A live value may change, or go with its process, but one side must not fail where the other answers.
+    faults = {
+        path: both
+        for path, both in differences.items()
+        if not LIVE.search(path) or ("raises" in str(both) and None not in both)
+    }
+    assert faults == {} and read > 200
 
 
 @pytest.mark.gpu
@@ -106,16 +111,18 @@ def test_waiting_for_an_event_that_does_not_come_times_out():
 
 
 @pytest.mark.gpu
-def test_registering_for_the_machines_events_goes_as_in_the_reference():
-    from cuda.core import system as reference
-
-    def outcome(module):
-        try:
-            module.register_events("unbind").wait(timeout_ms=10)
-        except module.NvmlError as error:
-            return type(error).__name__
-
-    assert outcome(system) == outcome(reference)
+def test_registering_for_the_machines_events_goes_as_in_the_reference(run_python):
+    # Each has a process of its own, because a second registration can fail even after the first is freed.
+    program = """
+        from {}.core import system
+        for _ in range(2):
+            try:
+                system.register_events("unbind").wait(timeout_ms=10)
+            except system.NvmlError as error:
+                print(type(error).__name__)
+    """
+    ours, theirs = (run_python(program.format(package)).stdout.split() for package in ("cudakit", "cuda"))
+    assert ours == theirs and len(ours) == 2
 
 
 @pytest.mark.cpu

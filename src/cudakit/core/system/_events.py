@@ -101,5 +101,9 @@ class RegisteredSystemEvents(Resource):
 
 
 def register_events(events: SystemEventType | str | list[SystemEventType | str]) -> RegisteredSystemEvents:
-    """Starts to note when GPUs leave or join the driver. Linux only."""
+    """Starts to note when GPUs leave or join the driver. Linux only.
+
+    Raises:
+        UnknownError: This process has registered before, which some drivers allow only once.
+    """
     return RegisteredSystemEvents(events)
