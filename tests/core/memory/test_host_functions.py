@@ -68,6 +68,18 @@ def test_a_handle_dropped_in_a_function_is_destroyed_outside_it(stream, wrap):
     assert threads == [threading.get_ident()]
 
 
+@pytest.mark.cpu
+def test_a_handle_dropped_in_another_librarys_function_is_destroyed_later(device, stream, recwarn):
+    from cudakit.bindings import driver
+    from cudakit.cpu._faults import live_handles
+
+    things = [device.create_stream(), device.create_event(), device.allocate(8, stream=stream)]
+    before, function = live_handles(), HostFn(lambda _: things.clear())
+    driver.cuLaunchHostFunc(stream.handle, function, 0)
+    stream.sync()
+    assert {"stream", "event", "pool memory"} <= set(before - live_handles()) and not recwarn.list
+
+
 @pytest.mark.parametrize(
     ("function", "data", "error"),
     [

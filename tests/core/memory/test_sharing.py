@@ -60,6 +60,17 @@ def test_a_worker_reads_and_writes_a_buffer_and_no_descriptor_leaks(stream, work
     assert settled_descriptors(ours) <= ours and worker(open_descriptors) <= theirs
 
 
+def test_a_virtual_buffer_can_be_the_first_thing_that_a_process_shares(run_python):
+    done = run_python("""
+        import multiprocessing
+        from cudakit.core import VirtualMemoryResource
+        buffer, (inbox, outbox) = VirtualMemoryResource(0).allocate(1), multiprocessing.Pipe()
+        outbox.send(buffer)
+        print(inbox.recv().is_mapped)
+    """)
+    assert done.stdout == "True\n"
+
+
 def test_a_slice_is_shared_as_just_those_bytes(stream, worker):
     buffer = written(b"0123456789", stream, RESOURCES["device"]())
     stream.sync()

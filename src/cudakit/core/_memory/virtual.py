@@ -112,6 +112,9 @@ class VirtualMemoryResource(MemoryResource):
     ) -> None:
         self._home = Device(device_id)
         self._config = self._checked(config)
+        if self.is_ipc_enabled:
+            # It teaches multiprocessing to carry file descriptors, and a pickler that has started cannot learn.
+            from . import sharing  # noqa: F401
 
     def allocate(self, size: int, *, stream: IsStreamType | None = None) -> VirtualMemoryBuffer:
         """Allocates `size` bytes, rounded up to the granularity, for use at once.

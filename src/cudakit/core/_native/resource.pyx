@@ -59,7 +59,9 @@ cdef class Handle:
             try:
                 release(self)
             except CUDAError as error:
-                if error.status not in ALREADY_GONE:
+                if error.status == _driver.NOT_PERMITTED:  # This is another library's host function.
+                    postpone(self)
+                elif error.status not in ALREADY_GONE:
                     import warnings
 
                     warnings.warn(f"A resource could not be released: {error}", CUDAWarning)
