@@ -3,13 +3,16 @@
 WRITE = """
 import pickle
 from cuda.core import ObjectCode
-print(pickle.dumps(ObjectCode.from_cubin(b"code", name="mine", symbol_mapping={"a": b"b"})).hex())
+from cuda.core._utils.cuda_utils import ComputeCapability
+code = ObjectCode.from_cubin(b"code", name="mine", symbol_mapping={"a": b"b"})
+print(pickle.dumps((ComputeCapability(9, 0), code)).hex())
 """
 READ = """
 import pickle
-code = pickle.loads(bytes.fromhex({!r}))
+capability, code = pickle.loads(bytes.fromhex({!r}))
 from cuda.core import ObjectCode
-assert type(code) is ObjectCode
+from cuda.core._utils.cuda_utils import ComputeCapability
+assert type(code) is ObjectCode and type(capability) is ComputeCapability and capability == (9, 0)
 assert (code.code, code.code_type, code.name, code.symbol_mapping["a"]) == (b"code", "cubin", "mine", b"b")
 """
 

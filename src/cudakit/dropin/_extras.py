@@ -12,6 +12,7 @@ from typing import Any
 
 from cudakit import bindings
 from cudakit.bindings import _enums, _loader
+from cudakit.core._device.device import ComputeCapability
 from cudakit.core._driver import OUT_OF_MEMORY, error_for
 from cudakit.core._errors import CUDAError, CUDAOutOfMemoryError, NVRTCError
 
@@ -78,6 +79,7 @@ _MODULES: dict[str, dict[str, object]] = {
     "cuda.core._utils.cuda_utils": {
         "CUDAError": CUDAError,
         "NVRTCError": NVRTCError,
+        "ComputeCapability": ComputeCapability,
         "handle_return": handle_return,
         "driver": bindings.driver,
         "nvrtc": bindings.nvrtc,

@@ -117,7 +117,10 @@ def _served(ours: str) -> ModuleType:
     module = import_module(ours)
     _versions.report_in(module)
     if ours == "cudakit.core":
-        import_module("cudakit.dropin._pickles").register()
+        from . import _libraries, _pickles
+
+        _libraries.register()
+        _pickles.register()
     elif ours.startswith("cudakit.bindings."):
         _refusals.refuse_cython_names_in(module)
     return module

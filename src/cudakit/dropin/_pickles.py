@@ -1,4 +1,4 @@
-"""Pickles object code in the form that NVIDIA's package does.
+"""Pickles object code and compute capabilities in the form that NVIDIA's package does.
 
 Clients keep such pickles on disk, as numba-cuda does for `cache=True`, and the same program reads them with
 the drop-in and without it.
@@ -7,11 +7,12 @@ the drop-in and without it.
 from __future__ import annotations
 
 import copyreg
+from collections.abc import Callable
 from typing import Any
 
 from cudakit.core import ObjectCode
+from cudakit.core._device.device import ComputeCapability
 
-MODULE = "cuda.core._module"
 # An entry in the symbol mapping, which NVIDIA's package carries along. It keeps the kernels' signatures.
 _STATE = "__cudakit_state__"
 
@@ -24,14 +25,20 @@ def _restore(code: bytes | str, code_type: str, name: str, mapping: dict[Any, An
     return restored
 
 
+def _call(maker: Callable[..., object], *arguments: object) -> tuple[Any, ...]:
+    # cloudpickle refers to a function or class by name only if its module has been imported.
+    __import__(maker.__module__)
+    return maker, arguments
+
+
 def _reduce(code: ObjectCode) -> tuple[Any, ...]:
-    # cloudpickle refers to a function by name only if its module has been imported.
-    __import__(MODULE)
     mapping = code.symbol_mapping | {_STATE: code.__getstate__()}
-    return _restore, (code.code, code.code_type, code.name, mapping)
+    return _call(_restore, code.code, code.code_type, code.name, mapping)
 
 
 def register() -> None:
-    _restore.__module__, _restore.__qualname__ = MODULE, "ObjectCode._reduce_helper"
+    _restore.__module__, _restore.__qualname__ = "cuda.core._module", "ObjectCode._reduce_helper"
     ObjectCode._reduce_helper = staticmethod(_restore)  # type: ignore[attr-defined]
     copyreg.pickle(ObjectCode, _reduce)
+    ComputeCapability.__module__ = "cuda.core._utils.cuda_utils"
+    copyreg.pickle(ComputeCapability, lambda version: _call(ComputeCapability, *version))
