@@ -199,9 +199,23 @@ def test_a_sync_shows_what_a_kernel_printed(run_python, device):
     program = """
         import ctypes, os, cudakit
         stream = cudakit.core.Device().create_stream()
-        cudakit.kernel('__global__ void k() { printf("from the kernel, "); }')[1, 1, stream]()
-        stream.sync()
+        say = cudakit.kernel('__global__ void k(int n) { if (n) printf("from the kernel, "); }')[1, 1, stream]
+        for n in (0, 0, 1):
+            say(n)
+            stream.sync()
         ctypes.CDLL(None).fflush(None)
         os.write(1, b"then the host")
     """
     assert run_python(program).stdout == "from the kernel, then the host"
+
+
+def test_a_short_sync_lets_a_pool_return_freed_memory(device, stream):
+    pool = cudakit.core.DeviceMemoryResource(device, {})
+    pool.attributes.release_threshold = 0
+    stream.sync()
+    buffer = pool.allocate(8, stream=stream)
+    stream.sync()
+    assert pool.attributes.reserved_mem_current > 0
+    buffer.close()
+    stream.sync()
+    assert pool.attributes.reserved_mem_current == 0

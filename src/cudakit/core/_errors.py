@@ -36,6 +36,14 @@ class NVRTCError(CUDAError):
         self.log = log
 
 
+class LaunchLimitError(CUDAError, ValueError):
+    """A launch asks for more than a device has. Programs for the reference expect the driver's error for that."""
+
+    @classmethod
+    def saying(cls, problem: str) -> "LaunchLimitError":
+        return cls(f"{problem}: CUDA_ERROR_INVALID_VALUE", 1)
+
+
 class KernelArgumentError(TypeError, ValueError):
     """The arguments of a launch do not fit the kernel's parameters. Nothing was launched."""
 

@@ -4,7 +4,7 @@ import cuda.core
 import numpy as np
 import pytest
 
-from cudakit.core import LaunchConfig
+from cudakit.core import CUDAError, LaunchConfig
 
 
 @pytest.mark.parametrize(
@@ -49,6 +49,12 @@ def test_a_field_out_of_range_is_named_with_its_limit(fields, words):
     with pytest.raises(ValueError, match=words):
         setattr(config, *next(iter(fields.items())))
     assert config == LaunchConfig(grid=1, block=1)
+
+
+def test_a_limit_is_also_the_drivers_error_as_in_the_reference():
+    with pytest.raises(CUDAError, match="CUDA_ERROR_INVALID_VALUE") as caught:
+        LaunchConfig(grid=1, block=1025)
+    assert caught.value.status == 1
 
 
 def test_it_is_a_value():

@@ -1,6 +1,7 @@
 """Events: points in a stream's work that can be waited for and timed."""
 
-from cudakit.core._device.ordering cimport new_event_handle, synchronize_event
+from cudakit.core._device.ordering cimport new_event_handle, release_finished
+from cudakit.core._device.waiting cimport wait_on_host_for_event
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.resource cimport adopt, check, use
 
@@ -31,7 +32,8 @@ cdef class Event(Resource):
     def sync(self):
         """Waits until the work before the event has finished, or until Ctrl-C."""
         cdef Handle event = use(self)
-        synchronize_event(event.value, not self._flags & cu.CU_EVENT_BLOCKING_SYNC)
+        wait_on_host_for_event(event.value, not self._flags & cu.CU_EVENT_BLOCKING_SYNC)
+        release_finished()
 
     @property
     def is_done(self):

@@ -4,8 +4,6 @@ from cudakit.core._native.resource cimport Handle
 
 cdef Handle new_event_handle(Handle context, unsigned int flags)
 cdef int record(Handle event, uintptr_t stream, bint is_plain) except -1
-cdef int synchronize_stream(uintptr_t stream, bint may_be_long) except -1
-cdef int synchronize_event(uintptr_t event, bint may_spin) except -1
 cdef int wait_for_event(uintptr_t stream, Handle event) except -1
 cpdef int wait_for_stream(uintptr_t stream, uintptr_t producer, Handle producer_context) except -1
 cpdef int hold_until_done(uintptr_t stream, Handle context, objects) except -1

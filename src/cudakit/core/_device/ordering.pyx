@@ -1,8 +1,5 @@
 """Orders one stream after another, and keeps objects alive until a stream or a captured graph is done with them."""
 
-from cpython.exc cimport PyErr_CheckSignals
-from cpython.pythread cimport PyThread_get_thread_ident
-
 from cudakit.core._device.current cimport context_of, primary_context
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.gil cimport release_gil, retake_gil
@@ -13,14 +10,6 @@ from collections import deque
 
 from cudakit.core._driver import call
 
-ctypedef cu.CUresult (*Query)(void* handle) noexcept nogil
-
-cdef extern from "cudakit/core/_device/polling.h" nogil:
-    cppclass Poller:
-        cu.CUresult poll(Query query, void* handle, bint may_spin)
-
-cdef unsigned long main_thread = 0
-
 # For each (context, stream): pairs of an event and what must live until then, oldest first. They are polled,
 # because a host callback would stall the stream for longer than a small kernel runs.
 cdef dict held = {}
@@ -30,7 +19,6 @@ cdef dict captures = {}
 cdef object this_thread = _local()
 open_captures = 0
 
-cdef int ILLEGAL_IN_CAPTURE = 900
 cdef int NO_DESTRUCTOR_SYNC = 1, MOVE_REFERENCE = 1
 
 
@@ -61,49 +49,6 @@ cdef int wait_for_event(uintptr_t stream, Handle event) except -1:
     with nogil:
         status = cu.cuStreamWaitEvent(<cu.CUstream>stream, <cu.CUevent>event.value, 0)
     return check(status, "cuStreamWaitEvent")
-
-
-cdef cu.CUresult query_stream(void* stream) noexcept nogil:
-    return cu.cuStreamQuery(<cu.CUstream>stream)
-
-
-cdef cu.CUresult query_event(void* event) noexcept nogil:
-    return cu.cuEventQuery(<cu.CUevent>event)
-
-
-cdef int wait_for_signal_or_end(Query query, uintptr_t handle, bint may_spin, const char* call) except -1:
-    """On the thread that handles signals, waits by polling. The driver's wait must follow: only it flushes printf."""
-    global main_thread
-    if not main_thread:
-        import threading
-
-        main_thread = threading.main_thread().ident
-    cdef Poller poller
-    while <unsigned long>PyThread_get_thread_ident() == main_thread:
-        with nogil:
-            status = poller.poll(query, <void*>handle, may_spin)
-        if status != cu.CUDA_ERROR_NOT_READY:
-            # A second call would only find the capture that this one has spoilt.
-            return check(status, call) if status >= ILLEGAL_IN_CAPTURE else 0
-        PyErr_CheckSignals()
-    return 0
-
-
-cdef int synchronize_stream(uintptr_t stream, bint may_be_long) except -1:
-    if may_be_long:
-        wait_for_signal_or_end(query_stream, stream, True, "cuStreamSynchronize")
-    with nogil:
-        status = cu.cuStreamSynchronize(<cu.CUstream>stream)
-    check(status, "cuStreamSynchronize")
-    return release_finished()
-
-
-cdef int synchronize_event(uintptr_t event, bint may_spin) except -1:
-    wait_for_signal_or_end(query_event, event, may_spin, "cuEventSynchronize")
-    with nogil:
-        status = cu.cuEventSynchronize(<cu.CUevent>event)
-    check(status, "cuEventSynchronize")
-    return release_finished()
 
 
 def is_stream_capturing(uintptr_t stream):

@@ -24,6 +24,8 @@ class Poller {
     }
   }
 
+  bool has_been_long() const { return Clock::now() - start_ > std::chrono::microseconds(200); }
+
  private:
   using Clock = std::chrono::steady_clock;
   Clock::time_point start_ = Clock::now();

@@ -3,6 +3,7 @@ from cudakit.core._native.resource cimport Handle, Resource
 
 cdef class Stream(Resource):
     cdef size_t _uses_at_sync
+    cdef size_t _releases_at_sync
 
 
 # Counts the calls that may have queued work on any stream.

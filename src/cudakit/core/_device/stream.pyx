@@ -4,9 +4,10 @@ from libc.stdint cimport uintptr_t
 
 from cudakit.core._device.current cimport context_for_stream, context_of
 from cudakit.core._device.event cimport Event, new_event
-from cudakit.core._device.ordering cimport record, synchronize_stream, wait_for_event, wait_for_stream
+from cudakit.core._device.ordering cimport record, release_finished, wait_for_event, wait_for_stream
+from cudakit.core._device.waiting cimport wait_on_host_for_stream
 from cudakit.core._native cimport driver as cu
-from cudakit.core._native.resource cimport adopt, check, new_handle, use
+from cudakit.core._native.resource cimport adopt, check, new_handle, ordered_releases, use
 
 from cudakit.core._driver import call
 
@@ -31,10 +32,10 @@ cdef class Stream(Resource):
     def sync(self):
         """Waits until all its work has finished, or until Ctrl-C. Raises CUDAError if a kernel has failed."""
         cdef Handle stream = use(self)
-        cdef size_t uses_before = uses
-        # Polling would add half to the time for an idle stream. Only other libraries' work can be there then.
-        synchronize_stream(stream.value, uses_before != self._uses_at_sync)
-        self._uses_at_sync = uses_before
+        cdef size_t used = uses, released = ordered_releases
+        wait_on_host_for_stream(stream.value, used != self._uses_at_sync, released != self._releases_at_sync)
+        self._uses_at_sync, self._releases_at_sync = used, released
+        release_finished()
 
     def record(self, Event event=None, options=None):
         """Marks the present end of the stream with `event`, or with a new one made from `options`. Returns it."""
@@ -131,6 +132,7 @@ cdef class Stream(Resource):
 cpdef Stream stream_of(Handle handle):
     cdef Stream stream = Stream.__new__(Stream)
     adopt(stream, handle)
+    stream._releases_at_sync = ordered_releases - 1  # What has been done on it is not known.
     return stream
 
 

@@ -3,6 +3,8 @@
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 
+from cudakit.core._errors import LaunchLimitError
+
 # Every GPU that CUDA 12 supports has these limits. A cluster's real limit is the driver's to tell.
 cdef unsigned int[3] GRID_LIMITS = [2147483647, 65535, 65535]
 cdef unsigned int[3] BLOCK_LIMITS = [1024, 1024, 64]
@@ -162,7 +164,8 @@ cdef int read_extents(str field, value, const unsigned int* limits, unsigned int
         for axis in range(len(value)):
             extents[axis] = bounded(field, (".x", ".y", ".z")[axis], value[axis], 1, limits[axis])
     if most and <size_t>extents[0] * extents[1] * extents[2] > most:
-        raise ValueError(f"{field}={value} has {extents[0] * extents[1] * extents[2]} threads; the limit is {most}")
+        threads = extents[0] * extents[1] * extents[2]
+        raise LaunchLimitError.saying(f"{field}={value} has {threads} threads; the limit is {most}")
     out[0], out[1], out[2] = extents[0], extents[1], extents[2]
     return 0
 
@@ -173,7 +176,7 @@ cdef long long bounded(str field, axis, value, long long least, long long most) 
         raise ValueError(f"{field}{axis} must be an integer, not {value!r}")
     cdef long long number = PyLong_AsLongLongAndOverflow(PyNumber_Index(value), &overflow)
     if overflow or not least <= number <= most:
-        raise ValueError(f"{field}{axis} must be from {least} to {most}, not {value}")
+        raise LaunchLimitError.saying(f"{field}{axis} must be from {least} to {most}, not {value}")
     return number
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, SupportsInt
 
 from .._compiler.signature import Parameter, Signature
 from .._device.current import context_on, within
+from .._device.waiting import expect_printing
 from .._driver import call, error_for, started
 from .._native.resource import Handle
 from .launcher import Launchable
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from .occupancy import KernelOccupancy
 
 _PAST_THE_LAST_PARAMETER = 1
+_FATBIN_MAGIC = b"\x50\xed\x55\xba"
 
 
 class Library:
@@ -32,6 +34,9 @@ class Library:
             library = call("cuLibraryLoadFromFile", os.fsencode(image), *no_options)
         else:
             library = call("cuLibraryLoadData", image, *no_options)
+        # A file is not read for this, and a fatbin may be compressed.
+        if isinstance(image, str) or image.startswith(_FATBIN_MAGIC) or b"vprintf" in image:
+            expect_printing()
         self._handle = Handle(library, "cuLibraryUnload")
 
     @property
@@ -81,6 +86,7 @@ class Kernel(Launchable):
         from .._compiler.contents import NO_RECORD
         from .._compiler.kernels import signature_of
 
+        expect_printing()
         borrowed = Handle(handle, parent=mod)
         symbol = call("cuKernelGetName", borrowed.value).decode()
         return Kernel._of(borrowed, mod._signature(symbol) if mod else signature_of(symbol, NO_RECORD))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 from .._device.current import within
 from .._device.device import Device
 from .._driver import KERNEL_FAULTS, raise_for
-from .._errors import CUDAError
+from .._errors import CUDAError, LaunchLimitError
 
 if TYPE_CHECKING:
     from .._native.resource import Handle
@@ -27,7 +27,7 @@ def shared_room(kernel: Kernel, size: int, device: int) -> int:
             Device(device).properties.max_shared_memory_per_block_optin,
         )
         if size + static > most:
-            raise ValueError(
+            raise LaunchLimitError.saying(
                 f"{_amount(size + static)} of shared memory is more than this device's {_amount(most)} a block "
                 f"(kernel {kernel._name!r})"
             )

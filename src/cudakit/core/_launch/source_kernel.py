@@ -23,7 +23,8 @@ class SourceKernel(Subscriptable):
 
     def __init__(self, source: str, name: str | None, options: dict[str, Any]) -> None:
         # A wrong option is refused where it was written. With no `arch`, that would ask the driver for one.
-        ProgramOptions(**options | {"arch": options.get("arch") or "sm_90"})
+        trial: dict[str, Any] = options | {"arch": options.get("arch") or "sm_90"}
+        ProgramOptions(**trial)
         self._source, self._name, self._options = source, name, options
         self._compiled: dict[str, tuple[ObjectCode, Kernel]] = {}
 

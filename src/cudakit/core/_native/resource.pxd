@@ -25,6 +25,8 @@ cdef class Resource:
 
 
 cdef list postponed
+# Counts the handles that have been destroyed in the order of a stream.
+cdef size_t ordered_releases
 
 cdef Handle new_handle(uintptr_t value, Handle context, Destructor destructor)
 cdef void set_in_callback(bint is_inside) noexcept nogil

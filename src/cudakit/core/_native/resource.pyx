@@ -105,8 +105,10 @@ cdef int release(Handle handle) except -1:
 
 
 cdef int run_destroy(Handle handle) except -1:
+    global ordered_releases
     cdef CUresult status
     cdef uintptr_t stream = 0 if handle.stream is None else handle.stream.value
+    ordered_releases += handle.stream is not None
     if handle.destructor != NULL:
         released = release_gil(False)
         status = handle.destructor(handle.value, stream)

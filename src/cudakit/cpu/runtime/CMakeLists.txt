@@ -8,3 +8,5 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_compile_options(cudakit_runtime PRIVATE -fcf-protection=none)
 endif()
 cudakit_place(cudakit_runtime cudakit/cpu)
+# Sanitizers cannot follow its switches between stacks.
+target_compile_options(cudakit_runtime PRIVATE -fno-sanitize=all)
