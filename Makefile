@@ -1,12 +1,12 @@
 # Every target does its own set-up, in virtual environments inside this folder.
 PYTHON ?= python3
 PY := .venv/bin/python
-PIP := $(PY) -m pip install --quiet
+PIP := $(PY) -m pip install --quiet --no-compile
 EDITABLE := --no-build-isolation --config-settings=build-dir=build/editable --editable
 PYTEST := $(PY) -m pytest --numprocesses=auto --quiet
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: build demo test test-floor test-libraries lint generate check-generated benchmark clean
+.PHONY: build demo test test-floor test-installs test-libraries stress docs lint generate check-generated benchmark clean
 
 $(PY):
 	$(PYTHON) -m venv .venv
@@ -42,6 +42,24 @@ build/cuda12/installed: tests/floor-requirements.txt | $(PY)
 	$(PIP) --no-deps --upgrade --target $(@D) --requirement $<
 	touch $@
 
+test-installs: build/installed-dev
+	$(PY) -m pytest --timeout=0 --capture=no tests/installs.py
+
+DEVICE ?= cpu
+STRESS := CUDAKIT_DEVICE=$(DEVICE) $(PY) -m pytest --timeout=1800 --capture=no
+
+stress: build/installed-dev build stress-address stress-thread
+	$(STRESS) tests/stress/threads.py tests/stress/endurance.py
+
+# The threads' test, on a build with AddressSanitizer or ThreadSanitizer. NVIDIA's driver suits neither.
+stress-%: build/installed-dev
+	CXXFLAGS='-g -fsanitize=$*' $(PIP) --no-build-isolation --no-deps --upgrade --target build/$* \
+		--config-settings=build-dir=build/$*-objects --config-settings=install.strip=false .
+	$(PY) tests/stress/sanitized.py $* build/$*
+
+docs: build/installed-dev build
+	$(PY) -m mkdocs build --quiet
+
 # Downloads several gigabytes of NVIDIA's libraries, and loads each one.
 test-libraries: build/installed-dev build
 	$(PY) -m pytest --timeout=0 tests/pathfinder/real_libraries.py
@@ -67,7 +85,7 @@ check-generated: .venv-codegen/installed
 	.venv-codegen/bin/python -m codegen --check
 
 benchmark: build/installed-dev build
-	$(PY) -m benchmarks
+	$(PY) -m benchmarks --write docs/performance.md
 
 clean:
 	rm -rf .venv .venv-codegen build
