@@ -105,7 +105,7 @@ def main():
             for name, (scene, stream) in streams.items():
                 names = {"graph": scene.with_builder(count)[0], "stream": stream}
                 contenders[name] = statement("graph.launch(stream)", names)
-            runs.append(race(contenders, settle, calls=20, rounds=30))
+            runs.append(race(contenders, settle, rounds=20))
         medians = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
         print_row(f"Launch a graph of {count}", medians, "C")
 
