@@ -46,6 +46,11 @@ def test_a_client_runs_unedited(cudakit_run, program):
     assert "Traceback" not in cudakit_run("-c", WATCHED, CLIENTS / f"{program}.py").stderr
 
 
+@pytest.mark.parametrize("device_kind", [case("cpu", "numba-cuda", gpu=False)])
+def test_numba_imports_on_the_cpu_device(cudakit_run, device_kind):
+    cudakit_run("-c", "import numba.cuda", CUDAKIT_DEVICE=device_kind)
+
+
 @pytest.mark.parametrize("first", [case("cudakit", "numba-cuda"), case("reference", "numba-cuda")])
 def test_numbas_cache_is_shared_with_runs_on_the_reference(cudakit_run, run_python, tmp_path, first):
     runs = [functools.partial(cudakit_run, "-c"), run_python]

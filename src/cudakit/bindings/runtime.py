@@ -44,9 +44,19 @@ def make_cudaPitchedPtr(d: Any, p: int, xsz: int, ysz: int) -> cudaPitchedPtr:
 
 
 def getLocalRuntimeVersion() -> tuple[cudaError_t, int]:
-    """Returns (status, the version of the installed runtime), such as 13000 for CUDA 13.0."""
-    result: tuple[cudaError_t, int] = _runtime["cudaRuntimeGetVersion"]()
-    return result
+    """Returns (status, the version of the installed runtime), such as 13000 for CUDA 13.0.
+
+    Unlike the other functions, it works with the runtime of CUDA 12 and on the CPU device.
+    """
+    import ctypes
+
+    from cudakit.pathfinder import load_nvidia_dynamic_lib
+
+    found, version = load_nvidia_dynamic_lib("cudart"), ctypes.c_int()
+    status = ctypes.CDLL(found.abs_path, handle=found._handle_uint).cudaRuntimeGetVersion(
+        ctypes.byref(version)
+    )
+    return _runtime["cudaError_t"](status), version.value
 
 
 def _start_at_one(self: Any, _ptr: int = 0) -> None:
