@@ -29,7 +29,6 @@ function(cudakit_cython module)
             ${source} -o ${output}
     DEPENDS ${source}
     DEPFILE ${output}.dep
-    WORKING_DIRECTORY ${CMAKE_BINARY_DIR}
     VERBATIM)
   cudakit_extension(${module} ${output})
   target_include_directories(${module} PRIVATE ${PROJECT_SOURCE_DIR}/src)
