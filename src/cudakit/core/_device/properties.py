@@ -28,7 +28,7 @@ class DeviceProperties:
 
     def _read(self, name: str) -> int:
         if name in _CHANGING or name not in self._known:
-            attribute = driver.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name.upper()}"]
+            attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name.upper()}")
             try:
                 self._known[name] = call("cuDeviceGetAttribute", attribute, self._id)
             except CUDAError as error:

@@ -2,6 +2,8 @@ from collections.abc import Generator
 from contextlib import AbstractContextManager
 from typing import Any, SupportsInt
 
+from typing_extensions import disjoint_base
+
 from cudakit.bindings.driver import CUstream
 from cudakit.core._device.context import Context
 from cudakit.core._device.device import Device
@@ -14,6 +16,7 @@ from cudakit.core._graph.graph import Graph
 from cudakit.core._graph.options import GraphCompleteOptions
 from cudakit.core._native.resource import Handle, Resource
 
+@disjoint_base
 class Stream(Resource):
     def __init__(self, *args: object, **kwargs: object) -> None: ...
     @staticmethod

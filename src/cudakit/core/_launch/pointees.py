@@ -31,7 +31,7 @@ _SCALARS: dict[str, tuple[str, ...]] = {
     "__nv_fp8_e5m2": ("float8_e5m2",),
     "__nv_fp8_e8m0": ("float8_e8m0fnu",),
 }
-_VECTOR_ELEMENTS = {"float": ("float32",), "double": ("float64",)}
+_VECTOR_ELEMENTS: dict[str, tuple[str, ...]] = {"float": ("float32",), "double": ("float64",)}
 for _name, _bits in {"char": 8, "short": 16, "int": 32, "long": 64, "long long": 64}.items():
     _stem = _name.replace(" ", "")
     _VECTOR_ELEMENTS[_stem], _VECTOR_ELEMENTS[f"u{_stem}"] = _integers(_bits)
