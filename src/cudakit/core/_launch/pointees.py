@@ -15,6 +15,15 @@ class Pointee(NamedTuple):
     size: int
     alignment: int
 
+    @property
+    def is_vector(self) -> bool:
+        return self.size > dtypes.size_of(dtypes.KEYS[self.dtypes[0]])
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether it is a complex number, or a vector that serves as one."""
+        return self.dtypes[-1].startswith("complex")
+
 
 def _integers(bits: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
     # Signedness does not count: torch can do little with unsigned types, so programs pass signed ones.
@@ -48,6 +57,7 @@ def _pointee(fitting: tuple[str, ...], lanes: int = 1, also: tuple[str, ...] = (
 
 def pointee_of(spelling: str) -> Pointee | None:
     """What a pointer to this type takes, or None if it takes any array."""
+    spelling = spelling.partition("[")[0]  # `float rows[][4]` points to `float[4]`.
     if spelling in _SCALARS:
         return _pointee(_SCALARS[spelling])
     if match := re.fullmatch(r"(__half|__nv_bfloat16)2", spelling):

@@ -45,6 +45,10 @@ class Rule:
         self.needs_writable = self.kind == "pointer" and not self.is_const
         self._pointee: Pointee | None = pointee_of(parameter.pointee)
         self.alignment = self._pointee.alignment if self._pointee else 1
+        # The bits of one real number would be spread over the members of a vector or a complex.
+        known = pointee_of(parameter.spelling) if self.kind == "named" else None
+        self.has_members = known is not None and (known.is_vector or known.is_complex)
+        self._takes_complex = known.is_complex if known else self.size == 16
 
     def error(self, problem: str) -> KernelArgumentError:
         return KernelArgumentError(f"{self._kernel}: argument {self._position} {problem}")
@@ -69,8 +73,7 @@ class Rule:
         pointee, name = self._pointee, dtypes.name_of(dtype)
         if pointee is None or name in pointee.dtypes:
             return
-        is_vector = pointee.size > dtypes.size_of(dtypes.KEYS[pointee.dtypes[0]])
-        if not (is_vector and dtypes.is_opaque(dtype) and dtypes.size_of(dtype) == pointee.size):
+        if not (pointee.is_vector and dtypes.is_opaque(dtype) and dtypes.size_of(dtype) == pointee.size):
             error = self.error(f"is {_a(name)} array, not {pointee.dtypes[0]}")
             error.add_note("Convert the array, or pass its address to have its bytes read as they are.")
             raise error
@@ -105,7 +108,7 @@ class Rule:
 
     def _takes_bits_of(self, kind: str) -> bool:
         if self.kind in ("named", "unknown"):
-            return True
+            return not (self.has_members and kind in _FLOATING)
         if self.kind in (
             "half",
             "bfloat16",
@@ -119,7 +122,7 @@ class Rule:
 
     def _from_number(self, number: Any) -> bytes:
         kind, size = self.kind, self.size
-        if isinstance(number, Integral) and kind not in _FLOATING:
+        if isinstance(number, Integral) and kind not in _FLOATING and not self.has_members:
             if kind == "bool":
                 return bytes([bool(number)])
             if size in (1, 2, 4, 8) or kind == "integer":
@@ -128,12 +131,10 @@ class Rule:
             if kind == "bfloat16":
                 return _bfloat16(float(number))
             is_float = kind in (*_FLOATING, "unknown") or (kind == "named" and size == 8)
-            if is_float and size in _FLOAT_FORMATS:
+            if is_float and size in _FLOAT_FORMATS and not self.has_members:
                 return struct.pack(_FLOAT_FORMATS[size], float(number))
-        elif kind in ("named", "unknown"):
-            pointee = pointee_of(self._parameter.spelling)
-            if size == 16 or (pointee is not None and "complex64" in pointee.dtypes):
-                return struct.pack("<dd" if size == 16 else "<ff", number.real, number.imag)
+        elif kind in ("named", "unknown") and self._takes_complex and size in (8, 16):
+            return struct.pack("<dd" if size == 16 else "<ff", number.real, number.imag)
         raise self.mismatch(f"the {type(number).__name__} {number!r}")
 
 
