@@ -22,6 +22,8 @@ def test_it_reads_back_as_the_references_does(fields):
 def test_numpy_integers_and_lists_are_extents():
     config = LaunchConfig(grid=np.int64(4), block=[16, np.int32(16)], shmem_size=np.uint32(8))
     assert (config.grid, config.block, config.shmem_size) == ((4, 1, 1), (16, 16, 1), 8)
+    config = LaunchConfig(grid=np.array([2, 3]), block=np.array(4))
+    assert (config.grid, config.block) == ((2, 3, 1), (4, 1, 1))
 
 
 @pytest.mark.parametrize(

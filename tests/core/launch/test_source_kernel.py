@@ -67,6 +67,8 @@ def test_mistakes_in_making_one_need_no_device():
         cudakit.kernel("k.cu")
     with pytest.raises(TypeError, match="fastmath"):
         cudakit.kernel(TWO, fastmath=True)
+    with pytest.raises(TypeError, match="name must be a str, not dict"):
+        cudakit.kernel(TWO, {"use_fast_math": True})
 
 
 def test_a_compile_error_comes_at_the_first_launch(device):

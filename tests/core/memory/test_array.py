@@ -72,3 +72,7 @@ def test_each_protocol_carries_it_to_a_launch(protocol, stream):
     assert y.to_numpy().tolist() == [0, 2, 4, 6]
     with pytest.raises(cudakit.KernelArgumentError, match="float64"):
         saxpy[1, 4](2, protocol(cudakit.empty(4)), y, 4)
+
+
+def test_a_shape_may_be_a_numpy_array(device):
+    assert cudakit.zeros(np.array([2, 3]) * 2).shape == (4, 6)

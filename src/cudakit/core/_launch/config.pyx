@@ -156,6 +156,8 @@ cdef int set_shape(LaunchConfig config, grid, block, shmem_size) except -1:
 cdef int read_extents(str field, value, const unsigned int* limits, unsigned int* out, size_t most=0) except -1:
     cdef unsigned int[3] extents = [1, 1, 1]
     cdef Py_ssize_t axis
+    if type(value) is not int and not isinstance(value, (tuple, list)) and hasattr(value, "tolist"):
+        value = value.tolist()  # A NumPy array, as from dividing a shape by a block.
     if not isinstance(value, (tuple, list)):
         extents[0] = bounded(field, "", value, 1, limits[0])
     elif len(value) > 3:

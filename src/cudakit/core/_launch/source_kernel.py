@@ -106,6 +106,8 @@ def kernel(source: str | os.PathLike[str], name: str | None = None, **options: A
     Raises:
         NVRTCError: At the first launch, if the source does not compile.
     """
+    if not isinstance(name, str | None):
+        raise TypeError(f"name must be a str, not {type(name).__name__}. Options are given by keyword.")
     if isinstance(source, os.PathLike):
         return SourceKernel(read_source(source), name, {"name": os.path.abspath(source), **options})
     if not isinstance(source, str):

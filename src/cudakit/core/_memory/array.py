@@ -152,6 +152,8 @@ def empty(
     It belongs to `stream` and that stream's device: kernels that are given no stream run there, and it is freed in
     that stream's order. The default is the current device's default stream.
     """
+    if isinstance(shape, numpy.ndarray):
+        shape = shape.tolist()
     extents = tuple(map(index, shape)) if isinstance(shape, Sequence) else (index(shape),)
     element = numpy.dtype(dtype)
     if min(extents, default=0) < 0:
