@@ -36,6 +36,11 @@ def test_the_stand_ins_agree_with_cccl(is_cccl_first):
     assert log_of((cccl + STAND_INS if is_cccl_first else STAND_INS + cccl) + USES + check) == ""
 
 
+@pytest.mark.parametrize("header", ["cstddef", "cstdint", "cstdio", "cstdlib", "cstring"])
+def test_size_t_is_in_std_wherever_a_host_has_it(header):
+    assert log_of(f"#include <{header}>\n__global__ void k(std::size_t) {{}}") == ""
+
+
 def test_the_toolkits_headers_need_no_include_path():
     source = """
         #include <stdint.h>

@@ -4,6 +4,7 @@ import dataclasses
 import io
 from pathlib import Path
 
+import numpy as np
 import pytest
 from core.compiler.compiling import STORE, build, needs_nvrtc, nvvm_kernel, reference
 
@@ -290,6 +291,8 @@ def test_fields_defaults_and_flags_are_the_references():
         ({"include_path": (Path("a b"), "é")}, [b"--include-path=a b", "--include-path=é".encode()]),
         ({"define_macro": ("A", "B")}, [b"--define-macro=A=B"]),
         ({"define_macro": ["A", ("B", 2)]}, [b"--define-macro=A", b"--define-macro=B=2"]),
+        ({"define_macro": ("A=1", "B=2")}, [b"--define-macro=A=1", b"--define-macro=B=2"]),
+        ({"define_macro": ("A", np.int64(7))}, [b"--define-macro=A=7"]),
         ({"define_macro": "S={0}"}, [b"--define-macro=S={0}"]),
     ],
 )

@@ -6,6 +6,7 @@ import operator
 import os
 import re
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from .._errors import CUDAError
@@ -73,14 +74,20 @@ def list_of(read: Callable[[Any], Values]) -> Callable[[Any], Values]:
 
 
 def macro(value: Any) -> Values:
-    if isinstance(value, list | tuple) and len(value) == 2:
-        return (f"{text(value[0])[0]}={word(value[1])[0]}",)
-    return text(value)
+    match value:
+        case str():
+            return text(value)
+        case (str(name), str() | Integral() as body) if "=" not in name and not isinstance(body, bool):
+            return text(f"{name}={body if isinstance(body, str) else int(body)}")
+    raise TypeError('"NAME=VALUE", a tuple of a name and a string or an integer, or a list of these')
 
 
 def macros(value: Any) -> Values:
-    is_pair = isinstance(value, tuple) and len(value) == 2 and all(isinstance(v, str | int) for v in value)
-    return macro(value) if is_pair else list_of(macro)(value)
+    match value:
+        # ("A", "1") is one macro, and ("A=1", "B=2") is two.
+        case tuple((str(name), body)) if "=" not in name and not isinstance(body, list | tuple):
+            return macro(value)
+    return list_of(macro)(value)
 
 
 def modules(value: Any) -> Values:
