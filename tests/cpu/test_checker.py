@@ -44,6 +44,8 @@ def report(device, monkeypatch):
         ("x[0] = 1;\natomicAdd(x + 2 * t, 1); // here", "(50, 0, 0): out-of-bounds atomic update"),
         ("int v = __ldg(x + 2 * t); // here\nx[t] = v;", "(50, 0, 0): out-of-bounds read"),
         ("memset(x, 0, 340 + t); // here", "(61, 0, 0): out-of-bounds write of 401 bytes"),
+        ("memset(x + 96, 0, 20); // here", "out-of-bounds write of 20 bytes at offset 384"),
+        ("memcpy(x, x + 96, 20); // here", "out-of-bounds read of 20 bytes at offset 384"),
         ("((long long*)(x + 1))[t] = 1; // here", "(0, 0, 0): misaligned write of 8 bytes"),
         (
             "table[t] = 1; // here",

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from cudakit import cpu
 from cudakit.cpu._compiler import BuildError, build, identity
 
 KERNEL = "__global__ void k(int* x) { *x = 1; }"
@@ -50,6 +51,20 @@ def test_finds_every_kernel_however_it_is_written(compiler, monkeypatch):
         "_Z4packIJbEEvDpT_": "b",
         "_Z6traitsI6TraitsvEvNT_4typeE": "s",
     }
+
+
+def test_alignas_may_follow_a_memory_space():
+    source = """
+    __constant__ alignas(32) float table[4];
+    extern __shared__ alignas(16) char outer[];
+    __global__ void k(float* x) {
+        __shared__ alignas(128) float tile[4];
+        static __shared__ alignas(double) char bytes[8];
+        extern __shared__ alignas(16) char inner[];
+        static_assert(__alignof__(table) == 32 && __alignof__(tile) == 128 && __alignof__(bytes) == 8);
+        *x = *table + *tile + *bytes + *inner + *outer;
+    }"""
+    assert build(source, "mine.cu").log == ""
 
 
 def test_options_and_files_as_people_save_them(tmp_path):
@@ -134,7 +149,17 @@ def test_identity_follows_checking_and_the_compiler(monkeypatch, tmp_path):
     monkeypatch.setenv("CUDAKIT_CHECK", "0")
     first = identity()
     assert identity() == first
+    monkeypatch.setenv("CUDAKIT_CHECK", "False")
+    assert identity() == first
     os.utime(compiler, (1, 1))
     second = identity()
     monkeypatch.setenv("CUDAKIT_CHECK", "1")
     assert len({first, second, identity()}) == 3
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"), [("cpu", True), ("CPU ", True), ("", False), ("gpu", False)]
+)
+def test_the_device_is_selected_in_either_case(monkeypatch, setting, expected):
+    monkeypatch.setenv("CUDAKIT_DEVICE", setting)
+    assert cpu.is_selected() is expected

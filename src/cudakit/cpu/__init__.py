@@ -7,7 +7,7 @@ __all__ = ["driver_path", "is_selected"]
 
 def is_selected() -> bool:
     """Returns whether the environment asks for the CPU device, with `CUDAKIT_DEVICE=cpu`."""
-    return os.environ.get("CUDAKIT_DEVICE") == "cpu"
+    return os.environ.get("CUDAKIT_DEVICE", "").strip().lower() == "cpu"
 
 
 def driver_path() -> str:

@@ -34,6 +34,9 @@ _CODE = (
 # The runtime has its own version of each of these.
 _WRAPPED = "printf malloc free _Znwm _Znam _ZdlPv _ZdaPv __assert_fail memcpy memmove memset"
 
+# A call with a constant size would become moves that the checker does not see.
+_NOT_INLINED = "-fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset"
+
 # Bytes that are not UTF-8, in a header or a path, pass through unchanged.
 _encode = functools.partial(str.encode, errors="surrogateescape")
 _decode = functools.partial(bytes.decode, errors="surrogateescape")
@@ -188,7 +191,7 @@ class _Job:
         options += ["-O1", "-g"] if debug else ["-O2", "-g1"]
         if _is_checked() or rewritten.has_volatile:
             options += ["-fsanitize=thread", *self.family.instrument.split()]
-        options += self.family.check.split() * _is_checked()
+        options += [*self.family.check.split(), *_NOT_INLINED.split()] * _is_checked()
         return _decode(self._run("source.ii", rewritten.text, options))
 
     def link(self, assembly: str, debug: bool) -> bytes:
@@ -242,7 +245,7 @@ def _seal(library: bytes) -> bytes:
 
 
 def _is_checked() -> bool:
-    return os.environ.get("CUDAKIT_CHECK", "0") not in ("", "0")
+    return os.environ.get("CUDAKIT_CHECK", "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
 def _find_compiler() -> str:

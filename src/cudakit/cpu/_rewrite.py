@@ -33,6 +33,19 @@ _TAKES_PARENTHESES = {
     "requires",
     "sizeof",
 }
+# What may stand before a variable's type. `__constant__` has become `__attribute__((used))`.
+_SPECIFIERS = {
+    "static",
+    "extern",
+    "const",
+    "constexpr",
+    "volatile",
+    "__shared__",
+    "__attribute__",
+    "(",
+    "used",
+    ")",
+}
 
 
 class Rewritten(NamedTuple):
@@ -68,6 +81,9 @@ class _Rewriter:
         return re.sub(r"(?m)^#pragma (?:no)?unroll.*", "", text)
 
     def run(self) -> None:
+        for index, token in enumerate(self.tokens):
+            if token == "alignas":
+                self.alignment(index)
         in_code: list[bool] = []  # for each open brace, whether it is more than a namespace's
         for index, token in enumerate(list(self.tokens)):
             if token == "{":
@@ -142,6 +158,13 @@ class _Rewriter:
             "} }; __attribute__((used)) static constexpr ::cudakit::Entry cudakit_entry = "
             f"::cudakit::Kernel<cudakit_body>::entry(::cudakit::max_threads{bounds}); }}"
         )
+
+    def alignment(self, index: int) -> None:
+        """Moves it to the front of `__shared__ alignas(16) float tile[4]`, where a host compiler wants it."""
+        start = self.statement_start(index)
+        if start < index and _SPECIFIERS.issuperset(self.tokens[start:index]):
+            self.gaps[start] += f"alignas{self.copy(index + 1)} "
+            self.erase(index, self.closer(index + 1) + 1)
 
     def shared(self, index: int, is_in_code: bool) -> None:
         start, end = self.statement_start(index), self.find((";",), index)

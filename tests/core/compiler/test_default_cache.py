@@ -159,9 +159,10 @@ def test_nothing_is_stored_if_nvrtc_does_not_list_the_includes(cache_dir, monkey
     assert entries(cache_dir) == []
 
 
-def test_the_variable_turns_it_off(cache_dir, monkeypatch, compiles):
+@pytest.mark.parametrize("setting", ["0", "off", "False"])
+def test_the_variable_turns_it_off(cache_dir, monkeypatch, compiles, setting):
     build(STORE)
-    monkeypatch.setenv("CUDAKIT_CACHE", "0")
+    monkeypatch.setenv("CUDAKIT_CACHE", setting)
     build(STORE)
     build(STORE + " ")
     assert (len(compiles), len(entries(cache_dir))) == (3, 1)

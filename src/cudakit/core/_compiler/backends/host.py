@@ -19,7 +19,10 @@ _NEEDS_NVRTC = ("time", "fdevice_time_trace", "create_pch")
 
 class Host(Backend):
     def identity(self, job: Job) -> Identity:
-        return Identity(_compiler.identity())
+        try:
+            return Identity(_compiler.identity())
+        except _compiler.BuildError as error:
+            raise NVRTCError(error.log, log=error.log) from None
 
     def compile(self, job: Job, *, trace_includes: bool) -> Output:
         settings = job.settings

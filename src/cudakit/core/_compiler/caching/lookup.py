@@ -9,6 +9,8 @@ import warnings
 import zlib
 from typing import Any
 
+from cudakit.bindings._environment import envvar_bool
+
 from ..._errors import CUDAWarning
 from ..backends.nvrtc import Nvrtc
 from ..contents import Contents
@@ -26,7 +28,7 @@ _unwritable: set[object] = set()
 
 
 def is_enabled() -> bool:
-    return os.environ.get("CUDAKIT_CACHE") != "0"
+    return envvar_bool("CUDAKIT_CACHE", default=True)
 
 
 def default_cache() -> FileStreamProgramCache:
