@@ -51,6 +51,14 @@ def test_inputs_may_be_files(tmp_path):
         Linker(ObjectCode.from_cubin(tmp_path / "absent"), options=SM_80)
 
 
+@pytest.mark.parametrize("target", ["ptx", "cubin"])
+def test_an_error_names_the_input(target):
+    needs_nvjitlink(13, 0)
+    caller = build(CALLER, target, relocatable_device_code=True, name="caller.cu")
+    with pytest.raises(nvjitlink.nvJitLinkError, match=r"in 'caller\.cu'"):
+        Linker(caller, options=SM_80).link("cubin")
+
+
 def test_an_undefined_symbol_is_named_in_the_error_and_the_log():
     needs_nvjitlink(13, 0)  # That of CUDA 12.4 does not log the name.
     with (

@@ -34,6 +34,12 @@ class Link(ABC):
 
     def __init__(self, settings: flags.Settings) -> None:
         self.settings = settings
+        self._lent: list[bytes] = []
+
+    def lend(self, data: bytes) -> bytes:
+        """Keeps `data` as long as the link: nvJitLink reads an input's name as late as the link's end."""
+        self._lent.append(data)
+        return data
 
     @staticmethod
     def wrap(value: int) -> object:
@@ -84,9 +90,10 @@ class JitLink(Link):
     def add(self, code: bytes, code_type: str, name: str) -> None:
         if code_type == "ltoir" and "link_time_optimization" not in self.settings:
             raise ValueError(f"{name} is LTO IR, which links only with link_time_optimization=True")
+        input_type: int = nvjitlink.InputType[code_type.upper()]
         with self.logging_errors():
             nvjitlink.add_data(
-                self.handle.value, nvjitlink.InputType[code_type.upper()], code, len(code), name
+                self.handle.value, input_type, self.lend(code), len(code), self.lend(encode(name))
             )
 
     def finish(self, target: str) -> bytes:
@@ -165,7 +172,15 @@ class DriverLink(Link):
         input_type = _driver.started().CUjitInputType[f"CU_JIT_INPUT_{spelled}"]
         with self.logging_errors():
             _driver.call(
-                "cuLinkAddData", self.handle.value, input_type, code, len(code), encode(name), 0, [], []
+                "cuLinkAddData",
+                self.handle.value,
+                input_type,
+                self.lend(code),
+                len(code),
+                self.lend(encode(name)),
+                0,
+                [],
+                [],
             )
 
     def finish(self, target: str) -> bytes:
