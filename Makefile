@@ -36,7 +36,7 @@ test: build/installed-dev build
 
 # The compiler's tests with the oldest CUDA 12 wheels that we support, on the same build.
 test-floor: build/installed-dev build build/cuda12/installed
-	PYTHONPATH=$(CURDIR)/build/cuda12 CUDAKIT_TOOLKIT=12 $(PYTEST) tests/core/compiler
+	PYTHONPATH=$(CURDIR)/build/cuda12 CUDAKIT_TOOLKIT=12 $(PYTEST) tests/core/compiler tests/dropin/test_clients.py
 
 build/cuda12/installed: tests/floor-requirements.txt | $(PY)
 	$(PIP) --no-deps --upgrade --target $(@D) --requirement $<

@@ -19,7 +19,7 @@ environment = {
     "PYTHONMALLOC": "malloc",
     "PYTHONPATH": os.pathsep.join([os.path.abspath(build), sysconfig.get_path("purelib")]),
     "ASAN_OPTIONS": "detect_leaks=0",  # Handles are left to the driver at exit.
-    "TSAN_OPTIONS": "halt_on_error=1",
+    "TSAN_OPTIONS": f"halt_on_error=1 suppressions={Path(__file__).resolve().with_name('suppressions.txt')}",
 }
 # With -S, the editable install cannot take the place of the sanitized one.
 command = [

@@ -79,6 +79,11 @@ def test_mistakes_raise_before_the_launch_and_leave_the_context_usable(device, s
     assert y.to_numpy().tolist() == [2, 2, 2, 2]
 
 
+def test_a_source_kernel_is_told_from_a_core_one(stream):
+    with pytest.raises(TypeError, match=r"pass its \.kernel"):
+        launch(stream, ONE, fill, None, 1)
+
+
 def test_pageable_host_memory_is_refused(device, stream):
     if device.properties.pageable_memory_access:
         pytest.skip("this device can reach pageable memory")

@@ -46,6 +46,14 @@ def test_a_copy_that_would_lose_data_is_refused(device, stream):
         buffer.copy_from([1.0, 2.0], stream=stream)
 
 
+def test_a_size_is_a_whole_number_of_bytes(device, stream):
+    assert device.allocate(np.int64(4), stream=stream).size == 4
+    with pytest.raises(TypeError, match="integer"):
+        device.allocate(4.7, stream=stream)
+    with pytest.raises(OverflowError, match="cannot allocate -1 bytes"):
+        device.allocate(-1, stream=stream)
+
+
 def test_an_empty_buffer_works(device, stream):
     buffer = device.allocate(0, stream=stream)
     assert buffer.copy_to(stream=stream).size == 0

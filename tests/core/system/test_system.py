@@ -119,7 +119,7 @@ def test_registering_for_the_machines_events_goes_as_in_the_reference(run_python
             try:
                 system.register_events("unbind").wait(timeout_ms=10)
             except system.NvmlError as error:
-                print(type(error).__name__)
+                print(int(error.status))
     """
     ours, theirs = (run_python(program.format(package)).stdout.split() for package in ("cudakit", "cuda"))
     assert ours == theirs and len(ours) == 2

@@ -29,7 +29,7 @@ cdef class Launchable:
         self._handle = handle
 
 
-def launch(stream, LaunchConfig config not None, Launchable kernel not None, *kernel_args):
+def launch(stream, LaunchConfig config not None, kernel, *kernel_args):
     """Queues a kernel on a stream, after checking the arguments against the kernel's parameters.
 
     An argument is a number, a NumPy or ctypes scalar or struct, a Buffer, an address, None, or an array such as a
@@ -41,11 +41,14 @@ def launch(stream, LaunchConfig config not None, Launchable kernel not None, *ke
         ValueError: The device cannot run the kernel with this configuration.
         CUDAError: The driver refused.
     """
+    if not isinstance(kernel, Launchable):
+        raise TypeError(f"expected a Kernel, not {type(kernel).__name__}. For a cudakit.kernel, pass its .kernel.")
+    cdef Launchable loaded = <Launchable>kernel
     cdef Handle on = stream_handle(stream)
     cdef Handle context = on.context if on.context is not None else context_for_stream(on)
-    cdef Plan plan = kernel.plan if kernel.plan is not None else plan_of(kernel, context)
+    cdef Plan plan = loaded.plan if loaded.plan is not None else plan_of(loaded, context)
     cdef Arguments arguments = pack(plan, kernel_args)
-    submit(kernel, config, arguments, on.value, context)
+    submit(loaded, config, arguments, on.value, context)
     recycle(plan, arguments)
 
 

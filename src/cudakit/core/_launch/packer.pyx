@@ -44,7 +44,7 @@ cdef class Plan:
             if rule.kind == "float":
                 slot.int_as = slot.float_as
             elif rule.kind in ("integer", "pointer", "named", "unknown") and slot.size in (1, 2, 4, 8):
-                slot.int_as = NOTHING if rule.has_members else INTEGER
+                slot.int_as = INTEGER
             slot.takes_array, slot.takes_buffer = rule.takes_array, rule.takes_buffer
             slot.needs_writable, slot.alignment_mask = rule.needs_writable, rule.alignment - 1
             slot.fitting_dtype = NO_DTYPE

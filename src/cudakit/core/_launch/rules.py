@@ -45,10 +45,8 @@ class Rule:
         self.needs_writable = self.kind == "pointer" and not self.is_const
         self._pointee: Pointee | None = pointee_of(parameter.pointee)
         self.alignment = self._pointee.alignment if self._pointee else 1
-        # The bits of one real number would be spread over the members of a vector or a complex.
         known = pointee_of(parameter.spelling) if self.kind == "named" else None
-        self.has_members = known is not None and (known.is_vector or known.is_complex)
-        self._takes_complex = known.is_complex if known else self.size == 16
+        self._takes_complex = self.size == 16 or (known is not None and known.is_complex)
 
     def error(self, problem: str) -> KernelArgumentError:
         return KernelArgumentError(f"{self._kernel}: argument {self._position} {problem}")
@@ -94,6 +92,8 @@ class Rule:
             if self.kind == "named" and not isinstance(scalar.number, int):
                 raise self.mismatch(f"{_a(type(value).__name__)} of {len(scalar.bits)} bytes")
             value = scalar.number
+        elif isinstance(value, bool) and self.kind == "pointer":
+            raise self.mismatch(f"the bool {value}")
         elif value is None and self.takes_array:
             value = 0
         elif hasattr(value, "getPtr") and hasattr(value, "__int__"):  # A handle from the bindings.
@@ -108,7 +108,7 @@ class Rule:
 
     def _takes_bits_of(self, kind: str) -> bool:
         if self.kind in ("named", "unknown"):
-            return not (self.has_members and kind in _FLOATING)
+            return True
         if self.kind in (
             "half",
             "bfloat16",
@@ -122,7 +122,7 @@ class Rule:
 
     def _from_number(self, number: Any) -> bytes:
         kind, size = self.kind, self.size
-        if isinstance(number, Integral) and kind not in _FLOATING and not self.has_members:
+        if isinstance(number, Integral) and kind not in _FLOATING:
             if kind == "bool":
                 return bytes([bool(number)])
             if size in (1, 2, 4, 8) or kind == "integer":
@@ -131,7 +131,7 @@ class Rule:
             if kind == "bfloat16":
                 return _bfloat16(float(number))
             is_float = kind in (*_FLOATING, "unknown") or (kind == "named" and size == 8)
-            if is_float and size in _FLOAT_FORMATS and not self.has_members:
+            if is_float and size in _FLOAT_FORMATS:
                 return struct.pack(_FLOAT_FORMATS[size], float(number))
         elif kind in ("named", "unknown") and self._takes_complex and size in (8, 16):
             return struct.pack("<dd" if size == 16 else "<ff", number.real, number.imag)

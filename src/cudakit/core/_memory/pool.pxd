@@ -5,4 +5,4 @@ from cudakit.core._native.resource cimport Resource
 cdef class Pool(Resource):
     cdef public bint _is_mapped
 
-    cdef Buffer allocate_on(self, size_t size, stream)
+    cdef Buffer allocate_on(self, wanted, stream)

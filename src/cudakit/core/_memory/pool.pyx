@@ -1,5 +1,6 @@
 """Allocation from a stream-ordered memory pool."""
 
+from cpython.number cimport PyNumber_Index
 from libc.stdint cimport uintptr_t
 
 from cudakit.core._device.current cimport context_for_stream
@@ -15,14 +16,15 @@ from cudakit.core._driver import call, error_for
 cdef class Pool(Resource):
     """The per-call part of the memory resources that are driver pools."""
 
-    def allocate(self, size_t size, *, stream):
+    def allocate(self, size, *, stream):
         """Allocates `size` bytes, for use after the work that is on `stream` now.
 
         Raises CUDAOutOfMemoryError if too little is free.
         """
         return self.allocate_on(size, stream)
 
-    cdef Buffer allocate_on(self, size_t size, stream):
+    cdef Buffer allocate_on(self, wanted, stream):
+        cdef size_t size = byte_count(wanted)
         cdef Handle pool = use(self), on = stream_handle(stream), context = context_for_stream(on)
         cdef cu.CUdeviceptr address = 0
         if self._is_mapped:
@@ -42,6 +44,12 @@ cdef class Pool(Resource):
         """Frees an allocation that no Buffer owns, after the work that is on `stream` now."""
         cdef Handle on = stream_handle(stream)
         call("cuMemFreeAsync", int(ptr), on.value)
+
+
+cdef inline size_t byte_count(size) except? 0:
+    if (size := PyNumber_Index(size)) < 0:
+        raise OverflowError(f"cannot allocate {size} bytes")
+    return size
 
 
 cdef cu.CUresult free_memory(uintptr_t address, uintptr_t stream) noexcept nogil:

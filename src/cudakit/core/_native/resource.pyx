@@ -173,7 +173,7 @@ cdef class Resource:
         return self._identity >> 4
 
     def __reduce__(self):
-        raise TypeError(f"a {type(self).__name__} belongs to its process, and cannot be pickled")
+        raise TypeError(f"this {type(self).__name__} belongs to its process, and cannot be pickled")
 
 
 cdef int fail(CUresult status, const char* call) except -1:
