@@ -5,7 +5,7 @@ import pickle
 import threading
 
 import pytest
-from bindings.tables import ours, theirs
+from bindings.tables import engine_of, ours, theirs
 
 from cudakit.bindings import nvjitlink, nvrtc, utils
 
@@ -110,6 +110,21 @@ def test_a_compile_lets_other_threads_run_and_calls_back():
 def test_one_string_is_not_split_into_options(options):
     with pytest.raises(TypeError, match="options"):
         nvjitlink.create(1, options)
+
+
+def test_a_link_names_its_input_long_after_the_call_that_added_it():
+    ptx = b""".version 7.0\n.target sm_80\n.address_size 64\n.extern .func absent();
+        .visible .entry caller() { call absent, (); ret; }\0"""
+    link = nvjitlink.create(1, ["-arch=sm_80"])
+    nvjitlink.add_data(link, nvjitlink.InputType.PTX, ptx, len(ptx), "mine.cu")
+    reuse_freed_memory = [b"x" * (size % 16 + 2) for size in range(1000)]
+    with pytest.raises(nvjitlink.nvJitLinkError):
+        nvjitlink.complete(link)
+    log = bytearray(nvjitlink.get_error_log_size(link))
+    nvjitlink.get_error_log(link, log)
+    nvjitlink.destroy(link)
+    assert b"mine.cu" in log and reuse_freed_memory
+    assert link not in engine_of("nvjitlink").held
 
 
 def test_an_error_has_its_status_and_pickles_whole():

@@ -19,7 +19,7 @@ NATIVE_INPUTS, NATIVE_OUTPUTS = NATIVE_ROLES[:3], NATIVE_ROLES[2:]
 class Parameter:
     def __init__(self, name: str, role: str, described: Any, options: dict[str, Any] | None = None) -> None:
         self.name, self.role, self.type, self.options = name, role, described, options or {}
-        self.is_native = role in NATIVE_ROLES and "optional" not in self.options
+        self.is_native = role in NATIVE_ROLES and not self.options.keys() & {"optional", "held", "ends"}
 
 
 def make_function(library: Library, name: str) -> Callable[..., Any]:

@@ -51,6 +51,7 @@ class Library:
         self.unfinished: dict[str, Any] = {}
         self.dtypes: dict[Any, numpy.dtype[Any]] = {}
         self.amendments: dict[str, dict[str, object]] = {}  # methods to add to a struct's class
+        self.held: dict[int, list[object]] = {}  # by handle: what C still points into
         self._namespace = namespace
         self._tables_module = f"cudakit.bindings._generated.{self.name}"
         self._made: dict[str, Any] = {}

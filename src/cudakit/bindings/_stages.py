@@ -84,6 +84,35 @@ class OptionalInOut(Stage):
         return self.codec.load(self.cell)
 
 
+class Held(Stage):
+    """Text or data that C reads again later, until the handle in the first parameter is destroyed."""
+
+    takes = True
+
+    def prepare(self) -> Any:
+        if self.type == "text" and not isinstance(self.value, bytes):
+            cell = _codecs.pack(self.codec, [self.value])
+            self.value = _codecs.basic("text", text_is_str=False).load(cell)
+        if handle := _handle_key(self.stages[0].value):
+            self.library.held.setdefault(handle, []).append(self.value)
+        return self.value
+
+
+class Ending(Stage):
+    """A handle that the call destroys."""
+
+    takes = True
+
+    def prepare(self) -> Any:
+        # Taken first: once the handle is gone, another thread may be given its address.
+        self.held = self.library.held.pop(_handle_key(self.value), None)
+        return self.value
+
+
+def _handle_key(handle: Any) -> int:
+    return int(handle) if hasattr(handle, "__index__") else 0
+
+
 class Size(Stage):
     """The size of a buffer that we provide."""
 
@@ -261,9 +290,11 @@ class Request(Stage):
 
 STAGES: dict[str, type[Stage]] = {
     "fill": Fill,
+    "in": Held,
     "inout": OptionalInOut,
     "items": Items,
     "query": Query,
+    "reference": Ending,
     "request": Request,
     "size": Size,
     "text": Text,
@@ -274,7 +305,7 @@ STAGES: dict[str, type[Stage]] = {
 
 
 def _as_native(parameter: Parameter) -> Parameter:
-    if parameter.is_native:
+    if parameter.is_native or parameter.role in ("in", "reference"):
         return parameter
     if parameter.role == "versioned":
         return Parameter(parameter.name, "in", ("pointer", parameter.type))

@@ -20,9 +20,9 @@ ERRORS = Table("""\
 """)
 FUNCTIONS = Table("""\
 create ('nvJitLinkCreate', 'u32, ptr, u32, ptr', 'status', True, (('handle', 'out', 'handle'), ('num_options', 'in', 'u32'), ('options', 'in', ('pointer', 'text'), {'count': 1})))
-destroy ('nvJitLinkDestroy', 'u32, ptr', 'status', True, (('handle', 'reference', 'handle'),))
-add_data ('nvJitLinkAddData', 'u32, ptr, u32, ptr, u64, ptr', 'status', True, (('handle', 'in', 'handle'), ('input_type', 'in', 'i32'), ('data', 'in', 'address', {'count': 3}), ('size', 'in', 'u64'), ('name', 'in', 'text')))
-add_file ('nvJitLinkAddFile', 'u32, ptr, u32, ptr', 'status', True, (('handle', 'in', 'handle'), ('input_type', 'in', 'i32'), ('file_name', 'in', 'text')))
+destroy ('nvJitLinkDestroy', 'u32, ptr', 'status', True, (('handle', 'reference', 'handle', {'ends': 1}),))
+add_data ('nvJitLinkAddData', 'u32, ptr, u32, ptr, u64, ptr', 'status', True, (('handle', 'in', 'handle'), ('input_type', 'in', 'i32'), ('data', 'in', 'address', {'count': 3, 'held': 1}), ('size', 'in', 'u64'), ('name', 'in', 'text', {'held': 1})))
+add_file ('nvJitLinkAddFile', 'u32, ptr, u32, ptr', 'status', True, (('handle', 'in', 'handle'), ('input_type', 'in', 'i32'), ('file_name', 'in', 'text', {'held': 1})))
 complete ('nvJitLinkComplete', 'u32, ptr', 'status', True, (('handle', 'in', 'handle'),))
 get_linked_cubin_size ('nvJitLinkGetLinkedCubinSize', 'u32, ptr, ptr', 'status', True, (('handle', 'in', 'handle'), ('size', 'out', 'u64')))
 get_linked_cubin ('nvJitLinkGetLinkedCubin', 'u32, ptr, ptr', 'status', True, (('handle', 'in', 'handle'), ('cubin', 'fill', 'buffer', {'measure': 'get_linked_cubin_size'})))
