@@ -60,6 +60,13 @@ def test_a_worker_reads_and_writes_a_buffer_and_no_descriptor_leaks(stream, work
     assert settled_descriptors(ours) <= ours and worker(open_descriptors) <= theirs
 
 
+def test_each_kind_can_follow_a_closed_pinned_pool(stream, worker):
+    for kind in ("pinned", "virtual", "pinned", "device", "virtual"):
+        buffer = filled(RESOURCES[kind](), stream)
+        assert worker(swap, buffer, 5) == bytes([9] * 4)
+        assert read(buffer[:64], stream) == bytes([5] * 64)
+
+
 def test_a_virtual_buffer_can_be_the_first_thing_that_a_process_shares(run_python):
     done = run_python("""
         import multiprocessing

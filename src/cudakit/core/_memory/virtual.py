@@ -14,7 +14,7 @@ from .._device.current import context_on, within
 from .._device.device import Device
 from .._device.stream import LEGACY_DEFAULT_STREAM, stream_handle, stream_of
 from .._driver import call, call_relaxed
-from .._errors import CUDAOutOfMemoryError
+from .._errors import CUDAError, CUDAOutOfMemoryError
 from .._native.resource import Handle
 from .._options import as_member, as_options
 from . import kinds, locations
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 HANDLE_TYPES = {None: 0, "posix_fd": 1, "win32_kmt": 4, "fabric": 8}
 _ACCESS = {"rw": locations.READ_WRITE, "r": locations.READ}
 _PINNED = 1
+_ALREADY_MAPPED = 208
+_MOST_RETRIES = 256
 
 # Addresses cost nothing, and the driver seldom grants the ones that follow a reservation. So room is reserved early.
 _GROWTH_IN_PLACE = 16
@@ -257,10 +259,23 @@ class VirtualMemoryResource(MemoryResource):
         size, context = sum(chunk.size for chunk in chunks), context_on(self._home.device_id)
         room = size if config.addr_hint else size * _GROWTH_IN_PLACE
         alignment = config.addr_align or self._granularity(config)
-        start = call_relaxed("cuMemAddressReserve", room, alignment, config.addr_hint or 0, 0)
-        addresses = Handle(start, lambda address: call("cuMemAddressFree", address, room), context=context)
-        kept = Range(chunks, _map(chunks, addresses, 0), Reservation(addresses, room, size))
-        return self._buffer(addresses.value, kept, stream)
+        refused: list[Handle] = []  # Held, so that the next try gets other addresses.
+        while True:
+            start = call_relaxed("cuMemAddressReserve", room, alignment, config.addr_hint or 0, 0)
+            addresses = Handle(
+                start, lambda address: call("cuMemAddressFree", address, room), context=context
+            )
+            try:
+                mappings = _map(chunks, addresses, 0)
+            except CUDAError as error:
+                # Driver 13.0 grants addresses that are still mapped to a closed pinned pool of another process.
+                if error.status != _ALREADY_MAPPED or len(refused) == _MOST_RETRIES:
+                    raise
+                refused.append(addresses)
+            else:
+                return self._buffer(
+                    addresses.value, Range(chunks, mappings, Reservation(addresses, room, size)), stream
+                )
 
     def _buffer(self, address: int, kept: Range, stream: Handle) -> VirtualMemoryBuffer:
         memory = Handle(address, _wait, kept, stream.context or context_on(self._home.device_id), stream)
