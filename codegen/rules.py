@@ -50,6 +50,7 @@ class Rules:
     parameter_names: dict[str, str] = field(default_factory=dict)
     member_names: dict[str, str] = field(default_factory=dict)
     enums: dict[str, list[str]] = field(default_factory=dict)
+    held_back: dict[str, int] = field(default_factory=dict)
     values: dict[str, dict[str, str]] = field(default_factory=dict)
     members: dict[str, dict[str, str]] = field(default_factory=dict)
     functions: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -77,6 +77,21 @@ class Types:
                 self.aliases[name] = self.aliases.get(text, text)
         for name in rules.enums:
             self._add_enum(name, "i64", self.c_enumerators | headers.integers)
+        for path, value in rules.held_back.items():
+            self._hold_back(path, value)
+
+    def _hold_back(self, path: str, value: int) -> None:
+        """Gives a constant, or an "Enum.MEMBER", a value from an older header."""
+        name, _, member = path.partition(".")
+        if not member:
+            self.constants[name] = value
+            return
+        basic, labels, numbers = self.enums[name]
+        self.enums[name] = (
+            basic,
+            labels,
+            tuple((dict(zip(labels, numbers, strict=True)) | {member: value}).values()),
+        )
 
     def _name_enums_and_structs(self) -> None:
         typedefs, declarations = defaultdict(list), {}

@@ -23,7 +23,6 @@ MACHINERY = (
     "reserved",
     "RESERVED",
     "dbg_",
-    "cudaBindings",
     "FastEnum",
     "FastInt",
     "TYPE_CHECKING",
@@ -66,10 +65,7 @@ def gaps(path, ours, theirs):
     if isinstance(theirs, type) and hasattr(theirs, "__members__"):
         values = {name: member.value for name, member in ours.__members__.items()}
         for name in public(theirs.__members__):
-            # The bindings' own tests compare their values, a few of which follow a newer header.
-            if name not in values or (
-                path.startswith("core") and values[name] != theirs.__members__[name].value
-            ):
+            if name not in values or values[name] != theirs.__members__[name].value:
                 yield f"{path}.{name}"
     elif isinstance(theirs, type):
         known = {*dir(ours), *getattr(ours, "__dataclass_fields__", ())}

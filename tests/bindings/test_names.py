@@ -17,8 +17,6 @@ pytestmark = pytest.mark.parametrize("library", LIBRARIES)
 
 # The reference's own machinery.
 INTERNAL = ("_", "anon_", "cudaBindings")
-# The reference's values are older than NVIDIA's 13.5 header, which ours follow.
-STALE = {"NVLINK_MAX_LINKS", "PROFILE_COUNT", "DEVICE_VGPU_CAP_COUNT", "DeviceVgpuCapability.COUNT"}
 
 
 def pairs(library, is_wanted):
@@ -34,10 +32,10 @@ def is_class_with(attribute):
 
 def test_constants_and_enums_have_the_references_values(library):
     for name, mine, reference in pairs(library, lambda value: type(value) is int):
-        assert name in STALE or mine == reference, name
+        assert mine == reference, name
     for name, mine, reference in pairs(library, is_class_with("__members__")):
         for label, member in reference.__members__.items():
-            assert STALE & {label, f"{name}.{label}"} or int(mine[label]) == int(member), (name, label)
+            assert int(mine[label]) == int(member), (name, label)
 
 
 def test_functions_have_the_references_parameters(library):

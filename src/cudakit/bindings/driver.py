@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 
 _driver = _library.Library(globals(), "CUresult")
 
+
+class cudaBindingsDriverGlobal:
+    """Has no members, as in the reference, which exports it."""
+
+
 # The driver reads and writes a link's options until the link is destroyed.
 _link_options: dict[int, object] = {}
 

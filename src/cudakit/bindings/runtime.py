@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 _runtime = _library.Library(globals(), "cudaError_t")
 
 
+class cudaBindingsRuntimeGlobal:
+    """Has no members, as in the reference, which exports it."""
+
+
 def _fill(name: str, **members: object) -> Any:
     struct = _runtime[name]()
     for member, value in members.items():

@@ -50,7 +50,7 @@ class NvlinkInfo(Part):
     """One NVLink of a device.
 
     Attributes:
-        max_links: The most that any device has. `Device.get_nvlink_count` gives one device's.
+        max_links: The reference's fixed number. `Device.get_nvlink_count` gives one device's.
     """
 
     max_links: ClassVar[int] = nvml.NVLINK_MAX_LINKS
