@@ -102,14 +102,17 @@ def test_threads_never_crash_hang_or_get_a_wrong_result(device):
     ]
     actions.append(commons.collect)
 
+    failures = []
+
     def work(seed):
         chance, done = random.Random(seed), Counter()
-        while time.monotonic() < end:
+        while time.monotonic() < end and not failures:
             try:
                 (action := chance.choice(actions))(chance)
                 done[action.__name__] += 1
-            except (RuntimeError, ValueError) as error:
-                if "closed" not in str(error):
+            except Exception as error:
+                if not isinstance(error, RuntimeError | ValueError) or "has been closed" not in str(error):
+                    failures.append(error)
                     raise
                 done["found closed"] += 1
         return done
