@@ -66,9 +66,11 @@ def test_the_runtime_nvml_and_the_driver_name_the_same_gpu():
 def run_cufile(run_python, tmp_path):
     """Each in a process of its own, since cuFile reads its settings once and writes a log where it runs."""
     settings = tmp_path / "cufile.json"
-    settings.write_text('{"properties": {"allow_compat_mode": true}}')
+    settings.write_text(
+        '{"properties": {"allow_compat_mode": true}, "miscellaneous": {"skip_topology_detection": true}}'
+    )
     start = f"""
-        import ctypes, os, sys
+        import ctypes, os, sys, tempfile
         import numpy as np
         sys.path.append({str(Path(__file__).parent.parent)!r})
         from bindings.tables import load_first_on_path, theirs
@@ -88,8 +90,10 @@ def run_cufile(run_python, tmp_path):
 
 def test_cufile_writes_a_file_and_reads_it_back(run_cufile):
     done = run_cufile("""
+        # For a disk, cuFile needs udev's records, which containers and small virtual machines lack.
+        scratch = tempfile.NamedTemporaryFile(dir="/dev/shm")
         file = cufile.Descr()
-        file.type, file.handle.fd = cufile.FileHandleType.OPAQUE_FD, os.open("data", os.O_CREAT | os.O_RDWR)
+        file.type, file.handle.fd = cufile.FileHandleType.OPAQUE_FD, scratch.fileno()
         try:
             theirs("cufile").handle_deregister(theirs("cufile").handle_register(file.ptr))
         except theirs("cufile").cuFileError as error:
@@ -99,7 +103,7 @@ def test_cufile_writes_a_file_and_reads_it_back(run_cufile):
         data, back = np.arange(2048, dtype="u4"), np.zeros(2048, "u4")
         d.cuMemcpyHtoD(memory, data, 8192)
         assert cufile.write(handle, memory, 8192, 0, 0) == 8192
-        assert np.array_equal(np.fromfile("data", "u4"), data)
+        assert np.array_equal(np.fromfile(scratch.name, "u4"), data)
         assert cufile.read(handle, memory, 8192, 0, 8192) == 8192
         d.cuMemcpyDtoH(back, memory + 8192, 8192)
         assert np.array_equal(back, data)
