@@ -93,7 +93,7 @@ def test_cufile_writes_a_file_and_reads_it_back(run_cufile):
         # For a disk, cuFile needs udev's records, which containers and small virtual machines lack.
         scratch = tempfile.NamedTemporaryFile(dir="/dev/shm")
         file = cufile.Descr()
-        file.type, file.handle.fd = cufile.FileHandleType.OPAQUE_FD, scratch.fileno()
+        file.type, file.handle.fd = cufile.FileHandleType.OPAQUE_FD, os.open(scratch.name, os.O_RDWR)
         try:
             theirs("cufile").handle_deregister(theirs("cufile").handle_register(file.ptr))
         except theirs("cufile").cuFileError as error:
