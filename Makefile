@@ -10,7 +10,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 $(PY):
 	$(PYTHON) -m venv .venv
-	$(PIP) 'scikit-build-core>=0.10' 'cython>=3.1' cmake ninja
+	$(PIP) 'scikit-build-core>=0.10' 'cython>=3.3' cmake ninja
 
 build/installed: pyproject.toml | $(PY)
 	$(PIP) $(EDITABLE) '.[cu13]'

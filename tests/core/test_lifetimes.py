@@ -7,6 +7,7 @@ from sample_kernels import stalled
 import cudakit
 from cudakit.bindings import driver
 from cudakit.core import Program
+from cudakit.core._native.resource import Handle, Resource
 
 RESOURCES = {
     "stream": (lambda device: device.create_stream(), lambda stream: stream.sync()),
@@ -30,6 +31,14 @@ def test_a_closed_resource_raises_only_when_its_handle_is_needed(device, make, u
     assert type(resource).__name__ in repr(resource)
     with pytest.raises(RuntimeError, match="has been closed"):
         use(resource)
+
+
+@pytest.mark.parametrize("kind", [Resource, cudakit.core.Stream, cudakit.core.Buffer])
+def test_a_resource_is_closed_before_its_destructor_runs(kind):
+    resource, seen = kind.__new__(kind), []
+    resource._adopt(Handle(64, lambda _: seen.append(resource.is_closed)))
+    resource.close()
+    assert seen == [True]
 
 
 def test_a_buffer_outlives_the_stream_that_allocated_it(device, recwarn):

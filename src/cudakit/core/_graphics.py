@@ -34,6 +34,7 @@ class _Mapped(Resource):
             _unmap(
                 mapping.value, mapping.stream if stream is None else stream_handle(stream), mapping.context
             )
+            _old = mapping.parent  # See resource.pxd.
             mapping.destroy = mapping.parent = None
             Resource.close(self)
 

@@ -39,6 +39,7 @@ cdef class DeviceBase:
 
         if not isinstance(resource, MemoryResource):
             raise TypeError(f"expected a MemoryResource, not {type(resource).__name__}")
+        _old = self.resource  # See resource.pxd.
         self.resource, self.pool = resource, resource if type(resource) is DeviceMemoryResource else None
 
     def create_event(self, options=None):

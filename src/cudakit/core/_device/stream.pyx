@@ -7,7 +7,7 @@ from cudakit.core._device.event cimport Event, new_event
 from cudakit.core._device.ordering cimport record, release_finished, wait_for_event, wait_for_stream
 from cudakit.core._device.waiting cimport wait_on_host_for_stream
 from cudakit.core._native cimport driver as cu
-from cudakit.core._native.resource cimport adopt, check, new_handle, ordered_releases, use
+from cudakit.core._native.resource cimport adopt, check, disown, new_handle, ordered_releases, use
 
 from cudakit.core._driver import call
 
@@ -76,7 +76,7 @@ cdef class Stream(Resource):
     def close(self):
         """Releases the stream. Its work still runs. The two shared default streams stay open."""
         if self is not LEGACY_DEFAULT_STREAM and self is not PER_THREAD_DEFAULT_STREAM:
-            self._handle = None
+            disown(self)
 
     @property
     def is_nonblocking(self):

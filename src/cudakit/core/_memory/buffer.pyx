@@ -8,7 +8,7 @@ from cudakit.core._device.ordering cimport keep_in_capture, open_captures
 from cudakit.core._device.stream cimport stream_handle
 from cudakit.core._memory.dlpack cimport CPU_DEVICE, CUDA_DEVICE, MANAGED_DEVICE, PINNED_DEVICE
 from cudakit.core._native cimport driver as cu
-from cudakit.core._native.resource cimport adopt, check, use
+from cudakit.core._native.resource cimport adopt, check, disown, use
 
 from cudakit.core._memory import dlpack, dtypes
 
@@ -62,12 +62,13 @@ cdef class Buffer(Resource):
         """Frees the memory after the work that is on `stream`, or by default on the allocating stream, now."""
         if stream is not None and self._handle is not None:
             self.set_deallocation_stream(stream)
-        self._handle = None
+        disown(self)
 
     def set_deallocation_stream(self, stream):
         """Chooses the stream in whose order the memory will be freed."""
         cdef Handle memory = self._whole(), on = stream_handle(stream)
         if memory.stream is not None:
+            _old = memory.context, memory.stream  # See resource.pxd.
             memory.context = context_for_stream(on)
             memory.stream = on
 

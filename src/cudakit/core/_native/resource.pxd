@@ -41,9 +41,17 @@ cdef inline int check(CUresult status, const char* call) except -1:
     return fail(status, call) if status else 0
 
 
+# Cython 3.3.0 drops an attribute's old value before it stores the new one. A destructor releases the GIL, so other
+# threads would see a dead object there. Hence each attribute that can own a Handle is replaced with its old value held.
 cdef inline void adopt(Resource resource, Handle handle) noexcept:
+    cdef Handle _old = resource._handle
     resource._handle = handle
     resource._identity = handle.value
+
+
+cdef inline void disown(Resource resource) noexcept:
+    cdef Handle _old = resource._handle
+    resource._handle = None
 
 
 cdef inline Handle use(Resource resource):

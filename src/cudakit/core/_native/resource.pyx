@@ -147,7 +147,7 @@ cdef class Resource:
 
     def close(self):
         """Releases it, as soon as nothing that depends on it is left. Closing twice does nothing."""
-        self._handle = None
+        disown(self)
 
     @property
     def is_closed(self):
