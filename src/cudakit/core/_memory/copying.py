@@ -145,7 +145,7 @@ def _pair(destination: object, source: object) -> tuple[Description, Description
 def region_of(side: object, role: str) -> Description:
     if isinstance(side, Buffer):
         memory = side._use()
-        return Description(memory.value, (side.size,), None, dtypes.KEYS["int8"], 1, HOST, False, 0, memory)
+        return Description(memory.value, (side._size,), None, dtypes.KEYS["int8"], 1, HOST, False, 0, memory)
     description = describe(side)
     if description is None:
         raise TypeError(f"the {role} must be a Buffer, an array or a host buffer, not {type(side).__name__}")
