@@ -6,10 +6,9 @@ from typing import Any
 
 from cudakit.bindings import driver
 
-from .._driver import call
+from .._driver import INVALID_VALUE, call
 from .._errors import CUDAError
 
-INVALID_VALUE = 1
 # These can change while a process runs. The others are read once.
 _CHANGING = frozenset({"clock_rate", "compute_mode", "kernel_exec_timeout", "memory_clock_rate"})
 # An attribute that is newer than the driver reads as 0 or False, except these.

@@ -8,7 +8,7 @@ from cudakit.bindings import driver
 
 from .._device.current import within
 from .._device.stream import stream_handle
-from .._driver import call, error_for
+from .._driver import NOT_SUPPORTED, call, error_for
 from .._errors import CUDAError
 from .._native.resource import Handle
 from .._options import as_options
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from .builder import GraphBuilder
     from .definition import GraphDefinition
 
-_NOT_SUPPORTED = 801
 
 # By CUgraphInstantiateResult.
 _WHY_NOT_EXECUTABLE = {
@@ -83,7 +82,7 @@ class Graph(Replay):
             with within(context):
                 executable = call("cuGraphInstantiateWithParams", source._use().value, params)
         except CUDAError as error:
-            fallback = _ONLY_ONE if error.status == _NOT_SUPPORTED and not source._use().parent else None
+            fallback = _ONLY_ONE if error.status == NOT_SUPPORTED and not source._use().parent else None
             if reason := _WHY_NOT_EXECUTABLE.get(params.result_out, fallback):
                 error.args = (f"{error}. The graph cannot run. {reason}.",)
             raise

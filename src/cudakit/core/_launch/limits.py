@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from .._device.current import within
 from .._device.device import Device
-from .._driver import KERNEL_FAULTS, raise_for
+from .._driver import INVALID_VALUE, KERNEL_FAULTS, raise_for
 from .._errors import CUDAError, LaunchLimitError
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .config import LaunchConfig
     from .kernel import Kernel
 
-_INVALID_VALUE, _OUT_OF_RESOURCES, _INVALID_CLUSTER_SIZE = 1, 701, 912
+_OUT_OF_RESOURCES, _INVALID_CLUSTER_SIZE = 701, 912
 
 
 def shared_room(kernel: Kernel, size: int, device: int) -> int:
@@ -53,7 +53,7 @@ def raise_for_launch(status: int, kernel: Kernel, config: LaunchConfig, context:
     try:
         raise_for(status, "cuLaunchKernelEx")
     except CUDAError as error:
-        if status in (_INVALID_VALUE, _OUT_OF_RESOURCES, _INVALID_CLUSTER_SIZE):
+        if status in (INVALID_VALUE, _OUT_OF_RESOURCES, _INVALID_CLUSTER_SIZE):
             attributes, threads = kernel.attributes[context.device], prod(config.block)
             if threads > attributes.max_threads_per_block:
                 error.args = (

@@ -85,11 +85,9 @@ class Rule:
         if scalar is not None:
             if len(scalar.bits) == self.size and self._takes_bits_of(scalar.kind):
                 return scalar.bits, _has_plain_bits(value)
-            if scalar.number is None:
-                if self.kind == "pointer" and isinstance(value, bytes | bytearray):
-                    return None
-                raise self.mismatch(f"{_a(type(value).__name__)} of {len(scalar.bits)} bytes")
-            if self.kind == "named" and not isinstance(scalar.number, int):
+            if self.kind == "pointer" and isinstance(value, bytes | bytearray):
+                return None
+            if scalar.number is None or (self.kind == "named" and not isinstance(scalar.number, int)):
                 raise self.mismatch(f"{_a(type(value).__name__)} of {len(scalar.bits)} bytes")
             value = scalar.number
         elif isinstance(value, bool) and self.kind == "pointer":
@@ -109,10 +107,8 @@ class Rule:
     def _takes_bits_of(self, kind: str) -> bool:
         if self.kind in ("named", "unknown"):
             return True
-        if self.kind in (
-            "half",
-            "bfloat16",
-        ):  # They are classes: NumPy has no bfloat16, so programs pass its bits.
+        # They are classes: NumPy has no bfloat16, so programs pass its bits.
+        if self.kind in ("half", "bfloat16"):
             return kind in (self.kind, "integer", "record")
         if self.kind == "pointer":
             return kind == "integer"

@@ -18,15 +18,13 @@ from .._driver import call
 from .._native.resource import Handle
 from . import dlpack, dtypes
 from .buffer import Buffer
-from .description import LEGACY_STREAM, Description
+from .description import LEGACY_STREAM, NO_ORDERING, Description
 from .reader import KnownArray
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
 
     from .._device.protocol import IsStreamType
-
-_NO_ORDERING = -1
 
 
 class Array(KnownArray):
@@ -126,7 +124,7 @@ class Array(KnownArray):
         memory, key = self._use(), dtypes.key_of(self._dtype)
         if dtypes.is_opaque(key):
             raise BufferError(f"DLPack has no type for {self._dtype}")
-        if stream != _NO_ORDERING:
+        if stream != NO_ORDERING:
             with within(context := context_for_stream(self._stream._use())):
                 wait_for_producer(stream or LEGACY_STREAM, context, self._stream._value, context)
         device = self.__dlpack_device__()

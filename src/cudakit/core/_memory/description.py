@@ -14,7 +14,7 @@ from .reader import capsule_from
 
 HOST = -1
 LEGACY_STREAM = 1
-_NO_ORDERING = -1
+NO_ORDERING = -1
 _DEVICE_ORDINAL = 9
 
 
@@ -65,7 +65,7 @@ def describe(array: Any) -> Description | None:
         stream = (
             (torch.cuda.current_stream(array.device).cuda_stream or LEGACY_STREAM) if array.is_cuda else 0
         )
-        return _from_dlpack(array.detach(), _NO_ORDERING if array.is_cuda else None, stream)
+        return _from_dlpack(array.detach(), NO_ORDERING if array.is_cuda else None, stream)
     interface = getattr(array, "__cuda_array_interface__", None)
     if interface is not None:
         return describe_interface(array, interface, is_on_host=False)

@@ -8,7 +8,7 @@ from .._device.current import context_for_stream
 from .._device.device import Device
 from .._device.ordering import is_stream_capturing
 from .._device.stream import stream_handle
-from .._driver import call, call_relaxed
+from .._driver import INVALID_VALUE, call, call_relaxed
 from .._errors import CUDAError
 from .._native.resource import Handle
 from .attributes import GraphMemoryResourceAttributes
@@ -18,7 +18,6 @@ from .memory_resource import MemoryResource
 if TYPE_CHECKING:
     from .._device.protocol import IsStreamType
 
-_INVALID_VALUE = 1
 _resources: dict[int, GraphMemoryResource] = {}
 
 
@@ -86,5 +85,5 @@ def _free(address: int, stream: Handle) -> None:
         call("cuMemFreeAsync", address, stream.value)
     except CUDAError as error:
         # Outside a capture there is nothing to free if the graph never ran, or has freed the memory itself.
-        if error.status != _INVALID_VALUE or is_stream_capturing(stream.value):
+        if error.status != INVALID_VALUE or is_stream_capturing(stream.value):
             raise

@@ -11,7 +11,7 @@ from cudakit.pathfinder._floors import require, supports
 from .._device.current import context_on, within
 from .._device.device import Device
 from .._device.stream import stream_handle
-from .._driver import call, call_relaxed, driver_version
+from .._driver import NOT_SUPPORTED, call, call_relaxed, driver_version
 from .._errors import CUDAError
 from .._native.resource import Handle
 from . import locations
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from .._device.protocol import IsStreamType
 
 _CPU = -1  # In place of an ordinal.
-_NOT_SUPPORTED = 801
 _NO_ADVICE_FOR_POOLS = (
     "The driver takes no advice on a pool's memory: create the pool with preferred_location, "
     "or wrap memory from cuMemAllocManaged with ManagedBuffer.from_handle()."
@@ -118,7 +117,7 @@ class ManagedBuffer(Buffer):
             with within(context_on(-1)):
                 call_relaxed("cuMemAdvise", memory.value, self.size, advice, where)
         except CUDAError as error:
-            if error.status == _NOT_SUPPORTED and self.memory_resource is not None:
+            if error.status == NOT_SUPPORTED and self.memory_resource is not None:
                 error.args = (f"{error}. {_NO_ADVICE_FOR_POOLS}",)
             raise
 

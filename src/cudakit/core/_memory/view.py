@@ -16,6 +16,7 @@ from .buffer import Buffer
 from .description import (
     HOST,
     LEGACY_STREAM,
+    NO_ORDERING,
     Description,
     describe_host_buffer,
     describe_interface,
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 _CPU, _CUDA = 1, 2  # DLPack's device types.
-_NO_ORDERING = -1
 
 
 class StridedMemoryView(View):
@@ -70,7 +70,7 @@ class StridedMemoryView(View):
                 )
             cls.from_dlpack(obj, consumer)
         device = Device().device_id if array.device == HOST else array.device
-        if array.stream and consumer != _NO_ORDERING:
+        if array.stream and consumer != NO_ORDERING:
             order_streams(consumer, array.stream, device)
         return cls._of(array, _CUDA, device, obj, _strides_in_elements(array))
 
@@ -241,7 +241,7 @@ class StridedMemoryView(View):
     ) -> object:
         if dtypes.is_opaque(self._key):
             raise BufferError(f"DLPack has no type for {self.dtype or 'a view that was given no dtype'}")
-        if stream != _NO_ORDERING and self._device_type in dlpack.STREAM_ORDERED_DEVICES:
+        if stream != NO_ORDERING and self._device_type in dlpack.STREAM_ORDERED_DEVICES:
             consumer = consumer_stream(stream or LEGACY_STREAM)
             if producer := self._pending_stream():
                 order_streams(consumer, producer, self.device_id)
@@ -262,7 +262,7 @@ class StridedMemoryView(View):
     def _lasting_capsule(self) -> object:
         """Storage for the shape and strides that the C exchange API lends."""
         if self._capsule is None:
-            self._capsule = self.__dlpack__(stream=_NO_ORDERING, max_version=dlpack.VERSION)
+            self._capsule = self.__dlpack__(stream=NO_ORDERING, max_version=dlpack.VERSION)
         return self._capsule
 
     @property
