@@ -23,6 +23,7 @@ CAPTURE_INVALIDATED = 901
 CAPTURE_UNJOINED = 904
 CAPTURE_IMPLICIT = 906
 CAPTURED_EVENT = 907
+INVALID_RESOURCE_CONFIGURATION = 915
 
 # After one of these, a GPU's context fails every call until the process ends.
 KERNEL_FAULTS = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})

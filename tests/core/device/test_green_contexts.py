@@ -50,13 +50,60 @@ def test_a_split_loses_no_multiprocessor(device, count):
     groups, rest = whole.split(SMResourceOptions(count=count))
     assert len(groups) == (3 if isinstance(count, tuple) else 1)
     assert sum(group.sm_count for group in groups) + rest.sm_count == whole.sm_count
+    assert all(group.sm_count % whole.coscheduled_alignment == 0 for group in groups)
 
 
 @pytest.mark.gpu
 def test_groups_that_do_not_fit_are_refused(device):
     whole = device.resources.sm
-    with pytest.raises((ValueError, CUDAError), match=r"can be made|INVALID"):
+    with pytest.raises(ValueError, match=r"can(not)? be made"):
         whole.split({"count": [1] * whole.sm_count})
+
+
+@pytest.fixture
+def newer_driver(device):
+    if driver.cuDriverGetVersion()[1] < 13010:
+        pytest.skip("needs a driver for CUDA 13.1")
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("newer_driver")
+@pytest.mark.parametrize(
+    ("options", "sizes"),
+    [
+        ({"count": (8, 32)}, [8, 32]),
+        ({"count": (10, 5), "coscheduled_sm_count": 2}, [10, 6]),
+        ({"count": (8, 9), "backfill": (False, True)}, [8, 10]),
+    ],
+)
+def test_unequal_groups_run_on_their_own_multiprocessors(device, options, sizes):
+    groups, _ = device.resources.sm.split(options)
+    first, second = (
+        sms_used(device.create_context({"resources": [each]}).create_stream()) for each in groups
+    )
+    assert [len(first), len(second)] == [group.sm_count for group in groups] == sizes and not first & second
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("newer_driver")
+def test_a_backfilled_group_with_no_count_takes_all_that_is_left(device):
+    whole = device.resources.sm
+    (_, others), rest = whole.split(SMResourceOptions((8, None), 2, backfill=(False, True)))
+    assert (others.sm_count, rest.sm_count) == (whole.sm_count - 8, 0)
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("newer_driver")
+def test_a_green_context_gets_the_work_queues_that_were_configured(device, groups):
+    queues = device.resources.workqueue
+    assert (queues.sharing_scope, queues.device) == ("device_ctx", device)
+    queues.configure({"sharing_scope": "green_ctx_balanced", "concurrency_limit": 3})
+    stream = device.create_context(ContextOptions([groups[0], queues])).create_stream()
+    found = stream.resources.workqueue
+    assert (found.sharing_scope, found.concurrency_limit) == ("green_ctx_balanced", 3)
+    assert len(sms_used(stream)) == groups[0].sm_count
+    with pytest.raises(ValueError, match="at most one WorkqueueResource"):
+        device.create_context(ContextOptions([groups[0], queues, queues]))
 
 
 @pytest.mark.gpu

@@ -12,7 +12,9 @@ from .._native.resource import Handle
 from .._options import as_options
 from .context import Context
 from .current import context_of, green_owners, primary_context
-from .resources import DeviceResourcesType, SMResource, WorkqueueResource
+from .resources import DeviceResourcesType, SMResource, WorkqueueResource, call_for_shares
+
+_WHAT_COMBINES = "a context takes SMResources of one split that have one coscheduled_alignment, and at most one WorkqueueResource"
 
 
 @dataclass
@@ -20,7 +22,7 @@ class ContextOptions:
     """How to create a green context.
 
     Attributes:
-        resources: SMResources from one split, and at most one WorkqueueResource.
+        resources: SMResources from one split with one `coscheduled_alignment`, and at most one WorkqueueResource.
     """
 
     resources: DeviceResourcesType
@@ -39,7 +41,7 @@ def create_green_context(device: int, options: object) -> Context:
     structs = [_struct_of(share, device) for share in as_options(ContextOptions, options).resources]
     if not structs:
         raise ValueError("resources is empty: give a group from Device.resources.sm.split()")
-    description = call("cuDevResourceGenerateDesc", structs, len(structs))
+    description = call_for_shares(_WHAT_COMBINES, "cuDevResourceGenerateDesc", structs, len(structs))
     primary_context(device)  # Or each green context would build it, and tear it down.
     flags = driver.CUgreenCtxCreate_flags.CU_GREEN_CTX_DEFAULT_STREAM
     owner = GreenOwner(Handle(call("cuGreenCtxCreate", description, device, flags), "cuGreenCtxDestroy"))

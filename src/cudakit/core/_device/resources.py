@@ -9,11 +9,28 @@ from operator import index
 from typing import Any, Self
 
 from cudakit.bindings import driver
-from cudakit.pathfinder._floors import require
+from cudakit.pathfinder._floors import require, supports
 
-from .._driver import call, driver_version
+from .._driver import INVALID_RESOURCE_CONFIGURATION, call, driver_version
+from .._errors import CUDAError
 from .._options import as_member, as_options
 from .device import Device
+
+_UNEVEN_SPLIT = "an uneven or constrained split of multiprocessors"
+
+
+class ResourceError(CUDAError, ValueError):
+    """The device cannot be shared out as asked. Programs for the reference expect the driver's error for that."""
+
+
+def call_for_shares(advice: str, name: str, *arguments: object) -> Any:
+    """As `call`. The driver has one status for every share that it cannot make, so `advice` is added to that."""
+    try:
+        return call(name, *arguments)
+    except CUDAError as error:
+        if error.status != INVALID_RESOURCE_CONFIGURATION:
+            raise
+        raise ResourceError(f"{advice}. {error}", error.status, name) from None
 
 
 class WorkqueueSharingScopeType(StrEnum):
@@ -114,9 +131,10 @@ class SMResource(_Share):
     def split(
         self, options: SMResourceOptions | dict[str, Any], *, dry_run: bool = False
     ) -> tuple[list[SMResource], SMResource]:
-        """Returns disjoint groups, and the rest. A count may be rounded up to `coscheduled_alignment`.
+        """Returns disjoint groups, and the rest. A split reserves nothing, so a `dry_run` has the same result.
 
-        A split reserves nothing, so a `dry_run` has the same result.
+        A count is rounded up to a multiple of its `coscheduled_sm_count`, which by default is `coscheduled_alignment`.
+        With `backfill` it need only be even.
 
         Raises:
             ValueError: The groups do not fit.
@@ -125,7 +143,7 @@ class SMResource(_Share):
         if (total := sum(count for count, *_ in requests)) > self.sm_count:
             raise ValueError(f"{total} multiprocessors were asked for, but there are {self.sm_count}")
         is_plain = set(requests) == {(requests[0][0], 0, 0, 0)}
-        if is_plain and driver_version() < 13010:
+        if is_plain and not supports(_UNEVEN_SPLIT, driver_version()):
             size = requests[0][0] or self.min_partition_size
             groups, made, rest = call("cuDevSmResourceSplitByCount", len(requests), self._struct, 0, size)
             if made < len(requests):
@@ -133,10 +151,26 @@ class SMResource(_Share):
                     f"{len(requests)} groups of {size} were asked for, but only {made} can be made"
                 )
         else:
-            require("an uneven or constrained split of multiprocessors", driver_version())
-            wanted = [_group_parameters(*request) for request in requests]
-            groups, rest = call("cuDevSmResourceSplit", len(wanted), self._struct, 0, wanted)
+            require(_UNEVEN_SPLIT, driver_version())
+            wanted = [self._group_parameters(*request) for request in requests]
+            advice = (
+                f"groups of {[group.smCount or None for group in wanted]} cannot be made from {self.sm_count} "
+                "multiprocessors: ask for fewer, for a smaller and even coscheduled_sm_count, or for backfill"
+            )
+            groups, rest = call_for_shares(
+                advice, "cuDevSmResourceSplit", len(wanted), self._struct, 0, wanted
+            )
         return [self._of(group, self._device_id) for group in groups], self._of(rest, self._device_id)
+
+    def _group_parameters(
+        self, count: int, together: int, preferred: int, backfill: int
+    ) -> driver.CU_DEV_SM_RESOURCE_GROUP_PARAMS:
+        group = driver.CU_DEV_SM_RESOURCE_GROUP_PARAMS()
+        # The older function rounds by itself, and this one refuses.
+        group.smCount = count + -count % (2 if backfill else together or self.coscheduled_alignment)
+        group.coscheduledSmCount, group.preferredCoscheduledSmCount = together, preferred
+        group.flags = driver.CUdevSmResourceGroup_flags.CU_DEV_SM_RESOURCE_GROUP_BACKFILL if backfill else 0
+        return group
 
     def __repr__(self) -> str:
         return f"<SMResource sm_count={self.sm_count} device={self._device_id}>"
@@ -219,12 +253,3 @@ def _requests_of(options: SMResourceOptions) -> list[tuple[int, ...]]:
             raise ValueError(f"{field.name} cannot be negative, and is {given}")
         columns.append(column)
     return list(zip(*columns, strict=True))
-
-
-def _group_parameters(
-    count: int, together: int, preferred: int, backfill: int
-) -> driver.CU_DEV_SM_RESOURCE_GROUP_PARAMS:
-    group = driver.CU_DEV_SM_RESOURCE_GROUP_PARAMS()
-    group.smCount, group.coscheduledSmCount, group.preferredCoscheduledSmCount = count, together, preferred
-    group.flags = driver.CUdevSmResourceGroup_flags.CU_DEV_SM_RESOURCE_GROUP_BACKFILL if backfill else 0
-    return group
