@@ -115,10 +115,7 @@ class Library:
             return _import("cudakit.bindings._records").dtype_of(self, tables.DTYPES[name])
         if self.fail:
             return _import("cudakit.bindings._records").make_record(self, name)
-        made = _structs.make_struct(self, name)
-        for label, method in self.amendments.get(name, {}).items():
-            setattr(made, label, method)
-        return made
+        return _structs.make_struct(self, name)
 
     def codec(self, described: Any) -> Codec:
         """The converter for a type in the tables."""

@@ -227,4 +227,4 @@ def make_record(library: Library, name: str) -> type:
             setattr(cls, member, _Sequence(library, described, offset, *counter))
         else:
             setattr(cls, member, _engine.Field(member, library.codec(described), offset, size))
-    return cls  # type: ignore[no-any-return]
+    return _engine.seal(cls)

@@ -19,7 +19,7 @@ def make_handle(library: Library, name: str) -> type:
     cls.__repr__ = _show_pointer if basic == "ptr" else _show_number
     if name == "CUstream":
         cls.__cuda_stream__ = lambda stream: (0, int(stream))
-    return cls  # type: ignore[no-any-return]
+    return _engine.seal(cls)
 
 
 def _show_pointer(handle: _engine.Handle) -> str:
@@ -51,7 +51,9 @@ def make_struct(library: Library, name: str) -> type:
     cls._pointers = {member for member, described, *_ in rows if described[0] == "pointer"}
     cls._offsets = {member: offset for member, _, offset, *_ in rows}
     cls.__repr__ = show_members
-    return cls  # type: ignore[no-any-return]
+    for label, method in library.amendments.get(name, {}).items():
+        setattr(cls, label, method)
+    return _engine.seal(cls)
 
 
 def show_members(struct: Any) -> str:

@@ -48,11 +48,8 @@ bool write_bits(void* where, Py_ssize_t size, uint64_t bits) {
 namespace {
 
 bool store_long(const Codec& codec, PyObject* number, void* where) {
-  int overflow;
-  long long small = PyLong_AsLongLongAndOverflow(number, &overflow);
-  if (!overflow && small >= codec.low && (small < 0 || static_cast<uint64_t>(small) <= codec.high))
-    return write_bits(where, codec.size, small);
-  if (overflow > 0 && codec.high == UINT64_MAX) {
+  if (uint64_t bits; take_int(codec, number, bits)) return write_bits(where, codec.size, bits);
+  if (codec.high == UINT64_MAX) {
     uint64_t large = PyLong_AsUnsignedLongLong(number);
     if (!PyErr_Occurred()) return write_as(where, large);
     PyErr_Clear();
@@ -182,6 +179,7 @@ bool store(const Codec& codec, PyObject* value, void* where, Stored& stored) {
 }
 
 PyObject* load(const Codec& codec, const void* where, Memory* owner) {
+  if (codec.kind == Kind::Integer) return load_integer(codec, where);
   auto* chars = static_cast<const char*>(where);
   switch (codec.kind) {
     case Kind::Enum: {

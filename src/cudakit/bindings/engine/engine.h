@@ -102,6 +102,15 @@ inline bool is_memory(PyObject* object) {
   return Py_TYPE(object)->tp_dealloc == destructor(memory_dealloc) || PyObject_TypeCheck(object, MemoryType);
 }
 
+// The commonest conversion, kept inline: an int that fits an integer, an enum or a handle. Never raises.
+inline bool take_int(const Codec& codec, PyObject* value, uint64_t& bits) {
+  if (codec.kind > Kind::Bool || !PyLong_Check(value)) return false;
+  int overflow;
+  long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
+  bits = number;
+  return !overflow && (number < 0 ? number >= codec.low : bits <= codec.high);
+}
+
 bool store(const Codec& codec, PyObject* value, void* where, Stored& stored);
 // A struct comes back as a view into `owner`, or as a copy if there is none.
 PyObject* load(const Codec& codec, const void* where, Memory* owner = nullptr);
@@ -126,8 +135,8 @@ char* span_of(PyObject* memory, Py_ssize_t offset, Py_ssize_t size);
 
 bool check_counts(PyObject* kept);
 
-// Calls a C function, given the address of each argument and of room for the result.
-using Thunk = void (*)(void* function, void** arguments, void* result);
+// Calls a C function. Each argument has a word, which starts with its value, or holds a struct's address.
+using Thunk = void (*)(void* function, const uint64_t* arguments, void* result);
 Thunk find_thunk(const char* signature);
 
 bool add_codec_type(PyObject* module);

@@ -28,7 +28,7 @@ PyObject* load_pointees(const Field& field, Memory* memory, const char* pointer)
 
 PyObject* field_get(Field* field, PyObject* instance, PyObject*) {
   if (!instance) return Py_NewRef(field);
-  if (!span_of(instance, 0, 0)) return nullptr;
+  if (!is_memory(instance)) return wrong_type("a struct", instance), nullptr;
   auto* memory = reinterpret_cast<Memory*>(instance);
   if (memory->size != field->struct_size)
     return PyObject_GetItem(instance, field->name);  // a column of an array
@@ -39,9 +39,11 @@ PyObject* field_get(Field* field, PyObject* instance, PyObject*) {
 
 int field_set(Field* field, PyObject* instance, PyObject* value) {
   if (!value) return fail(PyExc_AttributeError, "cannot delete the member %U", field->name), -1;
-  if (!span_of(instance, 0, 0)) return -1;
+  if (!is_memory(instance)) return wrong_type("a struct", instance), -1;
   auto* memory = reinterpret_cast<Memory*>(instance);
   if (memory->size != field->struct_size) return PyObject_SetItem(instance, field->name, value);
+  if (uint64_t bits; !memory->readonly && take_int(*field->codec, value, bits))
+    return write_bits(memory->data + field->offset, field->codec->size, bits), 0;
   // One item for a counted pointer becomes a list of one, which then knows its count.
   bool is_single = field->count_size && is_memory(value);
   Ref given = is_single ? PyTuple_Pack(1, value) : Py_NewRef(value);

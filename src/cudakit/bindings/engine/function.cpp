@@ -31,40 +31,43 @@ struct Parameter {
   int slack;     // how many fewer than that are enough; -1 lets a list be left out
   uint32_t version;  // what a versioned struct's first member must hold
   int input;     // the position in the Python call, or -1
+  bool is_scalar_output;  // a number, an enum, a handle or an address that C only writes
 };
 
 struct Plan {
-  PyMethodDef definition;
-  std::string doc;
-  Ref name, input_names, resolve;
-  Ref defaults;  // of the last inputs
-  Ref result;   // the codec of the C result, or None
-  Ref success;  // the status to put before the outputs; None if failures raise instead
-  Ref fail;     // raises for a status; None if the C result is a value
   std::vector<Parameter> parameters;
+  std::vector<int> outputs;
+  Py_ssize_t inputs = 0;
   Thunk thunk;
   void* address = nullptr;
-  Py_ssize_t inputs = 0, outputs = 0;
   int may_block;
   bool is_plain = true;  // no parameter depends on another
   // Only for outputs that own nothing. From Python 3.14 a tuple remembers its hash, so it cannot change.
   bool reuses_result = PY_VERSION_HEX < 0x030E0000;
   Ref last_result;
+  Ref result;   // the codec of the C result, or None
+  Ref success;  // the status to put before the outputs; None if failures raise instead
+  Ref fail;     // raises for a status; None if the C result is a value
+  Ref name, input_names, resolve;
+  Ref defaults;  // of the last inputs
+  PyMethodDef definition;
+  std::string doc;
 };
 
 // The state of one call. Only the first few entries of each array are ever touched.
 struct Frame {
   union Cell { void* pointer; uint64_t words[2]; };
-  Cell values[most_parameters], targets[most_parameters];
-  void* arguments[most_parameters];
+  uint64_t values[most_parameters];
+  Cell targets[most_parameters];
   const Codec* codecs[most_parameters];
   Py_ssize_t lengths[most_parameters];
   PyObject* made[most_parameters];  // structs and arrays for C to fill; `kept` owns them
+  uint64_t result[4];
   Ref kept;
 };
 
-bool bind_keywords(const Plan& plan, PyObject* const* given, Py_ssize_t count, PyObject* keywords,
-                   PyObject** bound) {
+[[gnu::noinline]] bool bind_keywords(const Plan& plan, PyObject* const* given, Py_ssize_t count,
+                                     PyObject* keywords, PyObject** bound) {
   PyObject* name = plan.name;
   if (count > plan.inputs)
     return fail(PyExc_TypeError, "%U() takes %zd arguments, not %zd", name, plan.inputs, count);
@@ -94,18 +97,19 @@ bool check_struct(PyObject* value) {
 
 bool take_value(const Codec& codec, PyObject* value, Frame& frame, int i) {
   if (codec.kind == Kind::Handle && Py_TYPE(value) == codec.cls) {
-    auto* handle = reinterpret_cast<Memory*>(value);
-    return write_bits(&frame.values[i], codec.size, read_bits(handle->data, codec.size, false));
+    frame.values[i] = read_bits(reinterpret_cast<Memory*>(value)->data, codec.size, false);
+    return true;
   }
   if (codec.kind == Kind::Struct) {
     if (!PyObject_TypeCheck(value, codec.cls)) return wrong_type(PyUnicode_AsUTF8(codec.name), value);
-    return (frame.arguments[i] = span_of(value, 0, codec.size));
+    char* data = span_of(value, 0, codec.size);
+    return data && write_as(&frame.values[i], data);
   }
   // The caller holds an argument during the call, so a pointer into one needs no keeping.
   if (codec.item && Py_TYPE(value) == codec.item->cls &&
       reinterpret_cast<Memory*>(value)->size == codec.item->size) {
     frame.lengths[i] = 1;
-    frame.values[i].pointer = reinterpret_cast<Memory*>(value)->data;
+    write_as(&frame.values[i], reinterpret_cast<Memory*>(value)->data);
     return check_struct(value);
   }
   Stored stored{frame.kept.slot()};
@@ -114,20 +118,26 @@ bool take_value(const Codec& codec, PyObject* value, Frame& frame, int i) {
   return is_stored;
 }
 
+void point_at_target(Frame& frame, int i) {
+  frame.targets[i] = {};
+  write_as(&frame.values[i], &frame.targets[i]);
+}
+
 bool make_target(const Parameter& parameter, PyObject* const* given, Frame& frame, int i) {
   const Codec& codec = *frame.codecs[i];
   Stored stored{frame.kept.slot()};
-  frame.targets[i] = {};
-  frame.values[i].pointer = &frame.targets[i];
+  point_at_target(frame, i);
   if (parameter.role > Role::Out) return true;
+  void* target = &frame.targets[i];
   if (codec.kind == Kind::Struct) {
     Ref made = as_object(allocate(codec.cls, codec.size, codec.alignment));
     if (!made || !stored.keep(&frame.values[i], made)) return false;
-    frame.values[i].pointer = made.as<Memory>()->data;
+    target = made.as<Memory>()->data;
+    write_as(&frame.values[i], target);
     frame.made[i] = made;
-    if (parameter.version) write_as(frame.values[i].pointer, parameter.version);
+    if (parameter.version) write_as(target, parameter.version);
   }
-  return parameter.role == Role::Out || store(codec, given[parameter.input], frame.values[i].pointer, stored);
+  return parameter.role == Role::Out || store(codec, given[parameter.input], target, stored);
 }
 
 bool select_codec(const Parameter& parameter, Frame& frame, int i) {
@@ -138,7 +148,8 @@ bool select_codec(const Parameter& parameter, Frame& frame, int i) {
 }
 
 const void* counter_of(const Plan& plan, const Parameter& parameter, const Frame& frame) {
-  return &(plan.parameters[parameter.count].role == Role::In ? frame.values : frame.targets)[parameter.count];
+  if (plan.parameters[parameter.count].role == Role::In) return &frame.values[parameter.count];
+  return &frame.targets[parameter.count];
 }
 
 uint64_t count_of(const Plan& plan, const Parameter& parameter, const Frame& frame) {
@@ -151,8 +162,7 @@ bool make_room(uint64_t count, Frame& frame, int i) {
   Ref room = as_object(allocate(StructType, count * frame.codecs[i]->size, frame.codecs[i]->alignment));
   if (!room || !Stored{frame.kept.slot()}.keep(&frame.values[i], room)) return false;
   frame.made[i] = room;
-  frame.values[i].pointer = count ? room.as<Memory>()->data : nullptr;  // null asks for the count alone
-  return true;
+  return write_as(&frame.values[i], count ? room.as<Memory>()->data : nullptr);  // null asks for the count
 }
 
 bool check_length(const Plan& plan, const Parameter& parameter, const Frame& frame, int i) {
@@ -171,18 +181,17 @@ bool blame(const Plan& plan, int input) {
   return false;
 }
 
-bool prepare(const Plan& plan, PyObject* const* given, Frame& frame) {
-  int count = plan.parameters.size();
-  for (int i = 0; i < count; ++i) {
-    const Parameter& parameter = plan.parameters[i];
-    frame.arguments[i] = &frame.values[i];
-    if (parameter.selector >= 0) continue;
-    frame.codecs[i] = parameter.codec.as<Codec>();
-    if (!(parameter.role == Role::In ? take_value(*frame.codecs[i], given[parameter.input], frame, i)
-                                     : make_target(parameter, given, frame, i)))
-      return blame(plan, parameter.input);
-  }
-  for (int i = 0; !plan.is_plain && i < count; ++i) {
+// What the commonest parameters do not need stays out of line, so that their path is short and straight.
+[[gnu::noinline]] bool convert(const Plan& plan, PyObject* const* given, Frame& frame, int i) {
+  const Parameter& parameter = plan.parameters[i];
+  if (parameter.selector >= 0) return true;
+  return (parameter.role == Role::In ? take_value(*frame.codecs[i], given[parameter.input], frame, i)
+                                     : make_target(parameter, given, frame, i)) ||
+         blame(plan, parameter.input);
+}
+
+[[gnu::noinline]] bool convert_dependents(const Plan& plan, PyObject* const* given, Frame& frame) {
+  for (size_t i = 0; i < plan.parameters.size(); ++i) {
     const Parameter& parameter = plan.parameters[i];
     if (parameter.selector >= 0 && !select_codec(parameter, frame, i))
       return blame(plan, plan.parameters[parameter.selector].input);
@@ -197,7 +206,20 @@ bool prepare(const Plan& plan, PyObject* const* given, Frame& frame) {
   return true;
 }
 
-PyObject* load_output(const Plan& plan, const Frame& frame, int i) {
+bool prepare(const Plan& plan, PyObject* const* given, Frame& frame) {
+  int i = 0;
+  for (const Parameter& parameter : plan.parameters) {
+    const Codec* codec = frame.codecs[i] = parameter.codec.as<Codec>();
+    if (parameter.is_scalar_output) point_at_target(frame, i);
+    else if (!(parameter.role == Role::In && take_int(*codec, given[parameter.input], frame.values[i])) &&
+             !convert(plan, given, frame, i))
+      return false;
+    ++i;
+  }
+  return plan.is_plain || convert_dependents(plan, given, frame);
+}
+
+[[gnu::noinline]] PyObject* load_output(const Plan& plan, const Frame& frame, int i) {
   const Codec& codec = *frame.codecs[i];
   switch (plan.parameters[i].role) {
     case Role::Array: {
@@ -213,44 +235,43 @@ PyObject* load_output(const Plan& plan, const Frame& frame, int i) {
   }
 }
 
-// As zip() does, fills the last result again if its caller has dropped it. Takes over the items.
-PyObject* make_tuple(Plan& plan, PyObject** items, Py_ssize_t count) {
-  PyObject* tuple = plan.last_result;
-  if (tuple && Py_REFCNT(tuple) == 1) {
-    for (Py_ssize_t i = 0; i < count; ++i)
-      Py_SETREF(reinterpret_cast<PyTupleObject*>(tuple)->ob_item[i], items[i]);
-    return Py_NewRef(tuple);
-  }
-  tuple = PyTuple_New(count);
-  for (Py_ssize_t i = 0; i < count; ++i) {
-    if (tuple) PyTuple_SET_ITEM(tuple, i, items[i]);
-    else Py_DECREF(items[i]);
-  }
-  if (plan.reuses_result) plan.last_result = Py_XNewRef(tuple);
+[[gnu::noinline]] PyObject* report_failure(const Plan& plan, const Frame& frame) {
+  Ref status = load(*plan.result.as<Codec>(), frame.result);
+  if (!status || plan.success == Py_None) return status ? PyObject_CallOneArg(plan.fail, status) : nullptr;
+  PyObject* tuple = PyTuple_New(1 + plan.outputs.size());
+  for (size_t i = 0; tuple && i <= plan.outputs.size(); ++i)
+    PyTuple_SET_ITEM(tuple, i, i ? Py_NewRef(Py_None) : status.release());
   return tuple;
 }
 
-PyObject* collect(Plan& plan, const Frame& frame, const void* result) {
-  bool has_status = plan.fail != Py_None, has_value = !has_status && plan.result != Py_None;
-  bool failed = has_status && read_as<int32_t>(result) != 0, raises = plan.success == Py_None;
-  Ref returned = failed || has_value ? load(*plan.result.as<Codec>(), result) : Py_NewRef(plan.success);
-  if (!returned) return nullptr;
-  if (failed && raises) return PyObject_CallOneArg(plan.fail, returned);
+// The status unless failures raise, the C result if it is a value, and the outputs. One of them is no tuple.
+[[gnu::noinline]] PyObject* collect(Plan& plan, const Frame& frame) {
+  bool raises = plan.success == Py_None, has_value = plan.fail == Py_None && plan.result != Py_None;
+  Py_ssize_t count = !raises + has_value + plan.outputs.size();
+  if (raises && count == 0) Py_RETURN_NONE;
+  if (raises && count == 1)
+    return has_value ? load(*plan.result.as<Codec>(), frame.result) : load_output(plan, frame, plan.outputs[0]);
+  Ref tuple = PyTuple_New(count);
+  if (!tuple) return nullptr;
+  PyObject** item = tuple.as<PyTupleObject>()->ob_item;
+  if (!raises) *item++ = Py_NewRef(plan.success);
+  if (has_value && !(*item++ = load(*plan.result.as<Codec>(), frame.result))) return nullptr;
+  for (int i : plan.outputs)
+    if (!(*item++ = load_output(plan, frame, i))) return nullptr;
+  if (plan.reuses_result) plan.last_result = Py_NewRef(tuple);
+  return tuple.release();
+}
 
-  PyObject* items[most_parameters + 2];
-  Py_ssize_t count = 0;
-  if (!raises && has_value) items[count++] = Py_NewRef(plan.success);
-  if (!raises || has_value) items[count++] = returned.release();
-  bool is_whole = true;
-  for (size_t i = 0; plan.outputs && is_whole && i < plan.parameters.size(); ++i) {
-    if (plan.parameters[i].role < Role::InOut) continue;
-    PyObject* item = failed ? Py_NewRef(Py_None) : load_output(plan, frame, i);
-    if ((is_whole = item)) items[count++] = item;
+// As zip() does, fills the last result again, which its caller has dropped.
+PyObject* refill(const Plan& plan, const Frame& frame) {
+  Ref tuple = Py_NewRef(plan.last_result);
+  PyObject** item = tuple.as<PyTupleObject>()->ob_item + (plan.success != Py_None);
+  for (int i : plan.outputs) {
+    PyObject* value = load(*frame.codecs[i], &frame.targets[i]);
+    if (!value) return nullptr;
+    Py_DECREF(std::exchange(*item++, value));
   }
-  if (is_whole && raises && count <= 1) return count ? items[0] : Py_NewRef(Py_None);
-  if (is_whole) return make_tuple(plan, items, count);
-  while (count) Py_DECREF(items[--count]);
-  return nullptr;
+  return tuple.release();
 }
 
 Plan*& plan_of(PyObject* holder) { return *static_cast<Plan**>(PyModule_GetState(holder)); }
@@ -268,16 +289,17 @@ PyObject* call(PyObject* holder, PyObject* const* given, Py_ssize_t count, PyObj
     Ref address = PyObject_CallNoArgs(plan.resolve);
     if (!address || !(plan.address = PyLong_AsVoidPtr(address))) return nullptr;
   }
-  uint64_t result[4];
   if (plan.may_block) {
     PyThreadState* thread = PyEval_SaveThread();
-    plan.thunk(plan.address, frame.arguments, result);
+    plan.thunk(plan.address, frame.values, frame.result);
     if (plan.fail == Py_None) last_errno = errno;
     PyEval_RestoreThread(thread);
   } else {
-    plan.thunk(plan.address, frame.arguments, result);
+    plan.thunk(plan.address, frame.values, frame.result);
   }
-  return collect(plan, frame, result);
+  if (plan.fail != Py_None && read_as<int32_t>(frame.result) != 0) return report_failure(plan, frame);
+  bool is_dropped = plan.last_result && Py_REFCNT(plan.last_result.as<PyObject>()) == 1;
+  return is_dropped ? refill(plan, frame) : collect(plan, frame);
 }
 
 bool add_parameter(Plan& plan, PyObject* row) {
@@ -288,10 +310,12 @@ bool add_parameter(Plan& plan, PyObject* row) {
     return false;
   parameter.codec = Py_NewRef(codec);
   parameter.input = parameter.role >= Role::Out ? -1 : plan.inputs++;
-  plan.outputs += parameter.role >= Role::InOut;
-  if (parameter.role >= Role::InOut)
-    plan.reuses_result &= parameter.role <= Role::Out && parameter.selector < 0 &&
-                          parameter.codec.as<Codec>()->kind <= Kind::Address;
+  parameter.is_scalar_output = parameter.role == Role::Out && parameter.selector < 0 &&
+                               parameter.codec.as<Codec>()->kind <= Kind::Address;
+  if (parameter.role >= Role::InOut) {
+    plan.outputs.push_back(plan.parameters.size());
+    plan.reuses_result &= parameter.is_scalar_output;
+  }
   plan.is_plain &= parameter.selector < 0 && parameter.count < 0;
   plan.parameters.push_back(std::move(parameter));
   return plan.parameters.size() <= most_parameters || fail(PyExc_ValueError, "too many parameters");

@@ -13,10 +13,12 @@ int spare_count;
 
 bool is_plain(PyTypeObject* cls) { return cls->tp_dealloc == destructor(memory_dealloc); }
 
-Memory* make_empty(PyTypeObject* cls) {
+inline Memory* make_empty(PyTypeObject* cls) {
   if (!spare_count || !is_plain(cls)) return reinterpret_cast<Memory*>(cls->tp_alloc(cls, 0));
   Memory* memory = spares[--spare_count];
-  *memory = {};
+  // In two parts: for the whole, GCC uses an instruction that takes longer to start than all the rest.
+  std::memset(&memory->data, 0, offsetof(Memory, cell) - offsetof(Memory, data));
+  std::memset(memory->cell, 0, sizeof memory->cell);
   PyObject_Init(as_object(memory), cls);
   return memory;
 }
@@ -164,18 +166,23 @@ PyObject* record_new(PyTypeObject* cls, PyObject* arguments, PyObject* keywords)
   return as_object(allocate(cls, size, codec->alignment));
 }
 
+[[gnu::noinline]] PyObject* call_class(PyObject* cls, PyObject* const* given, Py_ssize_t count,
+                                       PyObject* keywords) {
+  Ref arguments = PyTuple_New(count), named = PyDict_New();
+  if (!arguments || !named) return nullptr;
+  for (Py_ssize_t i = 0; i < count; ++i) PyTuple_SET_ITEM(arguments.as<PyObject>(), i, Py_NewRef(given[i]));
+  for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); ++i)
+    if (PyDict_SetItem(named, PyTuple_GET_ITEM(keywords, i), given[count + i]) < 0) return nullptr;
+  return PyType_Type.tp_call(cls, arguments, named);
+}
+
 // Calling a class: the two common cases skip the argument tuple, __new__ and __init__.
 PyObject* construct(PyObject* callable, PyObject* const* given, size_t flagged_count, PyObject* keywords) {
   auto* cls = reinterpret_cast<PyTypeObject*>(callable);
   Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
   if (!keywords && cls->tp_init == PyBaseObject_Type.tp_init && count <= (cls->tp_new == handle_new))
     return make_one(cls, count ? given[0] : nullptr, nullptr);
-  Ref arguments = PyTuple_New(count), named = PyDict_New();
-  if (!arguments || !named) return nullptr;
-  for (Py_ssize_t i = 0; i < count; ++i) PyTuple_SET_ITEM(arguments.as<PyObject>(), i, Py_NewRef(given[i]));
-  for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); ++i)
-    if (PyDict_SetItem(named, PyTuple_GET_ITEM(keywords, i), given[count + i]) < 0) return nullptr;
-  return PyType_Type.tp_call(callable, arguments, named);
+  return call_class(callable, given, count, keywords);
 }
 
 PyObject* handle_value(Memory* handle) {
@@ -208,9 +215,14 @@ PyObject* make_class(PyObject*, PyObject* arguments) {
   if (!PyArg_ParseTuple(arguments, "ssO!", &name, &doc, &PyType_Type, &base)) return nullptr;
   PyType_Slot slots[] = {slot(Py_tp_dealloc, memory_dealloc), {Py_tp_doc, const_cast<char*>(doc)}, {}};
   PyType_Spec spec = {name, 0, 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
-  PyObject* cls = PyType_FromSpecWithBases(&spec, base);
-  if (cls) reinterpret_cast<PyTypeObject*>(cls)->tp_vectorcall = construct;
-  return cls;
+  return PyType_FromSpecWithBases(&spec, base);
+}
+
+// The interpreter calls a class directly only if it cannot change.
+PyObject* seal(PyObject*, PyTypeObject* cls) {
+  cls->tp_vectorcall = construct;
+  cls->tp_flags |= Py_TPFLAGS_IMMUTABLETYPE;
+  return Py_NewRef(cls);
 }
 
 PyObject* block(PyObject*, PyObject* size) {
@@ -253,7 +265,8 @@ PyObject* view(PyObject*, PyObject* arguments) {
 
 bool add_memory_types(PyObject* module) {
   static PyMethodDef functions[] = {
-      {"make_class", make_class, METH_VARARGS}, {"block", block, METH_O}, {"view", view, METH_VARARGS}, {}};
+      {"make_class", make_class, METH_VARARGS}, {"seal", PyCFunction(seal), METH_O},
+      {"block", block, METH_O}, {"view", view, METH_VARARGS}, {}};
   static PyMethodDef methods[] = {{"getPtr", PyCFunction(memory_address), METH_NOARGS,
                                    "getPtr($self)\n--\n\nThe address of the C storage."},
                                   {"_pointee", PyCFunction(memory_pointee), METH_O},

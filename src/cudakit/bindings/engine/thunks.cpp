@@ -20,14 +20,20 @@ using ptr = void*;
 template <class Word, size_t count>
 struct words { Word word[count]; };
 
+template <class T>
+T argument(const uint64_t& word) {
+  return read_as<T>(std::is_class_v<T> ? reinterpret_cast<const void*>(word) : &word);
+}
+
 template <class Result, class... Parameters, size_t... index>
-void call(Result (*function)(Parameters...), void** arguments, void* result, std::index_sequence<index...>) {
-  if constexpr (std::is_void_v<Result>) function(read_as<Parameters>(arguments[index])...);
-  else write_as(result, function(read_as<Parameters>(arguments[index])...));
+void call(Result (*function)(Parameters...), const uint64_t* arguments, void* result,
+          std::index_sequence<index...>) {
+  if constexpr (std::is_void_v<Result>) function(argument<Parameters>(arguments[index])...);
+  else write_as(result, function(argument<Parameters>(arguments[index])...));
 }
 
 template <class Result, class... Parameters>
-void thunk(void* function, void** arguments, void* result) {
+void thunk(void* function, const uint64_t* arguments, void* result) {
   call(reinterpret_cast<Result (*)(Parameters...)>(function), arguments, result,
        std::index_sequence_for<Parameters...>{});
 }
