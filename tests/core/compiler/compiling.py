@@ -2,12 +2,18 @@
 
 import io
 import os
+import shutil
+import subprocess
 
 import pytest
 
-from cudakit.core import Program, ProgramOptions
+from cudakit.core import ObjectCode, Program, ProgramOptions
 
 STORE = 'extern "C" __global__ void store(float* out, int n) { *out = n; }'
+CALLER = (
+    '__device__ float triple(float); extern "C" __global__ void store(float* p, int n) { *p = triple(n); }'
+)
+CALLEE = "__device__ float triple(float a) { return 3 * a; }"
 
 NVVM_HEAD = """
 target triple = "nvptx64-unknown-cuda"
@@ -61,6 +67,27 @@ def nvrtc_version():
 def needs_nvrtc(*version):
     if nvrtc_version() < version:
         pytest.skip(f"needs NVRTC {version[0]}.{version[1]}")
+
+
+def needs_nvjitlink(*version):
+    from cudakit.bindings import nvjitlink
+
+    if nvjitlink.version() < version:
+        pytest.skip(f"needs nvJitLink {version[0]}.{version[1]}")
+
+
+def run_tool(name, *arguments, **keywords):
+    if not shutil.which(name):
+        pytest.skip(f"needs {name}")
+    subprocess.run([name, *arguments], check=True, **keywords)
+
+
+def as_object_and_library(path):
+    """A host object file, and a static library of it, each by its path and as bytes."""
+    library = path.with_suffix(".a")
+    run_tool("ar", "rcs", library, path)
+    files = (ObjectCode.from_object, path), (ObjectCode.from_library, library)
+    return [wrap(given) for wrap, file in files for given in (file, file.read_bytes())]
 
 
 def reference():

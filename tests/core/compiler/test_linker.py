@@ -1,27 +1,28 @@
 import pickle
 
 import pytest
-from core.compiler.compiling import build, reference
+from core.compiler.compiling import (
+    CALLEE,
+    CALLER,
+    as_object_and_library,
+    build,
+    needs_nvjitlink,
+    reference,
+    run_tool,
+)
 
-from cudakit.bindings import nvjitlink
+from cudakit.bindings import nvfatbin, nvjitlink
 from cudakit.core import Linker, LinkerOptions, ObjectCode
 from cudakit.core._compiler.backends import linkers
 
 pytestmark = pytest.mark.nvidia_compiler
 
-CALLER = '__device__ int triple(int); extern "C" __global__ void k(int* p) { *p = triple(*p); }'
-CALLEE = "__device__ int triple(int a) { return 3 * a; }"
 SM_80 = LinkerOptions(arch="sm_80")
 LTO = LinkerOptions(arch="sm_80", link_time_optimization=True)
 
 
 def parts(target):
     return [build(source, target, relocatable_device_code=True) for source in (CALLER, CALLEE)]
-
-
-def needs_nvjitlink(*version):
-    if nvjitlink.version() < version:
-        pytest.skip(f"needs nvJitLink {version[0]}.{version[1]}")
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -39,16 +40,40 @@ def test_the_linked_cubin_is_the_references(target):
 def test_link_time_optimisation_inlines_across_sources():
     options = LinkerOptions(arch="sm_80", link_time_optimization=True, ptx=True)
     ptx = Linker(*parts("ltoir"), options=options).link("ptx").code
-    assert b"mul.lo.s32" in ptx and b"call" not in ptx
+    assert b"mul.f32" in ptx and b"call" not in ptx
 
 
 def test_inputs_may_be_files(tmp_path):
     for n, part in enumerate(parts("ptx")):
         (tmp_path / f"{n}.ptx").write_bytes(part.code.rstrip(b"\0"))
     files = [ObjectCode.from_ptx(tmp_path / f"{n}.ptx") for n in range(2)]
-    assert Linker(*files, options=SM_80).link("cubin")._kernel_names() == ["k"]
+    assert Linker(*files, options=SM_80).link("cubin")._kernel_names() == ["store"]
     with pytest.raises(FileNotFoundError):
         Linker(ObjectCode.from_cubin(tmp_path / "absent"), options=SM_80)
+
+
+# The sections in which nvcc -dc leaves device code.
+HOST_OBJECT = """
+.section __nv_relfatbin, "a"
+.balign 8
+.incbin "callee.fatbin"
+.section .nvFatBinSegment, "aw"
+.long 0x466243b1, 1
+.quad 0, 0
+"""
+
+
+def test_inputs_may_be_host_objects_and_libraries(tmp_path):
+    caller, callee = parts("cubin")
+    bundle = nvfatbin.create([], 0)
+    nvfatbin.add_cubin(bundle, callee.code, len(callee.code), "80", "callee")
+    nvfatbin.get(bundle, fatbin := bytearray(nvfatbin.size(bundle)))
+    nvfatbin.destroy(bundle)
+    (tmp_path / "callee.fatbin").write_bytes(fatbin)
+    run_tool("as", "-o", "callee.o", input=HOST_OBJECT, text=True, cwd=tmp_path)
+    expected = Linker(caller, callee, options=SM_80).link("cubin").code
+    for given in as_object_and_library(tmp_path / "callee.o"):
+        assert Linker(caller, given, options=SM_80).link("cubin").code == expected
 
 
 @pytest.mark.parametrize("target", ["ptx", "cubin"])
@@ -74,7 +99,7 @@ def test_an_incremental_link_is_finished_by_another():
     needs_nvjitlink(13, 2)
     caller, callee = parts("cubin")
     partial = Linker(caller, options=LinkerOptions(arch="sm_80", incremental=True)).link("cubin")
-    assert Linker(partial, callee, options=SM_80).link("cubin")._kernel_names() == ["k"]
+    assert Linker(partial, callee, options=SM_80).link("cubin")._kernel_names() == ["store"]
 
 
 def test_lto_ir_links_to_lto_ir():

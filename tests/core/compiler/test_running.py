@@ -5,7 +5,18 @@ import re
 
 import numpy as np
 import pytest
-from core.compiler.compiling import STORE, build, log_of, nvvm_kernel, reference
+from core.compiler.compiling import (
+    CALLEE,
+    CALLER,
+    STORE,
+    as_object_and_library,
+    build,
+    log_of,
+    needs_nvjitlink,
+    nvvm_kernel,
+    reference,
+    run_tool,
+)
 
 import cudakit
 from cudakit.core import (
@@ -21,11 +32,6 @@ from cudakit.core import (
     launch,
 )
 from cudakit.core.utils import FileStreamProgramCache, InMemoryProgramCache
-
-CALLER = (
-    '__device__ float triple(float); extern "C" __global__ void store(float* p, int n) { *p = triple(n); }'
-)
-CALLEE = "__device__ float triple(float a) { return 3 * a; }"
 
 
 @pytest.fixture
@@ -44,6 +50,12 @@ def result(stream):
 
 def cubin(source, names=(), **options):
     return Program(source, "c++", ProgramOptions(**options)).compile("cubin", names)
+
+
+def relocatable(target):
+    """The caller and the callee, compiled apart."""
+    options = ProgramOptions(relocatable_device_code=True)
+    return [Program(source, "c++", options).compile(target) for source in (CALLER, CALLEE)]
 
 
 def assert_checked(result, code, expected):
@@ -150,15 +162,48 @@ def test_a_cub_block_reduction(result):
 @pytest.mark.gpu
 @pytest.mark.parametrize("target", ["ltoir", "cubin", "ptx"])
 def test_two_sources_link_and_run(result, target):
-    options = ProgramOptions(relocatable_device_code=True)
-    parts = [Program(source, "c++", options).compile(target) for source in (CALLER, CALLEE)]
-    linker = Linker(*parts, options=LinkerOptions(link_time_optimization=target == "ltoir"))
+    linker = Linker(*relocatable(target), options=LinkerOptions(link_time_optimization=target == "ltoir"))
     assert_checked(result, linker.link("cubin"), 21)
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("target", ["ltoir", "cubin", "ptx"])
+def test_an_incremental_link_is_linked_again_and_runs(result, target):
+    needs_nvjitlink(13, 2)
+    caller, callee = relocatable(target)
+    options = {"link_time_optimization": target == "ltoir"}
+    partial = Linker(caller, options={**options, "incremental": True}).link("cubin")
+    assert_checked(result, Linker(partial, callee, options=options).link("cubin"), 21)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("is_incremental", [False, True])
+def test_a_link_to_lto_ir_is_linked_again_and_runs(result, is_incremental):
+    needs_nvjitlink(13, 3)
+    parts, options = relocatable("ltoir"), {"link_time_optimization": True}
+    first, rest = (parts[:1], parts[1:]) if is_incremental else (parts, [])
+    joined = Linker(*first, options={**options, "incremental": is_incremental}).link("ltoir")
+    assert_checked(result, Linker(joined, *rest, options=options).link("cubin"), 21)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("backend", ["nvJitLink", "driver"])
+def test_nvccs_objects_and_libraries_link_and_run(result, device, tmp_path, request, backend):
+    if backend == "driver":
+        request.getfixturevalue("driver_linker")
+    assert Linker.which_backend() == backend
+    (tmp_path / "callee.cu").write_text(CALLEE + "__global__ void half(float* p, float a) { *p = a / 2; }")
+    run_tool("nvcc", "--device-c", f"-arch=sm_{device.arch}", "callee.cu", cwd=tmp_path)
+    caller, _ = relocatable("cubin")
+    for callee in as_object_and_library(tmp_path / "callee.o"):
+        linked = Linker(caller, callee).link("cubin")
+        assert_checked(result, linked, 21)
+        assert result(linked.get_kernel("half"), 5) == 2.5
+
+
+@pytest.mark.gpu
 def test_the_drivers_linker_links_logs_and_compiles_ptx(result, driver_linker):
-    caller, callee = (cubin(source, relocatable_device_code=True) for source in (CALLER, CALLEE))
+    caller, callee = relocatable("cubin")
     options = LinkerOptions(
         verbose=True, max_register_count=32, optimization_level=3, lineinfo=True, no_cache=True
     )
