@@ -1,5 +1,6 @@
 """Fills an OpenGL vertex buffer from a kernel, with no copy and no window. Needs a GPU, and libEGL.so.1."""
 
+import sys
 from ctypes import CDLL, CFUNCTYPE, byref, c_int, c_ssize_t, c_uint, c_void_p
 
 import numpy as np
@@ -14,7 +15,10 @@ __global__ void circle(float2* vertices) {
 }""")
 
 EGL_PLATFORM_DEVICE, EGL_OPENGL_API, GL_ARRAY_BUFFER, GL_DYNAMIC_DRAW = 0x313F, 0x30A2, 0x8892, 0x88E8
-find = CFUNCTYPE(c_void_p)(("eglGetProcAddress", CDLL("libEGL.so.1")))
+try:
+    find = CFUNCTYPE(c_void_p)(("eglGetProcAddress", CDLL("libEGL.so.1")))
+except OSError:
+    sys.exit("This example needs libEGL.so.1, which Debian and Ubuntu have in the package libegl1.")
 
 
 def gl(name, *arguments, returns=c_int):
@@ -25,9 +29,11 @@ def gl(name, *arguments, returns=c_int):
 first_gpu = c_void_p()
 gl("eglQueryDevicesEXT", 1, byref(first_gpu), byref(c_int()))
 display = c_void_p(gl("eglGetPlatformDisplayEXT", EGL_PLATFORM_DEVICE, first_gpu, None, returns=c_void_p))
-assert gl("eglInitialize", display, None, None) and gl("eglBindAPI", EGL_OPENGL_API)
+if not (gl("eglInitialize", display, None, None) and gl("eglBindAPI", EGL_OPENGL_API)):
+    sys.exit("This example needs NVIDIA's driver for EGL, and EGL finds no GPU.")
 context = c_void_p(gl("eglCreateContext", display, None, None, None, returns=c_void_p))
-assert gl("eglMakeCurrent", display, None, None, context)
+if not gl("eglMakeCurrent", display, None, None, context):
+    sys.exit(f"EGL could not make an OpenGL context: error {gl('eglGetError'):#x}")
 
 name, vertices = c_uint(), np.zeros(256, np.complex64)
 gl("glGenBuffers", 1, byref(name))

@@ -32,6 +32,8 @@ def run(folder, program, *launcher, **variables):
     done = subprocess.run(
         command, cwd=folder, env=os.environ | variables, capture_output=True, text=True, timeout=100
     )
+    if done.stderr.startswith("This example needs"):
+        pytest.skip(done.stderr.strip())
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

@@ -1,4 +1,5 @@
 from ctypes import c_ssize_t
+from pathlib import Path
 
 import headless_gl
 import numpy as np
@@ -105,6 +106,13 @@ def test_an_unknown_buffer_is_refused_with_advice(gl, device):
 def test_bad_flags_are_refused(flags):
     with pytest.raises(ValueError, match="read_only"):
         GraphicsResource.from_gl_buffer(1, flags=flags)
+
+
+def test_the_example_says_that_libegl_is_missing(run_python):
+    example = Path(__file__).parents[2] / "examples" / "opengl_buffer.py"
+    program = example.read_text().replace('CDLL("libEGL', 'CDLL("libAbsent')
+    done = run_python(program, check=False)
+    assert done.returncode == 1 and done.stderr.startswith("This example needs libEGL.so.1")
 
 
 @pytest.mark.cpu
