@@ -8,9 +8,9 @@ import os
 from .._driver import call
 from .._native.resource import Handle
 from .callbacks import SIGNAL_AND_CLOSE
+from .captures import is_stream_capturing
 from .current import context_for_stream, within
 from .event import Event
-from .ordering import is_stream_capturing
 from .stream import Stream, stream_of
 
 _NON_BLOCKING = 1

@@ -103,10 +103,15 @@ cdef void run_once(void* function) noexcept nogil:
     give_back(function)
 
 
-def lend(thing):
-    """Takes a reference to `thing`, and returns the argument with which the function at GIVE_BACK drops it."""
+def lend(thing, hand_over):
+    """Returns `hand_over(argument)`. Unless that raises, `thing` lives until GIVE_BACK is called with the argument."""
+    drop_returned()
     Py_INCREF(thing)
-    return <uintptr_t><void*>thing
+    try:
+        return hand_over(<uintptr_t><void*>thing)
+    except Exception:
+        Py_XDECREF(<PyObject*>thing)
+        raise
 
 
 cdef void give_back(void* thing) noexcept nogil:
@@ -126,7 +131,7 @@ cdef int drop_on_main_thread(void* unused) noexcept:
     return 0
 
 
-cpdef void drop_returned() noexcept:
+cdef void drop_returned() noexcept:
     """Drops what has been given back, and what host functions put off. The main thread soon does so unasked."""
     cdef vector[PyObject*] things
     returned_lock.lock()
@@ -135,11 +140,6 @@ cpdef void drop_returned() noexcept:
     for thing in things:
         Py_XDECREF(thing)
     del postponed[:]
-
-
-def take_back(uintptr_t lent):
-    """Undoes `lend`, when the driver has refused it."""
-    Py_XDECREF(<PyObject*>lent)
 
 
 cdef void copy_on_host(const HostCopy* copy) noexcept nogil:

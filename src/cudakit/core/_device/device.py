@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .._driver import ILLEGAL_IN_CAPTURE, call, error_for
 from .._native.resource import Handle
 from .._options import as_options
+from .captures import has_open_capture
 from .context import Context
 from .current import context_on, current_context, primary_context, within
 from .device_base import DeviceBase, speed_up_calls
-from .ordering import has_open_capture, release_finished
+from .holding import release_finished
 from .stream import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, Stream, stream_handle, stream_of
 
 if TYPE_CHECKING:

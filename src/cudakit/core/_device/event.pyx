@@ -1,6 +1,7 @@
 """Events: points in a stream's work that can be waited for and timed."""
 
-from cudakit.core._device.ordering cimport new_event_handle, release_finished
+from cudakit.core._device.holding cimport release_finished
+from cudakit.core._device.ordering cimport new_event_handle
 from cudakit.core._device.waiting cimport wait_on_host_for_event
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.resource cimport adopt, check, use

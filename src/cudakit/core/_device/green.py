@@ -14,7 +14,9 @@ from .context import Context
 from .current import context_of, green_owners, primary_context
 from .resources import DeviceResourcesType, SMResource, WorkqueueResource, call_for_shares
 
-_WHAT_COMBINES = "a context takes SMResources of one split that have one coscheduled_alignment, and at most one WorkqueueResource"
+_WHAT_COMBINES = (
+    "a context takes SMResources of one split and one alignment, and at most one WorkqueueResource"
+)
 
 
 @dataclass

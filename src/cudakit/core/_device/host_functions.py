@@ -10,7 +10,7 @@ from typing import Any
 from .._driver import call
 from . import callbacks
 from .callbacks import HostFunction
-from .ordering import is_stream_capturing, is_stream_watched, keep_in_capture
+from .captures import is_stream_capturing, is_stream_watched, keep_in_capture
 from .protocol import IsStreamType
 from .stream import stream_handle
 
@@ -46,13 +46,7 @@ def host_launch(stream: IsStreamType, fn: Callable[..., object], *, user_data: A
         raise RuntimeError(
             "the stream is capturing a graph that would not keep the function alive: use Stream.capture()"
         )
-    callbacks.drop_returned()
-    lent = callbacks.lend(function)
-    try:
-        call("cuLaunchHostFunc", on.value, callbacks.RUN_ONCE, lent)
-    except Exception:
-        callbacks.take_back(lent)
-        raise
+    callbacks.lend(function, lambda lent: call("cuLaunchHostFunc", on.value, callbacks.RUN_ONCE, lent))
 
 
 def host_function(fn: Any, user_data: Any = None) -> HostFunction:

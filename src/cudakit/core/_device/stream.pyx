@@ -4,7 +4,8 @@ from libc.stdint cimport uintptr_t
 
 from cudakit.core._device.current cimport context_for_stream, context_of
 from cudakit.core._device.event cimport Event, new_event
-from cudakit.core._device.ordering cimport record, release_finished, wait_for_event, wait_for_stream
+from cudakit.core._device.holding cimport release_finished
+from cudakit.core._device.ordering cimport mark, record, wait_for_event
 from cudakit.core._device.waiting cimport wait_on_host_for_stream
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.resource cimport adopt, check, disown, new_handle, ordered_releases, use
@@ -52,7 +53,7 @@ cdef class Stream(Resource):
             wait_for_event(stream.value, use(event_or_stream))
         elif hasattr(event_or_stream, "__cuda_stream__"):
             other = stream_handle(event_or_stream)
-            wait_for_stream(stream.value, other.value, context_for_stream(other))
+            wait_for_event(stream.value, mark(other.value, context_for_stream(other)))
         else:
             raise ValueError(f"a stream waits for an Event or a stream, not {type(event_or_stream).__name__}")
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from operator import index
 from typing import TYPE_CHECKING, Any
 
+from .._device.captures import swap_thread_capture
 from .._device.current import context_for_stream, within
 from .._device.device import Device
-from .._device.ordering import swap_thread_capture
 from .._device.stream import Stream
 from .._driver import CAPTURE_INVALIDATED, call, error_for
 from .._native.resource import Handle, Resource

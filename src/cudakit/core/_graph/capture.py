@@ -10,8 +10,9 @@ from contextlib import suppress
 
 from cudakit.bindings import driver
 
+from .._device.captures import unwatch_capture, watch_capture
 from .._device.current import context_for_stream
-from .._device.ordering import release_finished, unwatch_capture, watch_capture
+from .._device.holding import release_finished
 from .._driver import CAPTURE_INVALIDATED, ILLEGAL_IN_CAPTURE, call, started
 from .._errors import CUDAError
 from .._native.resource import Handle

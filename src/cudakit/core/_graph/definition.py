@@ -11,8 +11,8 @@ from weakref import WeakValueDictionary
 from cudakit.bindings import driver
 from cudakit.pathfinder._floors import supports
 
+from .._device.captures import keep_with_graph
 from .._device.current import context_on, within
-from .._device.ordering import keep_with_graph
 from .._driver import call, driver_version
 from .._native.resource import Handle
 from .._options import as_options

@@ -8,7 +8,8 @@ cimport cython
 from libc.stdint cimport uintptr_t
 
 from cudakit.core._device.current cimport context_for_stream
-from cudakit.core._device.ordering cimport hold_until_done, hold_until_event, new_event_handle, record
+from cudakit.core._device.holding cimport hold_until_done, hold_until_event
+from cudakit.core._device.ordering cimport new_event_handle, record
 from cudakit.core._device.stream cimport stream_handle
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.resource cimport Handle, Resource, check

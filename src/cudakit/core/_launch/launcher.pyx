@@ -1,13 +1,13 @@
 """The one path by which kernels are launched."""
 
-from cudakit.core._device cimport stream as streams
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
+from cudakit.core._device cimport stream as streams
+from cudakit.core._device.captures cimport give_last_node, is_graph_memory, open_captures
 from cudakit.core._device.current cimport context_for_stream, context_on
-from cudakit.core._device.ordering cimport (
-    give_last_node, hold_until_done, is_graph_memory, open_captures, wait_for_producer
-)
+from cudakit.core._device.holding cimport hold_until_done
+from cudakit.core._device.ordering cimport wait_for_producer
 from cudakit.core._device.stream cimport stream_handle
 from cudakit.core._launch.config cimport MOST_ATTRIBUTES, fill_config
 from cudakit.core._launch.packer cimport ArrayArgument, pack, recycle

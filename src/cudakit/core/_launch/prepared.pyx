@@ -3,8 +3,8 @@
 cimport cython
 from libc.stdint cimport uintptr_t
 
+from cudakit.core._device.captures cimport open_captures, thread_capture
 from cudakit.core._device.current cimport context_on
-from cudakit.core._device.ordering cimport open_captures, thread_capture
 from cudakit.core._device.stream cimport stream_handle
 from cudakit.core._launch.config cimport LaunchConfig, plain_config
 from cudakit.core._launch.launcher cimport Launchable, plan_of, submit

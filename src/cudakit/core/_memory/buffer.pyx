@@ -3,8 +3,8 @@
 from cpython.buffer cimport PyObject_CheckBuffer
 from libc.string cimport memcpy
 
+from cudakit.core._device.captures cimport keep_in_capture, open_captures
 from cudakit.core._device.current cimport context_for_stream
-from cudakit.core._device.ordering cimport keep_in_capture, open_captures
 from cudakit.core._device.stream cimport stream_handle
 from cudakit.core._memory.dlpack cimport CPU_DEVICE, CUDA_DEVICE, MANAGED_DEVICE, PINNED_DEVICE
 from cudakit.core._native cimport driver as cu

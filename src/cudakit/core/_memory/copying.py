@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 from cudakit.bindings.driver import CUmemcpyAttributes, CUmemcpyFlags, CUmemcpySrcAccessOrder
 from cudakit.pathfinder._floors import require, supports
 
+from .._device.captures import is_stream_capturing, keep_in_capture
 from .._device.current import context_for_stream, context_on
-from .._device.ordering import hold_until_done, is_stream_capturing, keep_in_capture, wait_for_producer
+from .._device.holding import hold_until_done
+from .._device.ordering import wait_for_producer
 from .._device.stream import stream_handle
 from .._driver import call, driver_version
 from .._native.resource import Handle, Resource

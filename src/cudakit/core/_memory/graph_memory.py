@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, SupportsInt
 
+from .._device.captures import is_stream_capturing
 from .._device.current import context_for_stream
 from .._device.device import Device
-from .._device.ordering import is_stream_capturing
 from .._device.stream import stream_handle
 from .._driver import INVALID_VALUE, call, call_relaxed
 from .._errors import CUDAError

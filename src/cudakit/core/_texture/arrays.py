@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from cudakit.bindings import driver
 
+from .._device.captures import keep_in_capture
 from .._device.current import context_for_stream, context_on, within
 from .._device.device import Device
-from .._device.ordering import hold_until_done, keep_in_capture, wait_for_producer
+from .._device.holding import hold_until_done
+from .._device.ordering import wait_for_producer
 from .._device.stream import stream_handle
 from .._driver import call
 from .._errors import CUDAError
