@@ -3,9 +3,10 @@ import gc
 import ml_dtypes
 import numpy as np
 import pytest
-from sample_kernels import saxpy
+from sample_kernels import fill, saxpy, stalled
 
 import cudakit
+from cudakit.core import ContextOptions, SMResourceOptions
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -76,3 +77,26 @@ def test_each_protocol_carries_it_to_a_launch(protocol, stream):
 
 def test_a_shape_may_be_a_numpy_array(device):
     assert cudakit.zeros(np.array([2, 3]) * 2).shape == (4, 6)
+
+
+def test_its_repr_says_when_it_is_closed():
+    with cudakit.empty((2, 3), "f4") as array:
+        assert repr(array) == "<Array shape=(2, 3) dtype=float32 device=0>"
+    assert repr(array) == "<Array shape=(2, 3) dtype=float32 closed>"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("home", ["primary", "green"])
+@pytest.mark.parametrize("writer", ["primary", "green", "another green"])
+def test_to_numpy_waits_for_every_context_of_the_device(device, home, writer):
+    whole = device.resources.sm
+    groups, _ = whole.split(SMResourceOptions(count=[whole.min_partition_size] * 2))
+    contexts = [device.context, *(device.create_context(ContextOptions([group])) for group in groups)]
+    names = ["primary", "green", "another green"]
+    own, other = (contexts[names.index(name)].create_stream() for name in (home, writer))
+    array = cudakit.zeros(1, "i4", stream=own)
+    fill[1, 1, other](array, 1)  # Loading a kernel into a context may wait for the device.
+    other.sync()
+    with stalled(other, 0.1):
+        fill[1, 1, other](array, 2)
+        assert array.to_numpy().tolist() == [2]

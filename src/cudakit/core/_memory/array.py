@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from .._device.current import context_for_stream, context_on, within
+from .._device.current import context_for_stream, context_on, primary_context, within
 from .._device.device import Device
 from .._device.ordering import wait_for_producer
 from .._device.stream import Stream, stream_handle, stream_of
@@ -79,8 +79,13 @@ class Array(KnownArray):
     def to_numpy(self) -> NDArray[Any]:
         """Waits for all the work of its device, on any stream, and returns a copy on the host."""
         memory, host = self._use(), numpy.empty(self._shape, self._dtype)
-        with within(context_for_stream(self._stream._use())):
-            Device().sync()
+        own = context_for_stream(self._stream._use())
+        # A green context's sync covers only itself, and the primary context's covers every green one.
+        has_primary = call("cuDevicePrimaryCtxGetState", own.device)[1]
+        for context in dict.fromkeys([own, primary_context(own.device) if has_primary else own]):
+            with within(context):
+                Device().sync()
+        with within(own):
             call("cuMemcpyAsync", host.ctypes.data, memory.value, self.nbytes, self._stream._value)
             self._stream.sync()
         return host
@@ -139,7 +144,8 @@ class Array(KnownArray):
         return super().__hash__()
 
     def __repr__(self) -> str:
-        return f"<Array shape={self._shape} dtype={self._dtype} device={self.device.device_id}>"
+        where = "closed" if self.is_closed else f"device={self.device.device_id}"
+        return f"<Array shape={self._shape} dtype={self._dtype} {where}>"
 
 
 def empty(
