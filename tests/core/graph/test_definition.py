@@ -11,6 +11,7 @@ from cudakit.bindings import driver
 from cudakit.core import CUDAError, KernelArgumentError, LaunchConfig
 from cudakit.core.graph import EmptyNode, GraphDefinition, IfElseNode, IfNode, SwitchNode, WhileNode
 from cudakit.core.typing import GraphConditionalType, GraphMemoryType
+from cudakit.cpu import is_selected
 
 
 @pytest.fixture
@@ -331,8 +332,9 @@ def test_the_oldest_driver_runs_graphs_and_names_what_it_lacks(run_python):
         assert f"CUDA {version} or later, and this one is 12.4" in error
 
 
-@pytest.mark.cpu
-def test_a_newer_driver_tells_ids_and_other_codes_conditionals(run_python):
+def test_a_newer_driver_tells_ids_and_other_codes_conditionals(device, run_python):
+    if not is_selected() and driver.cuDriverGetVersion()[1] < 13020:
+        pytest.skip("needs a driver for CUDA 13.2")
     program = """
         from cudakit.bindings import driver
         from cudakit.core import Device

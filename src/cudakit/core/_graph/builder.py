@@ -31,7 +31,7 @@ _SET_DEPENDENCIES = 1
 @contextmanager
 def capturing(stream: Handle, options: object) -> Iterator[Graph]:
     """The context manager of `Stream.capture`."""
-    graph, capture = Graph._pending(), Capture(stream, "relaxed", None, None)
+    graph, capture = Graph.__new__(Graph), Capture(stream)
     previous = swap_thread_capture(stream)
     try:
         try:
@@ -114,12 +114,13 @@ class GraphBuilder(Resource):
             mode: Where the driver refuses calls that a capture would miss, such as `cuMemAlloc`: on all threads
                 ("global"), on this one ("thread_local"), or nowhere ("relaxed").
         """
-        if self.is_building:
-            raise RuntimeError("Graph builder is already building.")
+        stream = self._use()
         if self._capture is not None:
+            if self._capture.is_open:
+                raise RuntimeError("Graph builder is already building.")
             raise RuntimeError("Cannot resume building after building has ended.")
-        self._capture = Capture(self._use(), mode, self._body, self._outer)
-        self._ending = Handle(self._value, self._capture.abandon)
+        self._capture = Capture(stream, mode, self._body, self._outer)
+        self._ending = Handle(stream.value, self._capture.abandon)
         return self
 
     def end_building(self) -> GraphBuilder:
@@ -185,8 +186,7 @@ class GraphBuilder(Resource):
         """Records a copy of another builder's finished graph, as one node."""
         capture = self._open("embed a graph")
         work.expect("child", child, GraphBuilder)
-        definition = child._finished(ValueError)
-        capture.definition._note_clone(self._append(capture, work.embed(definition)), definition)
+        self._append(capture, work.embed(child._finished(ValueError)))
 
     def create_condition(self, default_value: int | None = None) -> GraphCondition:
         """Creates the variable for one conditional node.
@@ -248,16 +248,18 @@ class GraphBuilder(Resource):
         return f"<GraphBuilder stream={self._value:#x}>"
 
     def _open(self, action: str) -> Capture:
-        if not self.is_building or self._capture is None:
+        self._use()
+        if self._capture is None or not self._capture.is_open:
             raise RuntimeError(f"Graph builder is not building, so it cannot {action}.")
         return self._capture
 
     def _finished(self, if_unfinished: type[Exception] = RuntimeError) -> GraphDefinition:
-        if self.is_building or self._capture is None or self._is_fork:
+        self._use()
+        if self._capture is None or self._capture.is_open or self._is_fork:
             raise if_unfinished(
                 "Graph has not finished building: call begin_building() and end_building() first."
             )
-        if not self._capture.definition.is_valid:
+        if self._capture.definition._handle is None:
             raise RuntimeError("The capture was invalidated, so this graph builder has no graph.")
         return self._capture.definition
 

@@ -33,8 +33,16 @@ _stranded: list[Handle] = []
 class Capture:
     """One capture on a stream: into a new graph, or into `body`, which is inside the graph of `outer`."""
 
+    is_open = True
+    _open_inner: tuple[Capture, ...] = ()
+    _is_graph_lost = _has_lost_body = False
+
     def __init__(
-        self, stream: Handle, mode: str | None, body: GraphDefinition | None, outer: Capture | None
+        self,
+        stream: Handle,
+        mode: str | None = "relaxed",
+        body: GraphDefinition | None = None,
+        outer: Capture | None = None,
     ) -> None:
         if mode not in _MODES:
             raise ValueError(
@@ -46,23 +54,20 @@ class Capture:
                 ILLEGAL_IN_CAPTURE,
             )
         context = context_for_stream(stream)
-        self._stream, self._outer, self.is_open = stream, outer, True
-        self._open_inner: list[Capture] = []
-        self._is_graph_lost = self._has_lost_body = False
+        self._stream, self._outer = stream, outer
         if body is None:
             call("cuStreamBeginCapture", stream.value, _MODES[mode])
             try:
-                graph = Handle(call("cuStreamGetCaptureInfo", stream.value)[2], context=context)
+                self._graph = Handle(call("cuStreamGetCaptureInfo", stream.value)[2], None, None, context)
             except CUDAError:
                 call("cuGraphDestroy", call("cuStreamEndCapture", stream.value))
                 raise
-            self.definition = GraphDefinition._of(graph, {})
+            self.definition = GraphDefinition._of(self._graph, {})
         else:
-            call("cuStreamBeginCaptureToGraph", stream.value, body._use().value, None, None, 0, _MODES[mode])
-            self.definition = body
-        self._graph = self.definition._use()
+            self.definition, self._graph = body, body._use()
+            call("cuStreamBeginCaptureToGraph", stream.value, self._graph.value, None, None, 0, _MODES[mode])
         if outer is not None:
-            outer._open_inner.append(self)
+            outer._open_inner += (self,)
         watch_capture(self._graph.value, self.definition._uses, context)
 
     def end(self) -> None:
@@ -70,19 +75,9 @@ class Capture:
         if not self.is_open:
             return
         self.is_open = False
-        is_spoiled = bool(self._open_inner or self._has_lost_body) and self._is_spoiled()
-        for inner in self._open_inner[:] if is_spoiled else ():
-            inner.abandon()  # While their graphs still exist.
-        if self._outer is not None:
-            self._outer._open_inner.remove(self)
         unwatch_capture(self._graph.value)
-        if (is_spoiled and self._has_lost_body) or any(outer._is_graph_lost for outer in self._lineage()):
-            _stranded.append(self._stream)
-            raise CUDAError(
-                "The captures of a graph and of its conditional body both failed. The driver cannot end both, so "
-                "one stream stays in its capture, and the device as a whole can no longer be synchronised.",
-                CAPTURE_INVALIDATED,
-            )
+        if self._outer or self._open_inner or self._has_lost_body:
+            self._untangle()
         try:
             call("cuStreamEndCapture", self._stream.value)
         except CUDAError:
@@ -98,8 +93,21 @@ class Capture:
         with suppress(CUDAError):
             self.end()
 
-    def _is_spoiled(self) -> bool:
-        return bool(started().cuStreamIsCapturing(self._stream.value)[1] == _SPOILED)
+    def _untangle(self) -> None:
+        """Parts it from the captures inside and around it. Raises CUDAError if the driver would crash in ending it."""
+        has_inner = bool(self._open_inner) or self._has_lost_body
+        is_spoiled = has_inner and started().cuStreamIsCapturing(self._stream.value)[1] == _SPOILED
+        for inner in self._open_inner if is_spoiled else ():
+            inner.abandon()  # While their graphs still exist.
+        if self._outer is not None:
+            self._outer._open_inner = tuple(inner for inner in self._outer._open_inner if inner is not self)
+        if (is_spoiled and self._has_lost_body) or any(outer._is_graph_lost for outer in self._lineage()):
+            _stranded.append(self._stream)
+            raise CUDAError(
+                "The captures of a graph and of its conditional body both failed. The driver cannot end both, so "
+                "one stream stays in its capture, and the device as a whole can no longer be synchronised.",
+                CAPTURE_INVALIDATED,
+            )
 
     def _lineage(self) -> list[Capture]:
         """The captures that it is inside, from the nearest."""

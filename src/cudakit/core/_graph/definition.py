@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
+from weakref import ref
 
 from cudakit.bindings import driver
 from cudakit.pathfinder._floors import supports
@@ -44,15 +43,18 @@ class GraphDefinition(Origin):
     _uses: dict[int, Any]
     # The graphs inside each child graph node and conditional node.
     _bodies: dict[int, tuple[GraphDefinition, ...]]
+    # The object that each node last had, by its address. It refers to the graph, so it is held weakly.
+    _nodes: dict[int, ref[GraphNode]]
     _is_lent = False
 
     def __init__(self) -> None:
-        self._handle, self._uses, self._bodies = Handle(call("cuGraphCreate", 0), "cuGraphDestroy"), {}, {}
+        self._handle = Handle(call("cuGraphCreate", 0), "cuGraphDestroy")
+        self._uses, self._bodies, self._nodes = {}, {}, {}
 
     @classmethod
     def _of(cls, handle: Handle, uses: dict[int, Any]) -> GraphDefinition:
         definition = cls.__new__(cls)
-        definition._handle, definition._uses, definition._bodies = handle, uses, {}
+        definition._handle, definition._uses, definition._bodies, definition._nodes = handle, uses, {}, {}
         return definition
 
     def empty(self) -> EmptyNode:
@@ -79,7 +81,7 @@ class GraphDefinition(Origin):
 
     def instantiate(self, options: GraphCompleteOptions | dict[str, Any] | None = None) -> Graph:
         """Makes an executable of the graph as it is now. Raises CUDAError, with the reason, if it cannot run."""
-        graph = Graph._pending()
+        graph = Graph.__new__(Graph)
         graph._instantiate(self, options)
         return graph
 
@@ -137,23 +139,20 @@ class GraphDefinition(Origin):
         """The context that it was captured in, or else the current one."""
         return self._use().context or context_on(-1)
 
-    @cached_property
-    def _nodes(self) -> WeakValueDictionary[int, GraphNode]:
-        return WeakValueDictionary()
-
     def _node_addresses(self) -> list[int]:
         return list(map(int, listed("cuGraphGetNodes", self._use().value)[0]))
 
     def _node(self, address: int) -> GraphNode:
-        return self._nodes.get(address) or self._wrap(address, call("cuGraphNodeGetType", address))
+        known = self._nodes[address]() if address in self._nodes else None
+        return known or self._wrap(address, call("cuGraphNodeGetType", address))
 
     def _wrap(self, address: int, node_type: int) -> GraphNode:
         kind = CLASSES.get(node_type, GraphNode)
         if kind is ConditionalNode:
             has_several = len(self._bodies_of(address)) > 1
             kind = CONDITIONAL_CLASSES.get((self._uses.get(address, {}).get("kind"), has_several), kind)
-        node = self._nodes[address] = kind.__new__(kind)
-        node._definition, node._address = self, address
+        node = object.__new__(kind)
+        node._definition, node._address, self._nodes[address] = self, address, ref(node)
         return node
 
     def _addresses(self, nodes: Iterable[GraphNode]) -> list[int]:
@@ -170,14 +169,15 @@ class GraphDefinition(Origin):
         return self._wrap(self._add(task, self._addresses(others)), task.params.type)
 
     def _add(self, task: Work, after: Sequence[object], edge_data: Sequence[object] | None = None) -> int:
-        if "child" in task.uses and self._is_within(int(task.params.graph.graph)):
+        graph = self._use()
+        if task.child and self._is_within(task.child._use().value):
             raise ValueError("a graph cannot be embedded in itself")  # The driver would crash.
         with within(task.uses.get("context") or self._context()):
-            address = int(
-                call("cuGraphAddNode", self._use().value, after, edge_data, len(after), task.params)
-            )
+            address = int(call("cuGraphAddNode", graph.value, after, edge_data, len(after), task.params))
         self._uses[address] = task.uses
-        if "condition" in task.uses:
+        if task.child:
+            self._note_clone(address, task.child)
+        elif "condition" in task.uses:
             self._enclose(address, task.params.conditional.phGraph_out)
         return address
 
@@ -193,6 +193,8 @@ class GraphDefinition(Origin):
             call("cuGraphNodeSetParams", address, task.params)
         self._forget(address, inside)
         self._uses[address] = task.uses
+        if task.child:
+            self._note_clone(address, task.child)
 
     def _remove(self, address: int) -> None:
         inside = self._inside(address)

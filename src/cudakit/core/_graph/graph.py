@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from cudakit.bindings import driver
 
-from .._device.current import within
+from .._device.current import context_on, within
 from .._device.stream import stream_handle
 from .._driver import NOT_SUPPORTED, call, error_for
 from .._errors import CUDAError
@@ -52,19 +52,14 @@ class Graph(Replay):
     """
 
     # What it draws in a notebook.
-    _source: GraphDefinition | None
-    _is_pending: bool
+    _source: GraphDefinition | None = None
+    # `Stream.capture` gives it out before there is anything to instantiate.
+    _is_pending = True
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise RuntimeError(
             "Get a Graph from Stream.capture(), GraphBuilder.complete() or GraphDefinition.instantiate()."
         )
-
-    @classmethod
-    def _pending(cls) -> Graph:
-        graph = cls.__new__(cls)
-        graph._source, graph._is_pending = None, True
-        return graph
 
     def _use(self) -> Handle:
         if self._is_pending:
@@ -72,7 +67,8 @@ class Graph(Replay):
         return super()._use()
 
     def _instantiate(self, source: GraphDefinition, options: object) -> None:
-        params, context = driver.CUDA_GRAPH_INSTANTIATE_PARAMS(), source._context()
+        graph, params = source._use(), driver.CUDA_GRAPH_INSTANTIATE_PARAMS()
+        context = graph.context or context_on(-1)
         if options is not None:
             chosen = as_options(GraphCompleteOptions, options)
             params.flags = instantiate_flags(chosen)
@@ -80,9 +76,9 @@ class Graph(Replay):
                 params.hUploadStream = stream_handle(chosen.upload_stream).value
         try:
             with within(context):
-                executable = call("cuGraphInstantiateWithParams", source._use().value, params)
+                executable = call("cuGraphInstantiateWithParams", graph.value, params)
         except CUDAError as error:
-            fallback = _ONLY_ONE if error.status == NOT_SUPPORTED and not source._use().parent else None
+            fallback = _ONLY_ONE if error.status == NOT_SUPPORTED and not graph.parent else None
             if reason := _WHY_NOT_EXECUTABLE.get(params.result_out, fallback):
                 error.args = (f"{error}. The graph cannot run. {reason}.",)
             raise

@@ -50,7 +50,9 @@ class GraphNode(Origin):
         return self._address
 
     def _follow(self, task: Work, others: Sequence[GraphNode] = ()) -> Any:
-        return self._definition._follow(task, (self, *others))
+        graph = self._definition
+        after = graph._addresses((self, *others)) if others else [self._address or self._use()]
+        return graph._wrap(graph._add(task, after), task.params.type)
 
     @property
     def _uses(self) -> Uses:

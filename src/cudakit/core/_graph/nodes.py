@@ -128,13 +128,6 @@ class KernelNode(GraphNode):
             driver.CUlaunchAttributeValue() if status else value
         )  # An older GPU has no clusters to ask about.
 
-    def _start_with(self, config: LaunchConfig) -> None:
-        try:
-            self._set_attributes(config)
-        except Exception:
-            self.destroy()
-            raise
-
     def _set_attributes(self, config: LaunchConfig, *, resets_priority: bool = False) -> None:
         if cluster := config.cluster:
             value = driver.CUlaunchAttributeValue()
@@ -333,7 +326,6 @@ class ChildGraphNode(GraphNode):
         if child._uses is self._definition._uses:
             raise ValueError("child must be a separate graph, not a part of the one that this node is in")
         self._replace(task)
-        self._definition._note_clone(self._address, child)
 
 
 class ConditionalNode(GraphNode):

@@ -36,7 +36,11 @@ class Origin:
     def launch(self, config: LaunchConfig, kernel: Kernel, *args: object) -> nodes.KernelNode:
         """Adds a kernel. Its arguments are checked and converted as in `cudakit.core.launch`."""
         node: nodes.KernelNode = self._follow(work.launch(context_on(-1), config, kernel, args))
-        node._start_with(config)
+        try:
+            node._set_attributes(config)
+        except Exception:
+            node.destroy()
+            raise
         return node
 
     def memcpy(
@@ -74,13 +78,11 @@ class Origin:
 
     def join(self, *nodes: GraphNode) -> EmptyNode:
         """Adds an empty node that also follows all of `nodes`."""
-        return cast("EmptyNode", self._follow(work.blank(work.NodeType.CU_GRAPH_NODE_TYPE_EMPTY), nodes))
+        return cast("EmptyNode", self._follow(work.Work(work.NodeType.CU_GRAPH_NODE_TYPE_EMPTY, {}), nodes))
 
     def embed(self, child: GraphDefinition) -> nodes.ChildGraphNode:
         """Adds a copy of another graph as one node. That graph can have no memory or conditional nodes."""
-        node: nodes.ChildGraphNode = self._follow(work.embed(child))
-        node.graph._note_clone(node._use(), child)
-        return node
+        return cast("nodes.ChildGraphNode", self._follow(work.embed(child)))
 
     def allocate(
         self,

@@ -29,6 +29,7 @@ NodeType = driver.CUgraphNodeType
 # What a node needs alive, by role: "kernel", "arguments", "dst", "src" and so on. It is replaced, never changed.
 Uses = dict[str, Any]
 
+_KERNEL = NodeType.CU_GRAPH_NODE_TYPE_KERNEL
 _UNIFIED = driver.CUmemorytype.CU_MEMORYTYPE_UNIFIED
 _READ_WRITE = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
 _ON_DEVICE = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
@@ -43,11 +44,15 @@ MEMORY_PLACES = {
 }
 
 
-class Work(NamedTuple):
+class Work:
     """A node's `CUgraphNodeParams`, and what they point to."""
 
-    params: Any
-    uses: Uses
+    # The graph that a child graph node is to copy.
+    child: GraphDefinition | None = None
+
+    def __init__(self, node_type: int, uses: Uses) -> None:
+        self.params: Any = driver.CUgraphNodeParams()
+        self.params.type, self.uses = node_type, uses
 
 
 class Operand(NamedTuple):
@@ -58,12 +63,6 @@ class Operand(NamedTuple):
     owner: object
 
 
-def blank(node_type: int, **uses: Any) -> Work:
-    params = driver.CUgraphNodeParams()
-    params.type = node_type
-    return Work(params, uses)
-
-
 def expect(name: str, value: object, kind: type) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
@@ -71,10 +70,11 @@ def expect(name: str, value: object, kind: type) -> None:
 
 def launch(context: Handle, config: LaunchConfig, kernel: Kernel, values: Sequence[object] | None) -> Work:
     """With None for `values`, the caller fills in the arguments."""
-    expect("config", config, LaunchConfig)
-    expect("kernel", kernel, Kernel)
+    if not (isinstance(config, LaunchConfig) and isinstance(kernel, Kernel)):
+        expect("config", config, LaunchConfig)
+        expect("kernel", kernel, Kernel)
     arguments = pack_for_node(kernel, config, None if values is None else tuple(values), context)
-    work = blank(NodeType.CU_GRAPH_NODE_TYPE_KERNEL, context=context, kernel=kernel, arguments=arguments)
+    work = Work(_KERNEL, {"context": context, "kernel": kernel, "arguments": arguments})
     node, grid = work.params.kernel, config.grid
     if cluster := config.cluster:
         grid = grid[0] * cluster[0], grid[1] * cluster[1], grid[2] * cluster[2]
@@ -114,7 +114,7 @@ def _positive(name: str, number: int) -> int:
 def memcpy(context: Handle, dst: Operand, src: Operand, size: int) -> Work:
     _check_room("dst", dst, _positive("size", size))
     _check_room("src", src, size)
-    work = blank(NodeType.CU_GRAPH_NODE_TYPE_MEMCPY, context=context, dst=dst, src=src)
+    work = Work(NodeType.CU_GRAPH_NODE_TYPE_MEMCPY, {"context": context, "dst": dst, "src": src})
     work.params.memcpy.copyCtx = context.value
     copy = work.params.memcpy.copyParams
     # The driver finds out where each address is, as it does for a captured copy.
@@ -130,7 +130,7 @@ def memset(context: Handle, dst: Operand, value: Any, width: int, height: int, p
     if _positive("height", height) > 1 and pitch < row:
         raise ValueError(f"pitch={pitch} is less than a row's {row} bytes")
     _check_room("dst", dst, (index(height) - 1) * index(pitch) + row)
-    work = blank(NodeType.CU_GRAPH_NODE_TYPE_MEMSET, context=context, dst=dst)
+    work = Work(NodeType.CU_GRAPH_NODE_TYPE_MEMSET, {"context": context, "dst": dst})
     fill = work.params.memset
     fill.dst, fill.value, fill.elementSize = dst.address, bits, element_size
     fill.width, fill.height, fill.pitch, fill.ctx = width, height, pitch, context.value
@@ -141,21 +141,21 @@ def callback(fn: Callable[..., object], user_data: Any) -> Work:
     from .._device.host_functions import host_function
 
     function = host_function(fn, user_data)
-    work = blank(NodeType.CU_GRAPH_NODE_TYPE_HOST, function=function)
+    work = Work(NodeType.CU_GRAPH_NODE_TYPE_HOST, {"function": function})
     work.params.host.fn, work.params.host.userData = function.function, function.argument
     return work
 
 
 def record(event: Event) -> Work:
     expect("event", event, Event)
-    work = blank(NodeType.CU_GRAPH_NODE_TYPE_EVENT_RECORD, event=event._share())
+    work = Work(NodeType.CU_GRAPH_NODE_TYPE_EVENT_RECORD, {"event": event._share()})
     work.params.eventRecord.event = event._value
     return work
 
 
 def wait(event: Event) -> Work:
     expect("event", event, Event)
-    work = blank(NodeType.CU_GRAPH_NODE_TYPE_WAIT_EVENT, event=event._share())
+    work = Work(NodeType.CU_GRAPH_NODE_TYPE_WAIT_EVENT, {"event": event._share()})
     work.params.eventWait.event = event._value
     return work
 
@@ -164,8 +164,8 @@ def embed(child: GraphDefinition) -> Work:
     from .definition import GraphDefinition
 
     expect("child", child, GraphDefinition)
-    work = blank(NodeType.CU_GRAPH_NODE_TYPE_GRAPH, child=child._uses.copy())
-    work.params.graph.graph = child._use().value
+    work = Work(NodeType.CU_GRAPH_NODE_TYPE_GRAPH, {"child": child._uses.copy()})
+    work.params.graph.graph, work.child = child._use().value, child
     return work
 
 
@@ -177,7 +177,7 @@ def allocate(
         raise ValueError(f"memory_type must be 'device', 'host' or 'managed', not {memory_type!r}")
     if memory_type == GraphMemoryType.MANAGED:
         require("a graph node that allocates managed memory", driver_version())
-    work = blank(NodeType.CU_GRAPH_NODE_TYPE_MEM_ALLOC)
+    work = Work(NodeType.CU_GRAPH_NODE_TYPE_MEM_ALLOC, {})
     node, pool = work.params.alloc, work.params.alloc.poolProps
     pool.allocType, pool.location.type = MEMORY_PLACES[GraphMemoryType(memory_type)]
     pool.location.id = 0 if memory_type == GraphMemoryType.HOST else device.device_id
@@ -190,7 +190,7 @@ def allocate(
 
 
 def deallocate(address: int) -> Work:
-    work = blank(NodeType.CU_GRAPH_NODE_TYPE_MEM_FREE)
+    work = Work(NodeType.CU_GRAPH_NODE_TYPE_MEM_FREE, {})
     work.params.free.dptr = address
     return work
 
@@ -201,7 +201,7 @@ def conditional(context: Handle, condition: GraphCondition, kind: GraphCondition
         require("a graph's switch node", driver_version())
     elif count > 1:
         require("a graph's if-else node", driver_version())
-    work = blank(NodeType.CU_GRAPH_NODE_TYPE_CONDITIONAL, condition=condition, kind=kind)
+    work = Work(NodeType.CU_GRAPH_NODE_TYPE_CONDITIONAL, {"condition": condition, "kind": kind})
     node = work.params.conditional
     node.handle, node.type = condition.handle, list(GraphConditionalType).index(kind)
     node.size, node.ctx = _positive("count", count), context.value
