@@ -31,7 +31,7 @@ _SET_DEPENDENCIES = 1
 @contextmanager
 def capturing(stream: Handle, options: object) -> Iterator[Graph]:
     """The context manager of `Stream.capture`."""
-    graph, capture = Graph.__new__(Graph), Capture(stream)
+    graph, capture = Graph._pending(), Capture(stream)
     previous = swap_thread_capture(stream)
     try:
         try:

@@ -81,7 +81,7 @@ class GraphDefinition(Origin):
 
     def instantiate(self, options: GraphCompleteOptions | dict[str, Any] | None = None) -> Graph:
         """Makes an executable of the graph as it is now. Raises CUDAError, with the reason, if it cannot run."""
-        graph = Graph.__new__(Graph)
+        graph = Graph._pending()
         graph._instantiate(self, options)
         return graph
 

@@ -51,15 +51,21 @@ class Graph(Replay):
     It keeps alive what its nodes use. Once it is closed, that goes at the first sync after its last launch.
     """
 
+    __slots__ = ("_is_pending", "_source")  # With a dict, each call of `launch` would take longer.
+    _is_pending: bool
     # What it draws in a notebook.
-    _source: GraphDefinition | None = None
-    # `Stream.capture` gives it out before there is anything to instantiate.
-    _is_pending = True
+    _source: GraphDefinition | None
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise RuntimeError(
             "Get a Graph from Stream.capture(), GraphBuilder.complete() or GraphDefinition.instantiate()."
         )
+
+    @classmethod
+    def _pending(cls) -> Graph:
+        graph = cls.__new__(cls)
+        graph._source, graph._is_pending = None, True
+        return graph
 
     def _use(self) -> Handle:
         if self._is_pending:
