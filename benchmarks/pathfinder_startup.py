@@ -15,11 +15,12 @@ PACKAGES = ("cudakit", "cuda")
 PROGRAMS = {
     "import pathfinder": """
 start = now()
-import PACKAGE.pathfinder
+from PACKAGE.pathfinder import *
 """,
     # The reference cannot find without loading, so both load, and the loader's own time is left out.
     "find NVRTC": """
-import _ctypes, ctypes, PACKAGE.pathfinder
+import _ctypes, ctypes
+from PACKAGE.pathfinder import *
 def untimed_open(*arguments, open=ctypes._dlopen):
     global start
     before = now()
@@ -28,17 +29,17 @@ def untimed_open(*arguments, open=ctypes._dlopen):
     return handle
 ctypes._dlopen = _ctypes.dlopen = untimed_open
 start = now()
-PACKAGE.pathfinder.load_nvidia_dynamic_lib("nvrtc")
+load_nvidia_dynamic_lib("nvrtc")
 """,
     "load NVRTC, after the import": """
-import PACKAGE.pathfinder
+from PACKAGE.pathfinder import *
 start = now()
-PACKAGE.pathfinder.load_nvidia_dynamic_lib("nvrtc")
+load_nvidia_dynamic_lib("nvrtc")
 """,
     "import and load NVRTC": """
 start = now()
-import PACKAGE.pathfinder
-PACKAGE.pathfinder.load_nvidia_dynamic_lib("nvrtc")
+from PACKAGE.pathfinder import *
+load_nvidia_dynamic_lib("nvrtc")
 """,
 }
 

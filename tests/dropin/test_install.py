@@ -110,6 +110,7 @@ def test_the_list_of_installed_distributions_stays_true(served):
 def test_importing_chooses_no_toolkit_and_loads_nothing_heavy(served):
     served("""
         import sys, cuda.bindings, cuda.core, cuda.pathfinder
+        from cuda.pathfinder import *
         assert cudakit.pathfinder._toolkit._chosen is None
         assert not {"numpy", "importlib.metadata"} & set(sys.modules)
     """)

@@ -29,8 +29,6 @@ def driver_version() -> Version | None:
         return None
     import ctypes
 
-    version = ctypes.c_int()
-    status = ctypes.CDLL(driver.abs_path, handle=driver._handle_uint).cuDriverGetVersion(
-        ctypes.byref(version)
-    )
+    library, version = ctypes.CDLL(driver.abs_path, handle=driver._handle_uint), ctypes.c_int()
+    status = library.cuDriverGetVersion(ctypes.byref(version))
     return as_version(version.value) if status == 0 else None

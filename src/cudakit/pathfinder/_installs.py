@@ -80,9 +80,7 @@ class Wheels(Install):
 
     def _may_hold(self, package: Package, major: int) -> bool:
         # A package's own folder is the same for every major: only pip's record tells which one is in it.
-        recorded = (
-            [] if package.in_toolkit else [other for other in MAJORS if self.version_of(package, other)]
-        )
+        recorded = [other for other in MAJORS if not package.in_toolkit and self.version_of(package, other)]
         return major in recorded or not recorded
 
     def version_of(self, package: Package, major: int) -> str | None:
@@ -113,8 +111,7 @@ class Tree(Install):
 
     @functools.cached_property
     def _majors(self) -> set[int]:
-        folders = list(self._under(_platform.host.prefixes(), Package(), "library"))
-        return _majors_in(folders)
+        return _majors_in(self._under(_platform.host.prefixes(), Package(), "library"))
 
 
 class LoaderFolder(Install):
@@ -131,7 +128,7 @@ class LoaderFolder(Install):
         return _majors_in([self.root])
 
 
-def _majors_in(folders: list[str]) -> set[int]:
+def _majors_in(folders: Iterable[str]) -> set[int]:
     """The CUDA majors that these library folders show signs of, unsupported ones included."""
     signs = _platform.host.major_signs
     names = [os.path.basename(path) for folder in folders for path in _platform.newest_first(folder, signs)]
@@ -151,9 +148,8 @@ def install_around(folder: str, found_via: str) -> Install:
 
 
 def loader_installs() -> list[LoaderFolder]:
-    return [
-        LoaderFolder(folder, "system-search") for folder in dict.fromkeys(_platform.host.loader_folders())
-    ]
+    folders = dict.fromkeys(_platform.host.loader_folders())
+    return [LoaderFolder(folder, "system-search") for folder in folders]
 
 
 def installs(package: Package) -> Iterator[Install]:

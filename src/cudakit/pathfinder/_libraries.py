@@ -72,9 +72,8 @@ def find(name: str, dependant: Found | None = None) -> Found:
             if path := install.find_library(name, candidate):
                 return Found(path, install, candidate)
     filenames = [filename for candidate in majors for filename in library_files(name, candidate)]
-    raise DynamicLibNotFoundError(
-        chosen.not_found(package, filenames, majors[0] if len(majors) == 1 else None)
-    )
+    only_major = majors[0] if len(majors) == 1 else None
+    raise DynamicLibNotFoundError(chosen.not_found(package, filenames, only_major))
 
 
 def _find_in_driver(name: str) -> Found:

@@ -133,9 +133,8 @@ def _mismatches(versions: dict[str, Version]) -> Iterator[Finding]:
         yield Finding("error", f"{pair}, which cannot run its code.", remedy)
     elif driver < nvrtc:
         remedy = f"To load PTX, update the driver or: {_install('nvrtc', nvrtc[0])}~={dotted(driver)}.0"
-        yield Finding(
-            "note", f"{pair}. Its cubins run, which is the default route; its PTX does not.", remedy
-        )
+        problem = f"{pair}. Its cubins run, which is the default route; its PTX does not."
+        yield Finding("note", problem, remedy)
     if linker < nvrtc:
         problem = f"nvJitLink {dotted(linker)} cannot link the PTX or LTO IR of NVRTC {dotted(nvrtc)}."
         yield Finding("warning", problem, upgrade_advice("nvJitLink", nvrtc))
