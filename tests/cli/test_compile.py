@@ -63,6 +63,15 @@ def test_the_outputs_name_chooses_its_format(compile_file, arguments, output, st
     assert Path(output).read_bytes().startswith(start)
 
 
+def test_the_ptx_for_later_gpus_is_not_tied_to_one(compile_file, monkeypatch):
+    from cudakit.bindings import nvfatbin
+
+    added = []
+    monkeypatch.setattr(nvfatbin, "add_ptx", lambda handle, ptx, *_: added.append(ptx))
+    assert compile_file("--arch", "sm_90a", "--arch", "sm_90")[0] == 0
+    assert b".target sm_90\n" in added[0]
+
+
 def test_it_uses_nvrtc_on_the_cpu_device_too(compile_file, monkeypatch):
     monkeypatch.setenv("CUDAKIT_DEVICE", "cpu")
     assert "registers" in compile_file("--arch", "sm_80")[1]
@@ -87,6 +96,8 @@ def test_a_compile_error_prints_the_message_and_keeps_the_old_output(compile_fil
         (["--arch", "sm_80", "--arch", "sm_90", "-o", "k.ptx"], "utf-8", "only a .fatbin"),
         (["--arch", "sm_80", "-o", "absent/k.ptx"], "utf-8", "No such file"),
         (["--arch", "sm_12"], "utf-8", "architecture"),
+        (["--arch", "sm_10"], "utf-8", "sm_75, sm_80, sm_86"),
+        (["--arch", "sm_80a"], "utf-8", "sm_75, sm_80, sm_86"),
         (["--arch", "sm_80"], "utf-16", "UTF-16"),
     ],
 )

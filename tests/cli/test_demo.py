@@ -1,3 +1,4 @@
+import pytest
 from PIL import Image
 
 from cudakit.cli import main
@@ -11,15 +12,16 @@ def test_it_draws_what_numpy_computes(device, tmp_path, capsys):
         assert picture.size == (960, 640) and len(picture.getcolors()) > 100
 
 
-def test_with_no_gpu_it_says_so_in_one_line(run_python):
+@pytest.mark.parametrize(
+    ("variables", "remedy"),
+    [
+        ({"CUDAKIT_DEVICE": None, "CUDA_VISIBLE_DEVICES": ""}, "CUDAKIT_DEVICE=cpu"),
+        ({"CUDAKIT_DEVICE": "cpu", "CUDAKIT_CXX": "absent"}, "apt install g++"),
+        ({"CUDAKIT_DEVICE": "tpu"}, "CUDAKIT_DEVICE"),
+    ],
+)
+def test_what_stops_it_is_said_in_one_line(run_python, variables, remedy):
     program = "from cudakit.cli import main; raise SystemExit(main(['demo']))"
-    done = run_python(program, check=False, CUDAKIT_DEVICE=None, CUDA_VISIBLE_DEVICES="")
+    done = run_python(program, check=False, **variables)
     (line,) = done.stderr.splitlines()
-    assert done.returncode == 1 and "CUDAKIT_DEVICE=cpu" in line
-
-
-def test_with_no_host_compiler_it_gives_the_install_command(run_python):
-    program = "from cudakit.cli import main; raise SystemExit(main(['demo']))"
-    done = run_python(program, check=False, CUDAKIT_DEVICE="cpu", CUDAKIT_CXX="absent")
-    (line,) = done.stderr.splitlines()
-    assert done.returncode == 1 and "apt install g++" in line
+    assert done.returncode == 1 and line.startswith("cudakit demo: ") and remedy in line

@@ -3,9 +3,11 @@
 import argparse
 import importlib
 import pkgutil
+import sys
 from collections.abc import Sequence
 
 from cudakit import __version__
+from cudakit.core._errors import CUDAError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,8 +20,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             command = importlib.import_module(f"{__name__}.{found.name}")
             summary = (command.__doc__ or "").partition("\n")[0]
             subparser = commands.add_parser(found.name.lstrip("_"), help=summary, description=summary)
-            subparser.set_defaults(_run=command.run)
+            subparser.set_defaults(run=command.run, parser=subparser)
             command.configure(subparser)
     arguments = parser.parse_args(argv)
-    status: int = arguments._run(arguments)
-    return status
+    try:
+        return int(arguments.run(arguments))
+    except (CUDAError, OSError, RuntimeError, ValueError) as error:
+        print(f"{arguments.parser.prog}: {error}", file=sys.stderr)
+        return 1

@@ -1,7 +1,6 @@
 """Show or clear the cache of compiled code."""
 
 import argparse
-import sys
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -12,16 +11,11 @@ def run(arguments: argparse.Namespace) -> int:
     from cudakit.core._compiler.caching import lookup, sources
 
     cache = lookup.default_cache()
-    try:
-        files = cache._files()
-        if arguments.action == "clear":
-            cache.clear()
-            sources.clear()
-    except OSError as error:
-        print(f"cudakit cache: {error}", file=sys.stderr)
-        return 1
+    files = cache._files()
     size = f"{sum(file.size for file in files) / 2**20:,.1f} MiB"
     if arguments.action == "clear":
+        cache.clear()
+        sources.clear()
         noun = "entry" if len(files) == 1 else "entries"
         print(f"Removed {len(files):,} {noun} ({size}) from {cache._folder}")
     else:

@@ -8,12 +8,15 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cudakit.core._errors import NVRTCError
+
 if TYPE_CHECKING:
     from cudakit.core._compiler.job import Output
 
 FORMATS = (".cubin", ".ptx", ".fatbin")
 # What `ptxas -v` says of each kernel, and the continuation lines of that.
 _ASSEMBLER_REMARK = re.compile(r"^(?:ptxas info|ptxas +\.| +\d+ bytes stack frame).*\n?", re.MULTILINE)
+_BAD_ARCHITECTURE = re.compile(r"invalid .*value .*(--gpu-architecture|--nv_arch)")
 _SPILLS = r"Function properties for {}\n.*?(\d+) bytes spill stores, (\d+) bytes spill loads"
 _USAGE = r"entry function '{}'(?s:.*?)Used (\d+) registers(?:.*?(\d+) bytes smem)?"
 
@@ -22,38 +25,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=Path, metavar="FILE.cu")
     add("--arch", action="append", required=True, help="such as sm_90; a fatbin takes several")
-    add(
-        "-o",
-        "--output",
-        type=Path,
-        metavar="OUT",
-        help="a .cubin, .ptx or .fatbin file (default: FILE.cubin)",
-    )
+    add("-o", "--output", type=Path, metavar="OUT", help="a .cubin, .ptx or .fatbin (default: FILE.cubin)")
     add("-I", dest="folders", action="append", default=[], metavar="DIR", help="search DIR for headers")
     add("-D", dest="macros", action="append", default=[], metavar="NAME[=VALUE]", help="define a macro")
-    add(
-        "--kernel",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="instantiate a template, as 'scan<float>'",
-    )
+    add("--kernel", action="append", default=[], metavar="NAME", help="a template's instance: 'scan<float>'")
     add("--std", help="the C++ standard, such as c++20")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from cudakit.core._errors import NVRTCError
-
     try:
         _write_and_report(arguments)
     except NVRTCError as error:
         # Its first line is only NVRTC's status.
         print(str(error).partition("\n\n")[2].strip() or error, file=sys.stderr)
-        return 1
-    except (OSError, ValueError, RuntimeError) as error:
-        print(f"cudakit compile: {error}", file=sys.stderr)
+        if _BAD_ARCHITECTURE.search(str(error)):
+            print(_known_architectures(), file=sys.stderr)
         return 1
     return 0
+
+
+def _known_architectures() -> str:
+    from cudakit.bindings import nvrtc
+
+    _, major, minor = nvrtc.nvrtcVersion()
+    names = ", ".join(f"sm_{number}" for number in nvrtc.nvrtcGetSupportedArchs()[1])
+    return f"NVRTC {major}.{minor} compiles for {names}."
 
 
 def _output_path(arguments: argparse.Namespace, architectures: list[str]) -> Path:
@@ -79,7 +75,8 @@ def _write_and_report(arguments: argparse.Namespace) -> None:
     # Only the assembler knows what a kernel uses, so there is a cubin even for PTX.
     real = dict.fromkeys(arch.replace("compute_", "sm_") for arch in arguments.arch)
     cubins = {arch: _compile(arguments, source, arch, "cubin") for arch in real}
-    newest = max(real, key=lambda arch: int(re.sub(r"\D", "", arch)))
+    # The PTX of sm_90 suits later GPUs, and that of sm_90a does not.
+    newest = max(real, key=lambda arch: (int(re.sub(r"\D", "", arch)), arch[-1].isdigit()))
     if output.suffix == ".cubin":
         code = cubins[newest].code
     else:

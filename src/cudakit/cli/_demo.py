@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -39,28 +38,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from cudakit.core import CUDAError, Device
-    from cudakit.pathfinder import DynamicLibNotFoundError, VersionError
-
-    try:
-        return _demonstrate(Device(), arguments.output)
-    except (CUDAError, DynamicLibNotFoundError, VersionError, OSError) as error:
-        print(f"cudakit demo: {error}", file=sys.stderr)
-        return 1
-
-
-def _demonstrate(device: cudakit.core.Device, output: Path) -> int:
     import numpy
 
+    device, output = cudakit.core.Device(), arguments.output
     # Without fused multiply-adds the kernel rounds as NumPy does, so that every pixel can be compared.
     julia = cudakit.kernel(SOURCE, fma=False)
     steps = cudakit.empty((HEIGHT, WIDTH), numpy.int32)
     draw = julia[(WIDTH // 16, HEIGHT // 16), (16, 16)]
-    arguments = (steps, WIDTH, HEIGHT, complex(LEFT, TOP), PIXEL, SEED, MOST_STEPS)
+    values = (steps, WIDTH, HEIGHT, complex(LEFT, TOP), PIXEL, SEED, MOST_STEPS)
 
     moments = [perf_counter()]
     for _ in range(2):
-        draw(*arguments)
+        draw(*values)
         device.sync()
         moments.append(perf_counter())
     expected = _with_numpy()

@@ -65,11 +65,8 @@ def _examine() -> Report:
     version = _find_driver(report)
     # The CPU device does not run NVRTC's code, so their versions need not agree.
     installed = survey(None if cpu.is_selected() else version)
-    report.toolkit, report.libraries, report.headers = (
-        installed.toolkit,
-        installed.libraries,
-        installed.headers,
-    )
+    report.toolkit = installed.toolkit
+    report.libraries, report.headers = installed.libraries, installed.headers
     report.findings += installed.findings
     if version:
         with _step(report, "No device can be used"):
@@ -117,9 +114,8 @@ def _list_devices(report: Report) -> None:
     from cudakit.core._driver import call
 
     for device in Device.get_all_devices():
-        report.devices.append(
-            Gpu(device.name, f"sm_{device.arch}", call("cuDeviceTotalMem", device.device_id))
-        )
+        memory_bytes = call("cuDeviceTotalMem", device.device_id)
+        report.devices.append(Gpu(device.name, f"sm_{device.arch}", memory_bytes))
 
 
 def _run_kernel(report: Report) -> None:

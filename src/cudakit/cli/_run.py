@@ -14,7 +14,6 @@ _SKIPS_START_UP = re.compile(r"-[bBdiOPqRsuvx]*[EIS]")
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "cudakit run [Python's options] (SCRIPT | -m MODULE | -c CODE) [ARGUMENT ...]"
     parser.add_argument("words", nargs=argparse.REMAINDER, metavar="...", help="what you would give `python`")
-    parser.set_defaults(parser=parser)
     # Every option is Python's or the program's, so argparse must take none for its own.
     parser.prefix_chars = "\0"
 
