@@ -10,6 +10,7 @@ import re
 import sys
 
 from bindings.likeness import differences
+from bindings.shorthands import filled, ok
 from bindings.tables import arguments_of, engine_of, functions_of, load_first_on_path, ours, theirs
 
 READ_ONLY = {
@@ -30,6 +31,16 @@ VOLATILE = (
 )
 # Where the reference is wrong: docs/bindings.md says how.
 WRONG_THERE = "cuDeviceGetLuid|device_get_gsp_firmware_version|device_get_gpu_fabric_info_v4"
+# The member of a node's union that is in use, by the node's type.
+NODE_MEMBERS = {
+    0: "kernel",
+    1: "memcpy",
+    2: "memset",
+    3: "host",
+    4: "graph",
+    6: "eventWait",
+    7: "eventRecord",
+}
 PTX = b"""
 .version 7.0
 .target sm_75
@@ -40,48 +51,37 @@ PTX = b"""
 HOST_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
 
 
-def succeed(result):
-    assert result[0] == 0, result
-    return result[1] if len(result) > 1 else None
-
-
-def filled(struct, **members):
-    for name, value in members.items():
-        setattr(struct, name, value)
-    return struct
-
-
 def graph_nodes(d, graph, context, function, event, memory):
     kernel = filled(d.CUDA_KERNEL_NODE_PARAMS(), func=function, kernelParams=((0,), (ctypes.c_void_p,)))
     filled(kernel, **{f"{part}Dim{axis}": 1 for part in ("grid", "block") for axis in "XYZ"})
     memset = filled(d.CUDA_MEMSET_NODE_PARAMS(), dst=memory, elementSize=1, width=8, height=1)
     copy = filled(d.CUDA_MEMCPY3D(), srcMemoryType=2, dstMemoryType=2, WidthInBytes=8, Height=1, Depth=1)
     filled(copy, srcDevice=memory, dstDevice=int(memory) + 64)
-    first = succeed(d.cuGraphAddKernelNode(graph, [], 0, kernel))
+    first = ok(d.cuGraphAddKernelNode(graph, [], 0, kernel))
     return [
         first,
-        succeed(d.cuGraphAddMemsetNode(graph, [first], 1, memset, context)),
-        succeed(d.cuGraphAddMemcpyNode(graph, [first], 1, copy, context)),
-        succeed(d.cuGraphAddHostNode(graph, [], 0, filled(d.CUDA_HOST_NODE_PARAMS(), fn=HOST_FUNCTION))),
-        succeed(d.cuGraphAddEventRecordNode(graph, [], 0, event)),
-        succeed(d.cuGraphAddEventWaitNode(graph, [], 0, event)),
-        succeed(d.cuGraphAddChildGraphNode(graph, [], 0, succeed(d.cuGraphCreate(0)))),
+        ok(d.cuGraphAddMemsetNode(graph, [first], 1, memset, context)),
+        ok(d.cuGraphAddMemcpyNode(graph, [first], 1, copy, context)),
+        ok(d.cuGraphAddHostNode(graph, [], 0, filled(d.CUDA_HOST_NODE_PARAMS(), fn=HOST_FUNCTION))),
+        ok(d.cuGraphAddEventRecordNode(graph, [], 0, event)),
+        ok(d.cuGraphAddEventWaitNode(graph, [], 0, event)),
+        ok(d.cuGraphAddChildGraphNode(graph, [], 0, ok(d.cuGraphCreate(0)))),
     ]
 
 
 def cuda_objects():
     """Live values, by a pattern for the C type or the argument's name that they suit."""
     d = ours("driver")
-    succeed(d.cuInit(0))
-    context = succeed(d.cuDevicePrimaryCtxRetain(0))
-    succeed(d.cuCtxSetCurrent(context))
-    library = succeed(d.cuLibraryLoadData(PTX, [], [], 0, [], [], 0))
-    kernel = succeed(d.cuLibraryGetKernel(library, b"nothing"))
-    function = succeed(d.cuKernelGetFunction(kernel))
-    event, graph = succeed(d.cuEventCreate(0)), succeed(d.cuGraphCreate(0))
-    memory, managed = succeed(d.cuMemAlloc(4096)), succeed(d.cuMemAllocManaged(4096, 1))
+    ok(d.cuInit(0))
+    context = ok(d.cuDevicePrimaryCtxRetain(0))
+    ok(d.cuCtxSetCurrent(context))
+    library = ok(d.cuLibraryLoadData(PTX, [], [], 0, [], [], 0))
+    kernel = ok(d.cuLibraryGetKernel(library, b"nothing"))
+    function = ok(d.cuKernelGetFunction(kernel))
+    event, graph = ok(d.cuEventCreate(0)), ok(d.cuGraphCreate(0))
+    memory, managed = ok(d.cuMemAlloc(4096)), ok(d.cuMemAllocManaged(4096, 1))
     nodes = graph_nodes(d, graph, context, function, event, memory)
-    array = succeed(
+    array = ok(
         d.cuArrayCreate(filled(d.CUDA_ARRAY_DESCRIPTOR(), Width=8, Height=8, Format=32, NumChannels=1))
     )
     resource = d.CUDA_RESOURCE_DESC()
@@ -89,27 +89,25 @@ def cuda_objects():
     return {
         "CUdevice|(src|dst|peer)?[dD]evice|ordinal|[fF]lags|paramIndex|dynamicSMemSize|blockSizeLimit": [0],
         "CUcontext": [context],
-        "CUstream|cudaStream_t": [succeed(d.cuStreamCreate(0))],
+        "CUstream|cudaStream_t": [ok(d.cuStreamCreate(0))],
         "CUevent|cudaEvent_t": [event],
-        "CUmodule": [succeed(d.cuLibraryGetModule(library))],
+        "CUmodule": [ok(d.cuLibraryGetModule(library))],
         "CUlibrary|cudaLibrary_t": [library],
         "CUkernel|cudaKernel_t|func|entryFuncAddr": [kernel],
         "CUfunction": [function],
-        "CUmemoryPool|cudaMemPool_t": [succeed(d.cuDeviceGetDefaultMemPool(0))],
+        "CUmemoryPool|cudaMemPool_t": [ok(d.cuDeviceGetDefaultMemPool(0))],
         "CUgraph|cudaGraph_t": [graph],
-        "CUgraphExec|cudaGraphExec_t": [succeed(d.cuGraphInstantiate(graph, 0))],
+        "CUgraphExec|cudaGraphExec_t": [ok(d.cuGraphInstantiate(graph, 0))],
         "CUgraphNode|cudaGraphNode_t": nodes,
         "CUarray|cudaArray(_const)?_t": [array],
-        "CUtexObject|cudaTextureObject_t": [
-            succeed(d.cuTexObjectCreate(resource, d.CUDA_TEXTURE_DESC(), None))
-        ],
-        "CUsurfObject|cudaSurfaceObject_t": [succeed(d.cuSurfObjectCreate(resource))],
+        "CUtexObject|cudaTextureObject_t": [ok(d.cuTexObjectCreate(resource, d.CUDA_TEXTURE_DESC(), None))],
+        "CUsurfObject|cudaSurfaceObject_t": [ok(d.cuSurfObjectCreate(resource))],
         "CUdeviceptr|ptr|devPtr": [memory, managed],
-        "p|pHost": [succeed(d.cuMemAllocHost(64))],
+        "p|pHost": [ok(d.cuMemAllocHost(64))],
         "CUoccupancyB2DSize": [0],
         "name": [b"nothing", b"counter"],
         "symbol": [b"cuInit"],
-        "pciBusId": [succeed(d.cuDeviceGetPCIBusId(13, 0))],
+        "pciBusId": [ok(d.cuDeviceGetPCIBusId(13, 0))],
         "cudaVersion": [12000],
         "length": [13],
         "blockSize|[xyzw]": [32],
@@ -165,9 +163,13 @@ def pointer_choices(tables, item, is_list):
 
 def answer(module, function, makers):
     try:
-        return getattr(module, function)(*(make(module) for make in makers))
+        result = getattr(module, function)(*(make(module) for make in makers))
     except Exception as error:
         return error
+    if function.endswith("GraphNodeGetParams") and result[0] == 0:
+        status, node = result
+        return status, node.type, getattr(node, NODE_MEMBERS[node.type])
+    return result
 
 
 def compare(library, function, makers):

@@ -7,6 +7,7 @@ import threading
 
 import numpy as np
 import pytest
+from bindings.shorthands import filled, ok
 
 from cudakit.bindings import driver as d
 
@@ -25,18 +26,6 @@ HOST, DEVICE = d.CUmemorytype.CU_MEMORYTYPE_HOST, d.CUmemorytype.CU_MEMORYTYPE_D
 
 class Pair(ctypes.Structure):
     _fields_ = (("a", ctypes.c_int), ("b", ctypes.c_float))
-
-
-def ok(result):
-    status, *outputs = result
-    assert status is type(status)(0)
-    return outputs[0] if len(outputs) == 1 else outputs
-
-
-def filled(struct, **members):
-    for name, value in members.items():
-        setattr(struct, name, value)
-    return struct
 
 
 def download(memory, count, dtype):

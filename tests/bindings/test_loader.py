@@ -38,14 +38,15 @@ def test_an_older_major_driver_is_warned_of_once(run_python):
     assert not run_python(program, **OLD_DRIVER, CUDA_PYTHON_DISABLE_MAJOR_VERSION_WARNING=1).stderr
 
 
-def test_the_runtime_has_its_own_per_thread_functions(run_python):
-    program = """
+@pytest.mark.parametrize(("switch", "suffix"), [(1, "_ptsz"), ("false", "")])
+def test_the_runtime_has_its_own_per_thread_functions(run_python, switch, suffix):
+    program = f"""
         import ctypes
         from cudakit.bindings import _loader
         address = _loader.address_of("runtime", "cudaStreamQuery")
-        assert address == ctypes.cast(_loader._opened["runtime"].cudaStreamQuery_ptsz, ctypes.c_void_p).value
+        assert address == ctypes.cast(_loader._opened["runtime"].cudaStreamQuery{suffix}, ctypes.c_void_p).value
     """
-    run_python(program, CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1, CUDAKIT_DEVICE=None)
+    run_python(program, CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=switch, CUDAKIT_DEVICE=None)
 
 
 def test_a_destructor_can_make_a_functions_first_call_at_exit(run_python):

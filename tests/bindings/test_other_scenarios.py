@@ -6,18 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from bindings.shorthands import ok
 
 from cudakit.bindings import driver, nvml
 from cudakit.bindings import runtime as r
 
 pytestmark = pytest.mark.gpu
 TO_DEVICE, TO_HOST = r.cudaMemcpyKind.cudaMemcpyHostToDevice, r.cudaMemcpyKind.cudaMemcpyDeviceToHost
-
-
-def ok(result):
-    status, *outputs = result
-    assert status == 0
-    return outputs[0] if len(outputs) == 1 else outputs
 
 
 def test_the_runtime_and_the_driver_take_each_others_handles():

@@ -149,11 +149,18 @@ def test_a_list_member_is_changed_through_its_items():
     assert [attribute.value.priority for attribute in config.attrs] == [0, -2]
 
 
-def test_a_struct_that_counts_more_than_its_list_never_reaches_c():
-    config = d.CUlaunchConfig()
+class OwnConfig(d.CUlaunchConfig):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("cls", "is_listed"), [(d.CUlaunchConfig, False), (d.CUlaunchConfig, True), (OwnConfig, False)]
+)
+def test_a_struct_that_counts_more_than_its_list_never_reaches_c(cls, is_listed):
+    config = cls()
     config.attrs, config.numAttrs = [d.CUlaunchAttribute()], 2
     with pytest.raises(ValueError, match="'config': a member counts 2 items, but its list has 1"):
-        d.cuLaunchKernelEx(config, 0, None, 0)
+        d.cuLaunchKernelEx([config] if is_listed else config, 0, None, 0)
 
 
 def test_a_bad_item_leaves_an_array_as_it_was():
@@ -228,6 +235,15 @@ def test_printing_a_union_follows_no_pointer_that_another_member_wrote():
     node = d.CUgraphNodeParams()
     node.asBytes = b"\x7f" * 232
     assert "phGraph_out : 0x7f7f" in repr(node)
+
+
+@pytest.mark.parametrize("count", [1, 2**32 - 1])
+def test_a_pointer_that_another_member_of_its_union_wrote_raises(count):
+    node = d.CUgraphNodeParams()
+    node.asBytes = (8).to_bytes(8, "little") * 29
+    node.conditional.size = count
+    with pytest.raises(ValueError, match=f"phGraph_out points to no list of {count} items"):
+        _ = node.conditional.phGraph_out
 
 
 def test_a_struct_can_be_subclassed():

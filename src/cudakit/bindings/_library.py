@@ -53,7 +53,6 @@ class Library:
         self.amendments: dict[str, dict[str, object]] = {}  # methods to add to a struct's class
         self.held: dict[int, list[object]] = {}  # by handle: what C still points into
         self._namespace = namespace
-        self._tables_module = f"cudakit.bindings._generated.{self.name}"
         self._made: dict[str, Any] = {}
         self._codecs: dict[Any, Codec] = {}
         self._lock = RLock()
@@ -61,26 +60,31 @@ class Library:
 
     @property
     def tables(self) -> Any:
-        return _import(self._tables_module)
+        return _import(f"cudakit.bindings._generated.{self.name}")
 
     def address_of(self, symbol: str) -> int:
         return int(_import("cudakit.bindings._loader").address_of(self.name, symbol))
 
+    def new(self, name: str, /, **members: object) -> Any:
+        """A struct with these members set."""
+        struct = self[name]()
+        for member, value in members.items():
+            setattr(struct, member, value)
+        return struct
+
     def _names(self) -> list[str]:
-        own = [
-            name
-            for name, value in self._namespace.items()
-            if callable(value)
-            and getattr(value, "__module__", "").startswith("cudakit.")
-            and value is not Library
-        ]
+        homes = {name: value.__module__ for name, value in self._namespace.items() if callable(value)}
+        own = [name for name, home in homes.items() if home.startswith("cudakit.")]
         listed = [name for section in _SECTIONS for name in getattr(self.tables, section)]
         return sorted({name for name in (*own, *listed) if not name.startswith("_")})
+
+    def _lists(self, name: str) -> bool:
+        return any(name in getattr(self.tables, section) for section in _SECTIONS)
 
     def _attribute(self, name: str) -> Any:
         if name == "__all__":
             return self._names()
-        if name.startswith("__") or not any(name in getattr(self.tables, section) for section in _SECTIONS):
+        if name.startswith("__") or not self._lists(name):
             raise AttributeError(f"module {self.module!r} has no attribute {name!r}")
         self._namespace[name] = self[name]
         return self[name]
@@ -129,9 +133,8 @@ class Library:
         match described:
             case ("array", item, length):
                 inner = self.codec(item)
-                return Codec(
-                    _codecs.ARRAY, f"{length} items, each {inner.name}", length * inner.size, item=inner
-                )
+                name = f"{length} items, each {inner.name}"
+                return Codec(_codecs.ARRAY, name, length * inner.size, item=inner)
             case ("pointer", item, *or_address):
                 inner = self.codec(item)
                 kind = _codecs.POINTER_OR_ADDRESS if self.fail or or_address else _codecs.POINTER
@@ -141,9 +144,7 @@ class Library:
         if described in tables.ENUMS:
             basic, members = tables.ENUMS[described][0], self[described]._by_value
             return _codecs.integer(_codecs.ENUM, f"a {described}", basic, is_strict=False, lookup=members)
-        if "." in described or any(
-            described in names for names in (tables.STRUCTS, tables.HANDLES, tables.ALIASES)
-        ):
+        if "." in described or self._lists(described):
             found: Codec = (self.unfinished.get(described) or self[described])._codec
             return found
         return _codecs.basic(described, text_is_str=self.fail is not None)

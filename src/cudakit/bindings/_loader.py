@@ -3,8 +3,10 @@
 import os
 from ctypes import CDLL, CFUNCTYPE, byref, c_int, c_uint64, c_void_p, cast
 
-from cudakit import cpu
+from cudakit import cpu, pathfinder
+from cudakit.bindings._environment import envvar_bool
 from cudakit.bindings._generated.entry_points import CUDA_VERSION, DRIVER
+from cudakit.pathfinder._floors import as_version, dotted
 
 _PATHFINDER_NAMES = {"driver": "cuda", "runtime": "cudart", "nvjitlink": "nvJitLink"}
 # The function that gives a library's version. Those with a second output give the major and the minor.
@@ -27,10 +29,6 @@ class FunctionNotFoundError(RuntimeError):
     """The installed library is too old to have a function."""
 
 
-def _dotted(version: int) -> str:
-    return f"{version // 1000}.{version % 1000 // 10}"
-
-
 def _version(library: str, opened: CDLL) -> int:
     first, second = c_int(), c_int(-1)
     if address := _find(library, opened, _VERSION_FUNCTIONS[library]):
@@ -46,24 +44,19 @@ def _open(library: str) -> CDLL:
             f"bindings.{library} cannot run on the CPU device, because NVIDIA's library opens the real "
             "driver itself. Use bindings.driver or core, or unset CUDAKIT_DEVICE."
         )
-    from cudakit.pathfinder import load_nvidia_dynamic_lib
-
-    found = load_nvidia_dynamic_lib(_PATHFINDER_NAMES.get(library, library))
-    opened = CDLL(found.abs_path, handle=found._handle_uint)
+    found = pathfinder.load_nvidia_dynamic_lib(_PATHFINDER_NAMES.get(library, library))
     # The runtime changes its structs and signatures with each major version, under the same names.
-    major = CUDA_VERSION // 1000
-    if library == "runtime" and not os.path.basename(os.path.realpath(opened._name)).startswith(
-        f"libcudart.so.{major}"
-    ):
+    major, filename = CUDA_VERSION // 1000, os.path.basename(os.path.realpath(found.abs_path))
+    if library == "runtime" and not filename.startswith(f"libcudart.so.{major}"):
         raise RuntimeError(
             f"bindings.runtime needs the runtime of CUDA {major}, but found {found.abs_path}. "
             f"Install it with: pip install 'nvidia-cuda-runtime=={major}.*'"
         )
-    return opened
+    return CDLL(found.abs_path, handle=found._handle_uint)
 
 
 def _uses_per_thread_stream() -> bool:
-    return os.environ.get("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "").strip() not in ("", "0")
+    return envvar_bool("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM")
 
 
 def _find_in_driver(driver: CDLL, function: str) -> int:
@@ -99,6 +92,6 @@ def address_of(library: str, function: str) -> int:
         return address
     needed = DRIVER[function][1][-1] if library == "driver" else CUDA_VERSION
     raise FunctionNotFoundError(
-        f"{function} is in the {library} library of CUDA {_dotted(needed)}, but not in the one "
-        f"installed, of version {_dotted(_version(library, opened))} ({opened._name})"
+        f"{function} is in the {library} library of CUDA {dotted(as_version(needed))}, but not in the one "
+        f"installed, of version {dotted(as_version(_version(library, opened)))} ({opened._name})"
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from cudakit import pathfinder
 from cudakit.bindings import nvvm
 
 TYPE_CHECKING = False
@@ -18,12 +19,10 @@ target datalayout = "e-i64:64-i128:128-v16:16-v32:32-n16:32:64"
 
 def check_nvvm_compiler_options(options: Sequence[str]) -> bool:
     """Whether NVVM compiles an empty module with these options. False if NVVM is not installed."""
-    from cudakit.pathfinder import DynamicLibNotFoundError
-
     options = [options] if isinstance(options, str) else list(options)
     try:
         program = nvvm.create_program()
-    except DynamicLibNotFoundError:
+    except pathfinder.DynamicLibNotFoundError:
         return False
     try:
         module = (_EMPTY_MODULE % nvvm.ir_version()).encode()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cudakit.bindings import _codecs, _engine
-from cudakit.bindings._structs import show_members, start_struct
+from cudakit.bindings._structs import pointer_in, show_members, start_struct
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Record(_engine.Record):
 
     _library: ClassVar[Library]
     _name: ClassVar[str]
-    _pointers: ClassVar[tuple[str, ...]] = ()
+    _pointers: ClassVar[dict[str, int]] = {}
 
     @property
     def ptr(self) -> int:
@@ -72,11 +72,9 @@ class Record(_engine.Record):
     @classmethod
     def from_buffer(cls, buffer: Buffer) -> Self:
         """A view of a buffer. Raises ValueError if its size does not fit the struct."""
-        size = memoryview(buffer).nbytes
-        if size % cls._codec.size or (size != cls._codec.size and not issubclass(cls, RecordArray)):
-            raise ValueError(
-                f"a buffer of {size} bytes does not fit {cls.__name__}, of {cls._codec.size} bytes"
-            )
+        size, step = memoryview(buffer).nbytes, cls._codec.size
+        if size % step or (size != step and not issubclass(cls, RecordArray)):
+            raise ValueError(f"a buffer of {size} bytes does not fit {cls.__name__}, of {step} bytes")
         return _engine.view(cls, buffer, 0, size)
 
     @classmethod
@@ -113,9 +111,8 @@ class RecordArray(Record):
         return _engine.view(type(self), self, chosen.start * step, len(chosen) * step)
 
     def __repr__(self) -> str:
-        return (
-            show_members(self) if len(self) == 1 else f"<{len(self)} of {type(self).__name__}: {self._data}>"
-        )
+        count = len(self)
+        return show_members(self) if count == 1 else f"<{count} of {type(self).__name__}: {self._data}>"
 
     @classmethod
     def from_ptr(cls, ptr: int, size: int = 1, readonly: bool = False, owner: object = None) -> Self:  # type: ignore[override]
@@ -176,7 +173,7 @@ class _Sequence:
         step = self.library.codec(self.item).size
         count = getattr(record, self.counter) if self.counter else self.room or 0
         if self.room is None:
-            address = int.from_bytes(bytes(record)[self.offset :][:8], "little")
+            address = pointer_in(record, self.offset)
             memory = record._pointee(self.offset) if address else _engine.block(0)
             if memory is None:
                 memory = _engine.view(_engine.Struct, address, 0, count * step, False, record)
@@ -194,13 +191,11 @@ class _Sequence:
         is_whole = type(items) is codec.python_class
         memory = items if is_whole else _codecs.pack(codec, list(items))
         count = memory._size // codec.size
-        if self.room is None:
-            whole = (
-                _engine.view(codec.python_class, memory, 0, memory._size) if codec.python_class else memory
-            )
-            self.library.codec(("pointer", self.item) if codec.python_class else "address").store(
-                record, self.offset, whole
-            )
+        if self.room is None and codec.python_class:
+            whole = _engine.view(codec.python_class, memory, 0, memory._size)
+            self.library.codec(("pointer", self.item)).store(record, self.offset, whole)
+        elif self.room is None:
+            self.library.codec("address").store(record, self.offset, memory)
         elif count > self.room:
             raise ValueError(f"{count} items do not fit in {self.room}")
         else:

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
     from cudakit.bindings._library import Library
 
-MOST_ITEMS = 1 << 26  # as in engine/function.cpp
+    Arguments = dict[str, Any]
+
+MOST_ITEMS = 1 << 26  # as in engine/engine.h
 
 
 class Stage:
@@ -25,16 +27,9 @@ class Stage:
 
     takes = returns = False
 
-    def __init__(
-        self, library: Library, parameter: Parameter, stages: list[Stage], given: dict[str, Any]
-    ) -> None:
-        self.library, self.type, self.options, self.stages = (
-            library,
-            parameter.type,
-            parameter.options,
-            stages,
-        )
-        self.name, self.given = parameter.name, given
+    def __init__(self, library: Library, parameter: Parameter, stages: list[Stage], given: Arguments) -> None:
+        self.library, self.stages, self.given = library, stages, given
+        self.name, self.type, self.options = parameter.name, parameter.type, parameter.options
         self.value = given.get(parameter.name, self.options.get("size", 0))
 
     @property
@@ -52,6 +47,9 @@ class Stage:
     def finish(self) -> Any:
         """What the caller gets, after a success."""
         return self.value
+
+    def refusal(self, problem: str) -> ValueError:
+        return ValueError(f"argument {self.name!r}: {problem}")
 
     def count(self) -> int:
         """The value of the parameter that sizes this one."""
@@ -166,19 +164,15 @@ class Update(Stage):
     def count(self) -> int:
         if "per" not in self.options:
             return super().count()
-        return -(
-            -int(self.stages[self.options["count"]].value)
-            // (int(self.stages[self.options["per"]].value) or 1)
-        )
+        total, each = (int(self.stages[self.options[key]].value) for key in ("count", "per"))
+        return -(-total // (each or 1))
 
     def prepare(self) -> Struct | None:
         if self.value is None:
             return None
         self.value = [self.value] if isinstance(self.value, Memory) else list(self.value)
         if len(self.value) < self.count():
-            raise ValueError(
-                f"argument {self.name!r}: its length is {len(self.value)}, but the count is {self.count()}"
-            )
+            raise self.refusal(f"its length is {len(self.value)}, but the count is {self.count()}")
         self.memory = _codecs.pack(self.library.codec(self.type[1]), self.value)
         return self.memory
 
@@ -196,14 +190,12 @@ class Fill(Stage):
     def prepare(self) -> Any:
         if self.value is None or (hasattr(self.value, "__index__") and not hasattr(self.value, "__len__")):
             if not self.value:
-                raise ValueError(
-                    f"argument {self.name!r}: expected a buffer or its address, not {self.value}"
-                )
+                raise self.refusal(f"expected a buffer or its address, not {self.value}")
             return self.value
         needed = self.library[self.options["measure"]](self.stages[0].value)
         needed = needed if self.library.fail else needed[1] or 0
         if (size := memoryview(self.value).nbytes) < needed:
-            raise ValueError(f"argument {self.name!r}: the buffer has {size} bytes, but {needed} are needed")
+            raise self.refusal(f"the buffer has {size} bytes, but {needed} are needed")
         return self.value
 
 
@@ -218,10 +210,7 @@ class Value(Stage):
         self.is_list = self.options["several"]
         if not self.is_list:
             keys, sizes = [keys], [sizes]
-        self.cells = [
-            self._cell(key, size)
-            for key, size in zip(keys or (), sizes or [0] * len(keys or ()), strict=False)
-        ]
+        self.cells = list(map(self._cell, keys or (), sizes or [0] * len(keys or ())))
         memories = [memory for _, memory, _ in self.cells]
         return _codecs.pack(self.library.codec("address"), memories) if self.is_list else memories[0]
 
@@ -230,11 +219,8 @@ class Value(Stage):
             raise ValueError(f"{key!r} has no value of a known type")
         described, size = self.options["types"][key], _checked_count("size", size)
         codec = self.library.codec(described[1] if described[0] == "pointer" else described)
-        return (
-            codec,
-            block(max(size, codec.size, 8)),
-            size // codec.size if described[0] == "pointer" else None,
-        )
+        count = size // codec.size if described[0] == "pointer" else None
+        return codec, block(max(size, codec.size, 8)), count
 
     def finish(self) -> Any:
         values = [
@@ -262,11 +248,9 @@ class Request(Stage):
 
     def prepare(self) -> Any:
         if self.struct is None:
-            self.struct = self.codec.python_class()
-            if "version" in self.options:
-                self.struct.version = self.options["version"]
-            for argument, member in self.options.get("set", {}).items():
-                setattr(self.struct, member, self.given[argument])
+            members = {"version": self.options["version"]} if "version" in self.options else {}
+            members |= {member: self.given[name] for name, member in self.options.get("set", {}).items()}
+            self.struct = self.library.new(self.type, **members)
         return self.struct
 
     def needs_more_room(self, is_too_small: bool) -> bool:
@@ -277,9 +261,8 @@ class Request(Stage):
         if needed <= room or (room and not is_too_small):
             return False
         item = self.library.codec(member.item)
-        items = (
-            item.python_class(needed) if item.python_class else [0] * _checked_count(member.counter, needed)
-        )
+        count = _checked_count(member.counter, needed)
+        items = item.python_class(count) if item.python_class else [0] * count
         setattr(self.struct, self.options["grow"], items)
         return True
 
@@ -316,11 +299,7 @@ def _as_native(parameter: Parameter) -> Parameter:
 def make_staged(library: Library, name: str, parameters: list[Parameter]) -> Callable[..., Any]:
     native = make_native(library, name, [_as_native(parameter) for parameter in parameters], raises=False)
     kinds = [Stage if parameter.is_native else STAGES[parameter.role] for parameter in parameters]
-    passed = [
-        index
-        for index, parameter in enumerate(parameters)
-        if not parameter.is_native or parameter.role in NATIVE_INPUTS
-    ]
+    passed = [i for i, p in enumerate(parameters) if not p.is_native or p.role in NATIVE_INPUTS]
     written = [i for i, p in enumerate(parameters) if p.is_native and p.role in NATIVE_OUTPUTS]
     returned = [
         index
@@ -328,11 +307,9 @@ def make_staged(library: Library, name: str, parameters: list[Parameter]) -> Cal
         if index in written or kind.returns or (kind is Request and parameter.options.get("get") != "nothing")
     ]
 
-    def run(given: dict[str, Any]) -> Any:
+    def run(given: Arguments) -> Any:
         stages: list[Stage] = []
-        stages += [
-            kind(library, parameter, stages, given) for kind, parameter in zip(kinds, parameters, strict=True)
-        ]
+        stages += [kind(library, p, stages, given) for kind, p in zip(kinds, parameters, strict=True)]
         while True:
             status, *outputs = native(*[stages[index].prepare() for index in passed])
             is_too_small = status == library.too_small

@@ -48,8 +48,7 @@ def make_struct(library: Library, name: str) -> type:
     for member, _, offset, *count in rows:
         counter = (places[count[0]][0], places[count[0]][1].size) if count else ()
         setattr(cls, member, _engine.Field(member, places[member][1], offset, size, *counter))
-    cls._pointers = {member for member, described, *_ in rows if described[0] == "pointer"}
-    cls._offsets = {member: offset for member, _, offset, *_ in rows}
+    cls._pointers = {member: offset for member, described, offset, *_ in rows if described[0] == "pointer"}
     cls.__repr__ = show_members
     for label, method in library.amendments.get(name, {}).items():
         setattr(cls, label, method)
@@ -60,20 +59,17 @@ def show_members(struct: Any) -> str:
     lines = []
     for member in struct._members:
         # In a union, a pointer that we did not set may be some other member's bytes.
-        if member in struct._pointers and struct._pointee(struct._offsets[member]) is None:
-            value: object = _Address.from_bytes(bytes(struct)[struct._offsets[member] :][:8], "little")
-        else:
-            value = getattr(struct, member)
-        if isinstance(value, _engine.Struct):
+        if (offset := struct._pointers.get(member)) is not None and struct._pointee(offset) is None:
+            lines.append(f"{member} : {pointer_in(struct, offset):#x}")
+        elif isinstance(value := getattr(struct, member), _engine.Struct):
             lines += [f"{member} :", *(f"    {line}" for line in repr(value).splitlines())]
         else:
             lines.append(f"{member} : {value!r}")
     return "\n".join(lines)
 
 
-class _Address(int):
-    def __repr__(self) -> str:
-        return hex(self)
+def pointer_in(struct: _engine.Struct, offset: int) -> int:
+    return int.from_bytes(memoryview(struct)[offset : offset + _codecs.POINTER_SIZE], "little")
 
 
 def get_cuda_native_handle(obj: object) -> int:
@@ -85,8 +81,7 @@ def get_cuda_native_handle(obj: object) -> int:
 
 def sizeof(objType: type) -> int:
     """The size in bytes of the C type behind a handle or struct class. Raises TypeError for another class."""
-    if not isinstance(objType, type) or not isinstance(
-        codec := getattr(objType, "_codec", None), _engine.Codec
-    ):
+    codec = getattr(objType, "_codec", None)
+    if not isinstance(objType, type) or not isinstance(codec, _engine.Codec):
         raise TypeError(f"{objType!r} is not the class of a handle or a struct")
     return codec.size

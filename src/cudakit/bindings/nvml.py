@@ -46,13 +46,6 @@ def check_status_size(status: int) -> int:
     return 0 if status == _TOO_SMALL else check_status(status)
 
 
-def _request(name: str, **members: object) -> Any:
-    struct = _nvml[name]()
-    for member, value in members.items():
-        setattr(struct, member, value)
-    return struct
-
-
 def _field_values(values: Any) -> Any:
     if isinstance(values, _nvml["FieldValue"]):
         return values
@@ -82,7 +75,7 @@ def device_clear_field_values(device: int, values: _api.FieldValue | Sequence[in
 
 def device_get_handle_by_uuidv(type: int, uuid: bytes) -> int:
     """The device with a UUID: text for UUIDType.ASCII, or 16 bytes for UUIDType.BINARY."""
-    request = _request("UUID_v1", type=type)
+    request = _nvml.new("UUID_v1", type=type)
     if type == _nvml["UUIDType"].BINARY:
         request.value.bytes = uuid
     else:
@@ -101,13 +94,13 @@ def device_get_supported_performance_states(device: int) -> list[int]:
 
 def device_read_prm_counters_v1(device: int, counters: _api.PRMCounter_v1) -> _api.PRMCounter_v1:
     """Fills in the values of the counters, and returns them."""
-    _nvml["_device_read_prm_counters_v1"](device, _request("PRMCounterList_v1", counters=counters))
+    _nvml["_device_read_prm_counters_v1"](device, _nvml.new("PRMCounterList_v1", counters=counters))
     return counters
 
 
 def device_read_write_prm_v1(device: int, in_data: bytes) -> tuple[int, bytes]:
     """Reads or writes a port register, encoded as TLV. Returns (the operation's status, the reply)."""
-    request = _request("PRMTLV_v1", in_data=in_data, data_size=len(in_data))
+    request = _nvml.new("PRMTLV_v1", in_data=in_data, data_size=len(in_data))
     _nvml["_device_read_write_prm_v1"](device, request)
     return request.status, request.out_data[: request.data_size].tobytes()
 
@@ -116,7 +109,7 @@ def event_set_get_context_data_v1(set: int, index: int) -> bytes:
     """The payload of one context record of the event that the set last returned."""
     size = _nvml["event_set_get_context_info_v1"](set, index).data_size
     payload = _engine.block(size)
-    request = _request("EventSetGetContextData_v1", index=index, data_=payload, data_size=size)
+    request = _nvml.new("EventSetGetContextData_v1", index=index, data_=payload, data_size=size)
     _nvml["_event_set_get_context_data_v1"](set, request)
     return bytes(payload)[: request.data_size]
 
@@ -124,7 +117,7 @@ def event_set_get_context_data_v1(set: int, index: int) -> bytes:
 def system_event_set_wait(event_set: int, timeout_ms: int, buffer_size: int) -> _api.SystemEventData_v1:
     """Waits for system events, and returns at most `buffer_size` of them. Raises TimeoutError."""
     events = _nvml["SystemEventData_v1"](buffer_size)
-    request = _request("SystemEventSetWaitRequest_v1", set=event_set, timeoutms=timeout_ms, data_=events)
+    request = _nvml.new("SystemEventSetWaitRequest_v1", set=event_set, timeoutms=timeout_ms, data_=events)
     _nvml["_system_event_set_wait"](request)
     received: _api.SystemEventData_v1 = events[: request.num_event]
     return received

@@ -22,28 +22,21 @@ class cudaBindingsRuntimeGlobal:
     """Has no members, as in the reference, which exports it."""
 
 
-def _fill(name: str, **members: object) -> Any:
-    struct = _runtime[name]()
-    for member, value in members.items():
-        setattr(struct, member, value)
-    return struct
-
-
 def make_cudaExtent(w: int, h: int, d: int) -> cudaExtent:
     """The extent of this width, height and depth. The width is in bytes, or for an array in elements."""
-    extent: cudaExtent = _fill("cudaExtent", width=w, height=h, depth=d)
+    extent: cudaExtent = _runtime.new("cudaExtent", width=w, height=h, depth=d)
     return extent
 
 
 def make_cudaPos(x: int, y: int, z: int) -> cudaPos:
     """The position with these coordinates."""
-    position: cudaPos = _fill("cudaPos", x=x, y=y, z=z)
+    position: cudaPos = _runtime.new("cudaPos", x=x, y=y, z=z)
     return position
 
 
 def make_cudaPitchedPtr(d: Any, p: int, xsz: int, ysz: int) -> cudaPitchedPtr:
     """Describes memory at `d`, an address or a buffer: rows `p` bytes apart, `xsz` wide and `ysz` high."""
-    pointer: cudaPitchedPtr = _fill("cudaPitchedPtr", ptr=d, pitch=p, xsize=xsz, ysize=ysz)
+    pointer: cudaPitchedPtr = _runtime.new("cudaPitchedPtr", ptr=d, pitch=p, xsize=xsz, ysize=ysz)
     return pointer
 
 
@@ -57,9 +50,8 @@ def getLocalRuntimeVersion() -> tuple[cudaError_t, int]:
     from cudakit.pathfinder import load_nvidia_dynamic_lib
 
     found, version = load_nvidia_dynamic_lib("cudart"), ctypes.c_int()
-    status = ctypes.CDLL(found.abs_path, handle=found._handle_uint).cudaRuntimeGetVersion(
-        ctypes.byref(version)
-    )
+    library = ctypes.CDLL(found.abs_path, handle=found._handle_uint)
+    status = library.cudaRuntimeGetVersion(ctypes.byref(version))
     return _runtime["cudaError_t"](status), version.value
 
 

@@ -8,6 +8,9 @@
 #include <cstring>
 #include <utility>
 
+// No list or text of CUDA's comes near this, so a larger count is a mistake that would exhaust the memory.
+constexpr uint64_t most_items = 1 << 26;
+
 // Owns one reference.
 class Ref {
  public:
@@ -75,6 +78,7 @@ struct Codec {
 struct Stored {
   PyObject** kept;  // a dict, made on demand: the address of a pointer -> the object that it points into
   Py_ssize_t length = -1;   // the items, or for void* the bytes, behind a pointer; -1 if unknown
+  struct Memory* pointee = nullptr;  // the storage of ours behind a pointer, if any
   bool keep(const void* where, PyObject* target);
 };
 
@@ -133,7 +137,7 @@ PyObject* pin_buffer(PyObject* exporter, Py_buffer*& buffer);
 bool store_in(Memory* memory, Py_ssize_t offset, const Codec& codec, PyObject* value);
 char* span_of(PyObject* memory, Py_ssize_t offset, Py_ssize_t size);
 
-bool check_counts(PyObject* kept);
+bool check_counts(Memory* memory);
 
 // Calls a C function. Each argument has a word, which starts with its value, or holds a struct's address.
 using Thunk = void (*)(void* function, const uint64_t* arguments, void* result);

@@ -1,4 +1,9 @@
 // The descriptor of one member of a struct.
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cerrno>
+
 #include "engine.h"
 
 namespace {
@@ -12,18 +17,31 @@ struct Field {
   int count_size;           // 0 if there is none
 };
 
-bool is_pointer(const Codec& codec) {
-  return codec.kind == Kind::Pointer || codec.kind == Kind::PointerOrAddress;
+// Has the kernel do the copying, which turns a bad address into an error. A sandbox may forbid that.
+bool copy_if_readable(char* target, char* source, size_t size) {
+  iovec to{target, size}, from{source, size};
+  ssize_t copied = process_vm_readv(getpid(), &to, 1, &from, 1, 0);
+  if (copied < 0 && errno != EFAULT) return std::memcpy(target, source, size);
+  return copied == static_cast<ssize_t>(size);
 }
 
 PyObject* load_pointees(const Field& field, Memory* memory, const char* pointer) {
   const Codec& item = *field.codec->item;
   if (Memory* ours = pointee_of(memory, pointer))
     return load_list(item, ours->data, ours->size / item.size, ours);
-  auto* first = read_as<const char*>(pointer);
+  // C set this pointer. But in a union, it and its count may be some other member's bytes.
+  auto* first = read_as<char*>(pointer);
   uint64_t count =
       field.count_size ? read_bits(memory->data + field.count_offset, field.count_size, false) : 1;
-  return load_list(item, first, first ? count : 0, nullptr);
+  if (!first || !count) return PyList_New(0);
+  if (count <= most_items / item.size) {
+    Ref owner = as_object(allocate(StructType, count * item.size, item.alignment));
+    if (!owner) return nullptr;
+    Memory* copy = owner.as<Memory>();
+    if (copy_if_readable(copy->data, first, copy->size)) return load_list(item, copy->data, count, copy);
+  }
+  return PyErr_Format(PyExc_ValueError, "%U points to no list of %llu items. If it is in a union, %s",
+                      field.name, count, "another member is the one in use");
 }
 
 PyObject* field_get(Field* field, PyObject* instance, PyObject*) {
@@ -33,8 +51,8 @@ PyObject* field_get(Field* field, PyObject* instance, PyObject*) {
   if (memory->size != field->struct_size)
     return PyObject_GetItem(instance, field->name);  // a column of an array
   char* where = memory->data + field->offset;
-  return is_pointer(*field->codec) ? load_pointees(*field, memory, where)
-                                   : load(*field->codec, where, memory);
+  bool is_pointer = field->codec->kind == Kind::Pointer || field->codec->kind == Kind::PointerOrAddress;
+  return is_pointer ? load_pointees(*field, memory, where) : load(*field->codec, where, memory);
 }
 
 int field_set(Field* field, PyObject* instance, PyObject* value) {
@@ -83,9 +101,9 @@ PyObject* field_doc(Field* field, void*) { return Py_NewRef(field->codec->name);
 }  // namespace
 
 // Refuses a struct that says it has more items than the list that it was given.
-bool check_counts(PyObject* kept) {
-  PyObject *key, *target;
-  for (Py_ssize_t position = 0; PyDict_Next(kept, &position, &key, &target);) {
+bool check_counts(Memory* memory) {
+  PyObject *kept = root_of(memory)->kept, *key, *target;
+  for (Py_ssize_t position = 0; kept && PyDict_Next(kept, &position, &key, &target);) {
     if (!PyObject_TypeCheck(target, StructType)) continue;
     auto* list = reinterpret_cast<Memory*>(target);
     auto* pointer = static_cast<char*>(PyLong_AsVoidPtr(key));

@@ -8,8 +8,6 @@
 namespace {
 
 constexpr int most_parameters = 20;
-// No list or text of CUDA's comes near this, so a larger count is a mistake that would exhaust the memory.
-constexpr uint64_t most_items = 1 << 26;
 thread_local int last_errno;
 
 // _functions.py lists the roles in the same order.
@@ -89,12 +87,6 @@ struct Frame {
   return true;
 }
 
-bool check_struct(PyObject* value) {
-  PyObject* kept =
-      PyObject_TypeCheck(value, StructType) ? root_of(reinterpret_cast<Memory*>(value))->kept : nullptr;
-  return !kept || check_counts(kept);
-}
-
 bool take_value(const Codec& codec, PyObject* value, Frame& frame, int i) {
   if (codec.kind == Kind::Handle && Py_TYPE(value) == codec.cls) {
     frame.values[i] = read_bits(reinterpret_cast<Memory*>(value)->data, codec.size, false);
@@ -110,12 +102,12 @@ bool take_value(const Codec& codec, PyObject* value, Frame& frame, int i) {
       reinterpret_cast<Memory*>(value)->size == codec.item->size) {
     frame.lengths[i] = 1;
     write_as(&frame.values[i], reinterpret_cast<Memory*>(value)->data);
-    return check_struct(value);
+    return check_counts(reinterpret_cast<Memory*>(value));
   }
   Stored stored{frame.kept.slot()};
-  bool is_stored = store(codec, value, &frame.values[i], stored);
+  if (!store(codec, value, &frame.values[i], stored)) return false;
   frame.lengths[i] = stored.length;
-  return is_stored;
+  return !codec.item || !stored.pointee || check_counts(stored.pointee);
 }
 
 void point_at_target(Frame& frame, int i) {
@@ -321,45 +313,35 @@ bool add_parameter(Plan& plan, PyObject* row) {
   return plan.parameters.size() <= most_parameters || fail(PyExc_ValueError, "too many parameters");
 }
 
+void free_plan(void* holder) { delete plan_of(static_cast<PyObject*>(holder)); }
+
 // The plan rides in a module of its own: bound to a module, a built-in is a plain function to help() and
 // pickle.
-PyModuleDef holder_definition = {PyModuleDef_HEAD_INIT,
-                                 "plan",
-                                 nullptr,
-                                 sizeof(Plan*),
-                                 nullptr,
-                                 nullptr,
-                                 nullptr,
-                                 nullptr,
-                                 [](void* holder) { delete plan_of(static_cast<PyObject*>(holder)); }};
+PyModuleDef holder_definition = {PyModuleDef_HEAD_INIT, "plan", {}, sizeof(Plan*), {}, {}, {}, {}, free_plan};
+
+// For "O&": stores a new reference in a Ref.
+int hold(PyObject* value, Ref* holder) { return *holder = Py_NewRef(value), true; }
 
 PyObject* make_function(PyObject*, PyObject* arguments) {
   Ref holder = PyModule_Create(&holder_definition);
   if (!holder) return nullptr;
   Plan& plan = *(plan_of(holder) = new Plan);
-  PyObject *module, *name, *rows, *names, *defaults, *result, *success, *failure, *resolve;
-  const char *doc, *signature;
-  if (!PyArg_ParseTuple(arguments, "UUssO!O!O!OOOOp", &module, &name, &doc, &signature, &PyTuple_Type, &rows,
-                        &PyTuple_Type, &names, &PyTuple_Type, &defaults, &result, &success, &failure,
-                        &resolve, &plan.may_block))
+  PyObject *module, *rows;
+  const char *name, *doc, *signature;
+  if (!PyArg_ParseTuple(arguments, "UO&ssO!O&O&O&O&O&O&p", &module, hold, &plan.name, &doc, &signature,
+                        &PyTuple_Type, &rows, hold, &plan.input_names, hold, &plan.defaults, hold,
+                        &plan.result, hold, &plan.success, hold, &plan.fail, hold, &plan.resolve,
+                        &plan.may_block) ||
+      !(name = PyUnicode_AsUTF8(plan.name)))
     return nullptr;
-  for (auto [member, value] : {std::pair{&plan.name, name},
-                               {&plan.input_names, names},
-                               {&plan.result, result},
-                               {&plan.success, success},
-                               {&plan.fail, failure},
-                               {&plan.resolve, resolve}})
-    *member = Py_NewRef(value);
-  plan.defaults = Py_NewRef(defaults);
-  plan.reuses_result &= failure != Py_None;
+  plan.reuses_result &= plan.fail != Py_None;
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(rows); ++i)
     if (!add_parameter(plan, PyTuple_GET_ITEM(rows, i))) return nullptr;
   if (!(plan.thunk = find_thunk(signature)))
-    return fail(PyExc_ImportError, "the engine is older than its tables: rebuild cudakit to call %U", name),
-           nullptr;
+    return PyErr_Format(PyExc_ImportError, "the engine is older than its tables: rebuild cudakit to call %s",
+                        name);
   plan.doc = doc;
-  plan.definition = {PyUnicode_AsUTF8(name), PyCFunction(call), METH_FASTCALL | METH_KEYWORDS,
-                     plan.doc.c_str()};
+  plan.definition = {name, PyCFunction(call), METH_FASTCALL | METH_KEYWORDS, plan.doc.c_str()};
   return PyCFunction_NewEx(&plan.definition, holder, module);
 }
 

@@ -17,6 +17,7 @@ bool store_null(void* where, Stored& stored) {
 }
 
 bool point_into(Memory* memory, void* where, Stored& stored) {
+  stored.pointee = memory;
   return memory && stored.keep(where, as_object(memory)) && write_as(where, memory->data);
 }
 
