@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from cudakit.core._errors import NVRTCError
 
 if TYPE_CHECKING:
-    from cudakit.core._compiler.job import Output
+    from cudakit.core._compiler.backends.interface import Output
 
 FORMATS = (".cubin", ".ptx", ".fatbin")
 # What `ptxas -v` says of each kernel, and the continuation lines of that.

@@ -10,7 +10,7 @@ from core.compiler.compiling import STORE, build, log_of, nvvm_kernel, spellings
 
 from cudakit.core import CUDAWarning
 from cudakit.core._compiler.backends import nvrtc
-from cudakit.core._compiler.job import Identity
+from cudakit.core._compiler.backends.interface import Identity
 
 pytestmark = pytest.mark.nvidia_compiler
 

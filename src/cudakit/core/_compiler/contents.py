@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 # The symbol of a kernel's probe or "", and its parameter types in PTX ("u64 b8[12]") or None. These are
 # the compiler's own words, read only when the kernel is asked for: so a compile pays nothing for
@@ -13,21 +13,14 @@ NO_RECORD: Record = ("", None)
 
 
 class Contents(NamedTuple):
-    """The kernels by symbol, whether those are all and only its kernels, and symbols by name expression."""
+    """The kernels by symbol, whether those are all and only its kernels, and symbols by name expression.
+
+    Caches and pickles store the fields in this order.
+    """
 
     kernels: dict[str, Record]
     is_complete: bool
     symbols: dict[str, str]
-
-    @classmethod
-    def from_stored(cls, stored: Any) -> Contents:
-        """Takes the fields in order, as JSON or a pickle gives them back."""
-        kernels, is_complete, symbols = stored
-        return cls({symbol: (probe, ptx) for symbol, (probe, ptx) in kernels.items()}, is_complete, symbols)
-
-    @classmethod
-    def unknown(cls) -> Contents:
-        return cls({}, False, {})
 
     @classmethod
     def in_ptx(cls, ptx: bytes) -> Contents:
@@ -45,3 +38,6 @@ class Contents(NamedTuple):
             ordered[0].is_complete and not is_pruned,
             {name: symbol for part in ordered for name, symbol in part.symbols.items()},
         )
+
+
+UNKNOWN = Contents({}, False, {})

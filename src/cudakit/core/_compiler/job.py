@@ -1,27 +1,22 @@
-"""One compile: what goes in, what comes out, and what a back end must offer."""
+"""The checked inputs of one compile, and the choice of its back end."""
 
 from __future__ import annotations
 
 import functools
 import importlib
-import os
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cudakit import cpu
-from cudakit.pathfinder import locate_nvidia_dynamic_lib
 
+from .._options import as_options
 from . import flags
-from .contents import Contents
-from .kinds import CompilerBackendType
-from .object_code import ObjectCode
-from .options import DEFAULT_NAME, ProgramOptions, coerce, settings_for
+from .options import DEFAULT_NAME, ProgramOptions, settings_for
 from .source import check_length, decode, encode
 
 if TYPE_CHECKING:
-    from .._native.resource import Handle
+    from .backends.interface import Backend, NativeBackend
 
 TARGETS = {"c++": ("ptx", "cubin", "ltoir"), "ptx": ("cubin", "ptx"), "nvvm": ("ptx", "ltoir")}
 _BACKENDS = {"c++": ("nvrtc", "Nvrtc"), "ptx": ("ptx", "Assembler"), "nvvm": ("nvvm", "Nvvm")}
@@ -79,14 +74,6 @@ class Job(NamedTuple):
         return Job(self.code, self.code_type, self.name, settings, target, expressions)
 
 
-def require_real_arch(settings: flags.Settings) -> None:
-    """Raises ValueError for an architecture that has no machine code, of which a cubin would be empty."""
-    (arch,) = settings["arch"]
-    if arch.startswith("compute_"):
-        real = arch.replace("compute_", "sm_")
-        raise ValueError(f"there is no cubin for {arch}: set arch='{real}', or ask for 'ptx'")
-
-
 def _checked_expression(name: object) -> str:
     if not isinstance(name, str | bytes):
         raise TypeError(f"a name expression is a str or bytes, not {type(name).__name__}")
@@ -100,7 +87,7 @@ def make_job(code: str | bytes | bytearray, code_type: str, options: object) -> 
     code_type = str(code_type).lower()
     if code_type not in TARGETS:
         raise RuntimeError(f"Unsupported code_type={code_type!r}: choose from {', '.join(TARGETS)}")
-    given = coerce(ProgramOptions, options)
+    given = as_options(ProgramOptions, options)
     (name,) = flags.path(DEFAULT_NAME if given.name is None else given.name)
     settings = settings_for(given)
     if code_type == "ptx" and "numba_debug" in settings:
@@ -118,80 +105,3 @@ def make_job(code: str | bytes | bytearray, code_type: str, options: object) -> 
     else:
         raise TypeError(f"{code_type} source must be a str, not {type(code).__name__}")
     return Job(data, code_type, name, settings)
-
-
-class Include(NamedTuple):
-    """A file that a compile read, and the folders that may have been searched before the include path."""
-
-    path: str
-    nearby: tuple[str, ...]
-
-
-class Output(NamedTuple):
-    """A compile's result."""
-
-    code: bytes
-    log: str
-    contents: Contents
-    includes: Iterable[Include] | None = ()  # None if they are not known
-    pch_status: str | None = None
-
-    def as_object_code(self, job: Job, names: Iterable[str | bytes]) -> ObjectCode:
-        """`names` are the name expressions as they were given, which `symbol_mapping` keeps."""
-        mapping = {given: encode(self.contents.symbols[decode(given)]) for given in names}
-        return ObjectCode._make(self.code, job.target, job.name, self.contents, mapping)
-
-
-class Identity(NamedTuple):
-    """Tells compilers apart. The portable part is the same for a copy on another machine."""
-
-    portable: str
-    local: str = ""
-
-
-def file_identity(path: str) -> Identity:
-    status = os.stat(path)
-    return Identity(f"{os.path.basename(path)} {status.st_size}", f"{path} {status.st_mtime_ns}")
-
-
-@functools.cache
-def library_identity(name: str) -> Identity:
-    return file_identity(locate_nvidia_dynamic_lib(name).abs_path)
-
-
-class Backend(ABC):
-    """A compiler."""
-
-    @abstractmethod
-    def identity(self, job: Job) -> Identity:
-        """Returns what changes with the compiler, without loading it if that can be done."""
-
-    @abstractmethod
-    def compile(self, job: Job, *, trace_includes: bool) -> Output:
-        """Runs the compiler, or raises an error that holds its log."""
-
-    def automatic_folders(self, job: Job) -> tuple[str, ...]:
-        """Returns the folders that are searched for headers after the user's."""
-        return ()
-
-
-class NativeBackend(Backend):
-    """A compiler whose programs have handles, which `Program.handle` hands out."""
-
-    kind: CompilerBackendType
-
-    @abstractmethod
-    def check(self, job: Job) -> None:
-        """Raises unless each of the job's options will take effect."""
-
-    @abstractmethod
-    def open(self, job: Job) -> Handle:
-        """Returns a new native program that holds the source."""
-
-    @abstractmethod
-    def run(self, program: Handle, job: Job) -> object:
-        """Compiles a native program, which keeps the result and the log. A failure is not raised."""
-
-    def wrap(self, value: int) -> object:
-        """Returns a handle in the form that the library's bindings use."""
-        return value

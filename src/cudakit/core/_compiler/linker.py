@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from .._native.resource import Handle, Resource
+from .._options import as_options
 from .backends import linkers
 from .contents import Contents
 from .kinds import CompilerBackendType
 from .object_code import ObjectCode
-from .options import LinkerOptions, coerce, settings_for
+from .options import LinkerOptions, settings_for
 
 
 class Linker(Resource):
@@ -30,14 +31,11 @@ class Linker(Resource):
         for given in object_codes:
             if not isinstance(given, ObjectCode):
                 raise TypeError(f"a Linker's inputs are ObjectCode, not {type(given).__name__}")
-        options = coerce(LinkerOptions, options)
+        options = as_options(LinkerOptions, options)
         settings = settings_for(options)
         link = linkers.chosen()(settings)
         for position, given in enumerate(object_codes, 1):
-            code = given._read()
-            if given.code_type == "ptx":
-                code = code.rstrip(b"\0") + b"\0"
-            link.add(code, given.code_type, given.name or f"input {position}")
+            link.add(given._read(), given.code_type, given.name or f"input {position}")
         self._name = options.name or ""
         self._input_types = {given.code_type for given in object_codes}
         self._mapping = {name: symbol for given in object_codes for name, symbol in given._mapping.items()}

@@ -7,10 +7,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from cudakit.pathfinder._floors import as_version, dotted
+
 from .. import _driver
 from .._errors import CUDAError
 from .caching.entry import Entry
-from .contents import NO_RECORD, Contents
+from .contents import NO_RECORD, UNKNOWN, Contents
 from .source import decode, encode
 
 if TYPE_CHECKING:
@@ -39,6 +41,7 @@ class ObjectCode:
     _mapping: dict[Any, Any]
     _known: Contents | None
     _kernels: dict[str, Kernel]
+    _loaded: Library | None = None
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise RuntimeError(
@@ -65,7 +68,7 @@ class ObjectCode:
         elif "\n" in (code := os.fsdecode(module)):
             raise ValueError(f"a str names a file: to pass the {code_type} itself, encode it")
         notes = module.read_notes() if isinstance(module, Entry) else None
-        known = Contents.from_stored(notes["contents"]) if notes else None
+        known = Contents(*notes["contents"]) if notes else None
         return cls._make(code, code_type, name, known, dict(mapping or {}))
 
     @staticmethod
@@ -223,7 +226,7 @@ class ObjectCode:
 
     def _contents(self) -> Contents:
         if self._known is None:
-            self._known = Contents.in_ptx(self._read()) if self._code_type == "ptx" else Contents.unknown()
+            self._known = Contents.in_ptx(self._read()) if self._code_type == "ptx" else UNKNOWN
         return self._known
 
     def _read(self) -> bytes:
@@ -233,9 +236,8 @@ class ObjectCode:
             return file.read()
 
     def _library(self) -> Library:
-        library: Library | None = vars(self).get("_loaded")
         # Of threads that load at once, all keep the first one's library, and so see the same variables.
-        return library or vars(self).setdefault("_loaded", self._load())
+        return self._loaded or vars(self).setdefault("_loaded", self._load())
 
     def _load(self) -> Library:
         from .._launch.kernel import Library
@@ -255,10 +257,10 @@ class ObjectCode:
                 raise
             from .kernels import ptx_origin
 
-            major, rest = divmod(_driver.driver_version(), 1000)
+            supported = dotted(as_version(_driver.driver_version()))
             raise CUDAError(
                 f"CUDA_ERROR_UNSUPPORTED_PTX_VERSION: {self._title()} is {ptx_origin(self._read())}, and the "
-                f"driver supports CUDA {major}.{rest // 10}. Compile to 'cubin', or update the driver.",
+                f"driver supports CUDA {supported}. Compile to 'cubin', or update the driver.",
                 error.status,
                 error.call,
             ) from None
@@ -280,5 +282,5 @@ class ObjectCode:
                 f"{PICKLE_VERSION}: update cudakit"
             )
         _, code, code_type, name, known, mapping = state
-        restored = self._make(code, code_type, name, known and Contents.from_stored(known), mapping)
+        restored = self._make(code, code_type, name, known and Contents(*known), mapping)
         vars(self).update(vars(restored))

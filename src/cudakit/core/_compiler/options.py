@@ -6,7 +6,6 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from . import flags
 from .source import encode
@@ -251,15 +250,3 @@ def settings_for(options: ProgramOptions | LinkerOptions) -> flags.Settings:
     if isinstance(options, LinkerOptions):
         settings.pop("numba_debug", None)
     return settings if "arch" in settings else {"arch": (current_arch(),), **settings}
-
-
-Options = TypeVar("Options", ProgramOptions, LinkerOptions)
-
-
-def coerce(kind: type[Options], given: object) -> Options:
-    """Returns options of this kind, given as themselves, as a dict of their fields or as None."""
-    if isinstance(given, kind):
-        return given
-    if given is None or isinstance(given, dict):
-        return kind(**given or {})
-    raise TypeError(f"options must be a {kind.__name__} or a dict of its fields, not {type(given).__name__}")

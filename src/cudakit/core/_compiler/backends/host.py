@@ -9,8 +9,9 @@ from cudakit.cpu import _compiler
 from ..._errors import NVRTCError
 from ..contents import Contents
 from ..flags import UnsupportedOptionError
-from ..job import Backend, Identity, Include, Job, Output
+from ..job import Job
 from ..source import decode
+from .interface import Backend, Identity, Include, Output
 
 # Options that tune code for a GPU are accepted, so that one program serves both devices. These promise
 # a file, which would be missed.

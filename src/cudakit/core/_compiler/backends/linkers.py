@@ -17,10 +17,9 @@ from ... import _driver
 from ..._errors import CUDAError
 from ..._native.resource import Handle
 from .. import flags
-from ..job import require_real_arch
 from ..kinds import CompilerBackendType
 from ..source import decode_log, encode
-from .failures import with_log
+from .interface import require_real_arch, with_log
 
 
 class Link(ABC):
@@ -30,23 +29,29 @@ class Link(ABC):
     column: ClassVar[str]  # In the table of options
     library: ClassVar[str]  # Pathfinder's name for it
     failure: ClassVar[type[Exception]]
+    needs_of_lto: ClassVar[str]  # Ends the refusal of LTO IR
     handle: Handle
 
     def __init__(self, settings: flags.Settings) -> None:
         self.settings = settings
-        self._lent: list[bytes] = []
+        self._inputs: list[tuple[bytes, bytes]] = []
 
-    def lend(self, data: bytes) -> bytes:
-        """Keeps `data` as long as the link: nvJitLink reads an input's name as late as the link's end."""
-        self._lent.append(data)
-        return data
+    def add(self, code: bytes, code_type: str, name: str) -> None:
+        if code_type == "ltoir" and "link_time_optimization" not in self.settings:
+            raise ValueError(f"{name} is LTO IR, which {self.needs_of_lto}")
+        if code_type == "ptx":
+            code = code.rstrip(b"\0") + b"\0"
+        # nvJitLink reads an input's name as late as the link's end.
+        self._inputs.append((code, label := encode(name)))
+        with self.logging_errors():
+            self._add(code, code_type, label)
 
     @staticmethod
     def wrap(value: int) -> object:
         return value
 
     @abstractmethod
-    def add(self, code: bytes, code_type: str, name: str) -> None: ...
+    def _add(self, code: bytes, code_type: str, name: bytes) -> None: ...
 
     @abstractmethod
     def finish(self, target: str) -> bytes: ...
@@ -68,6 +73,7 @@ class JitLink(Link):
     column = "nvjitlink"
     library = "nvJitLink"
     failure = nvjitlink.nvJitLinkError
+    needs_of_lto = "links only with link_time_optimization=True"
 
     def __init__(self, settings: flags.Settings) -> None:
         super().__init__(settings)
@@ -87,14 +93,9 @@ class JitLink(Link):
             raise with_log(error, "nvJitLink refused one of these options", " ".join(options)) from None
         self._is_complete = False
 
-    def add(self, code: bytes, code_type: str, name: str) -> None:
-        if code_type == "ltoir" and "link_time_optimization" not in self.settings:
-            raise ValueError(f"{name} is LTO IR, which links only with link_time_optimization=True")
+    def _add(self, code: bytes, code_type: str, name: bytes) -> None:
         input_type: int = nvjitlink.InputType[code_type.upper()]
-        with self.logging_errors():
-            nvjitlink.add_data(
-                self.handle.value, input_type, self.lend(code), len(code), self.lend(encode(name))
-            )
+        nvjitlink.add_data(self.handle.value, input_type, code, len(code), name)
 
     def finish(self, target: str) -> bytes:
         self._check(target)
@@ -131,6 +132,7 @@ class DriverLink(Link):
     column = "driver"
     library = "cuda"
     failure = CUDAError
+    needs_of_lto = "only nvJitLink can link, and it is not installed"
     LOG_SIZE = 1 << 20
 
     def __init__(self, settings: flags.Settings) -> None:
@@ -144,10 +146,8 @@ class DriverLink(Link):
         if "CACHE_MODE" in options:
             options["CACHE_MODE"] = driver.CUjit_cacheMode(options["CACHE_MODE"])
         for which, log in self._logs.items():
-            options |= {
-                f"{which.upper()}_LOG_BUFFER": log,
-                f"{which.upper()}_LOG_BUFFER_SIZE_BYTES": len(log),
-            }
+            options[f"{which.upper()}_LOG_BUFFER"] = log
+            options[f"{which.upper()}_LOG_BUFFER_SIZE_BYTES"] = len(log)
         keys = [driver.CUjit_option[f"CU_JIT_{name}"] for name in options]
         state = _driver.call("cuLinkCreate", len(keys), keys, list(options.values()))
         # Until it is destroyed, the driver writes to the logs and to the array of values that `state` holds.
@@ -165,23 +165,10 @@ class DriverLink(Link):
     def wrap(value: int) -> object:
         return _driver.started().CUlinkState(value)
 
-    def add(self, code: bytes, code_type: str, name: str) -> None:
-        if code_type == "ltoir":
-            raise ValueError(f"{name} is LTO IR, which only nvJitLink can link, and it is not installed")
+    def _add(self, code: bytes, code_type: str, name: bytes) -> None:
         spelled = "FATBINARY" if code_type == "fatbin" else code_type.upper()
         input_type = _driver.started().CUjitInputType[f"CU_JIT_INPUT_{spelled}"]
-        with self.logging_errors():
-            _driver.call(
-                "cuLinkAddData",
-                self.handle.value,
-                input_type,
-                self.lend(code),
-                len(code),
-                self.lend(encode(name)),
-                0,
-                [],
-                [],
-            )
+        _driver.call("cuLinkAddData", self.handle.value, input_type, code, len(code), name, 0, [], [])
 
     def finish(self, target: str) -> bytes:
         if target != "cubin":

@@ -14,9 +14,10 @@ from ..._errors import NVRTCError
 from ..._native.resource import Handle
 from .. import flags, headers, probes
 from ..contents import NO_RECORD, Contents
-from ..job import Identity, Include, Job, NativeBackend, Output, library_identity, require_real_arch
+from ..job import Job
 from ..kinds import CompilerBackendType, PCHStatusType
 from ..source import decode, decode_log, encode
+from .interface import Identity, Include, NativeBackend, Output, library_identity, require_real_arch
 
 _GETTERS = {"ptx": "PTX", "cubin": "CUBIN", "ltoir": "LTOIR"}
 _PCH_OPTIONS = {"pch", "create_pch", "use_pch", "pch_dir"}

@@ -7,11 +7,11 @@ from cudakit.pathfinder import find_bitcode_lib
 
 from ..._native.resource import Handle
 from .. import flags
-from ..contents import Contents
-from ..job import Identity, Job, NativeBackend, Output, file_identity, library_identity
+from ..contents import UNKNOWN, Contents
+from ..job import Job
 from ..kinds import CompilerBackendType
 from ..source import decode_log
-from .failures import with_log
+from .interface import Identity, NativeBackend, Output, file_identity, library_identity, with_log
 
 
 class Nvvm(NativeBackend):
@@ -57,6 +57,4 @@ class Nvvm(NativeBackend):
         result = bytearray(nvvm.get_compiled_result_size(program.value))
         nvvm.get_compiled_result(program.value, result)
         code = bytes(result)
-        return Output(
-            code, decode_log(log), Contents.in_ptx(code) if job.target == "ptx" else Contents.unknown()
-        )
+        return Output(code, decode_log(log), Contents.in_ptx(code) if job.target == "ptx" else UNKNOWN)

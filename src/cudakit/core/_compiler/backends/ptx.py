@@ -7,8 +7,9 @@ from contextlib import suppress
 from ..._native.resource import Handle
 from .. import flags
 from ..contents import Contents
-from ..job import Identity, Job, NativeBackend, Output, library_identity
+from ..job import Job
 from . import linkers
+from .interface import Identity, NativeBackend, Output, library_identity
 
 
 class Assembler(NativeBackend):
@@ -41,5 +42,5 @@ class Assembler(NativeBackend):
 
     def _start(self, job: Job) -> linkers.Link:
         link = self._linker(job.settings)
-        link.add(job.code + b"\0", "ptx", job.name)
+        link.add(job.code, "ptx", job.name)
         return link

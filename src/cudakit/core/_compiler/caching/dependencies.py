@@ -11,7 +11,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from ..job import Include, Job
+from ..backends.interface import Include
+from ..job import Job
 from ..source import encode
 
 # A file's hash, "" where there is no file, or None where there is not even a folder.

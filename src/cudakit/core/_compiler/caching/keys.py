@@ -7,7 +7,8 @@ import os
 import re
 from collections.abc import Iterable
 
-from ..job import Identity, Job, make_job
+from ..backends.interface import Identity
+from ..job import Job, make_job
 from ..options import ProgramOptions
 from ..source import decode
 from .entry import FORMAT_VERSION

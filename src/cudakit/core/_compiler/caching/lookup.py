@@ -12,9 +12,10 @@ from typing import Any
 from cudakit.bindings._environment import envvar_bool
 
 from ..._errors import CUDAWarning
+from ..backends.interface import Backend, Output
 from ..backends.nvrtc import Nvrtc
-from ..contents import Contents
-from ..job import Backend, Job, Output
+from ..contents import UNKNOWN, Contents
+from ..job import Job
 from . import dependencies, keys, sources
 from .disk import FileStreamProgramCache
 from .entry import Entry
@@ -84,9 +85,9 @@ def _fetch(cache: ProgramCacheResource, key: bytes, job: Job, backend: Backend) 
     elif job.may_include:  # It was stored by hand, and nothing says which headers it was made from.
         return None
     if "contents" in notes:
-        contents = Contents.from_stored(notes["contents"])
+        contents = Contents(*notes["contents"])
     else:
-        contents = Contents.in_ptx(code) if job.target == "ptx" else Contents.unknown()
+        contents = Contents.in_ptx(code) if job.target == "ptx" else UNKNOWN
     if not all(expression in contents.symbols for expression in job.expressions):
         return None
     return Output(code, notes.get("log", ""), contents)
