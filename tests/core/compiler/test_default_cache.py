@@ -2,6 +2,7 @@ import errno
 import os
 import re
 import signal
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -157,6 +158,14 @@ def test_nothing_is_stored_if_nvrtc_does_not_list_the_includes(cache_dir, monkey
     write("v.h", 701)
     assert value('#include "v.h"') == 701
     assert entries(cache_dir) == []
+
+
+def test_the_list_of_includes_is_removed_and_a_compile_can_do_without_it(cache_dir, monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "a, b"))
+    write("v.h", 701)
+    assert (value('#include "v.h"'), len(entries(cache_dir))) == (701, 0)
+    os.mkdir("a, b")
+    assert (value('#include "v.h"'), len(entries(cache_dir)), os.listdir("a, b")) == (701, 1, [])
 
 
 @pytest.mark.parametrize("setting", ["0", "off", "False"])

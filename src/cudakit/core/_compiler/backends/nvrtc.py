@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from cudakit.pathfinder import _floors
@@ -66,28 +66,29 @@ def _symbol(program: Handle, expression: str) -> str:
 
 
 @contextmanager
-def _trace_file(is_wanted: bool) -> Iterator[str | None]:
-    """Gives an empty file for NVRTC to list the includes in, or None if none is wanted or can be made."""
-    path = None
+def _trace_file(is_wanted: bool) -> Iterator[str]:
+    """Gives a path that nobody can guess, at which NVRTC may list the includes, or else ""."""
+    path = ""
     if is_wanted:
         import tempfile
 
-        try:
-            descriptor, path = tempfile.mkstemp(prefix="cudakit-includes-")
-            os.close(descriptor)
-        except OSError:
-            pass
+        # NVRTC creates the file. If it had to empty one of ours, ext4 would flush it, for 1% of a compile.
+        with suppress(FileNotFoundError):
+            path = os.path.join(tempfile.gettempdir(), f"cudakit-includes-{os.urandom(16).hex()}")
     try:
         yield path
     finally:
-        if path:
+        with suppress(OSError):
             os.unlink(path)
 
 
 def _read_trace(path: str, job: Job) -> set[Include] | None:
     """Reads a line for each include, indented by its depth. The flags that ask for it are undocumented."""
-    with open(path, "rb") as file:
-        lines = os.fsdecode(file.read()).splitlines()
+    try:
+        with open(path, "rb") as file:
+            lines = os.fsdecode(file.read()).splitlines()
+    except OSError:
+        return None
     if lines[:1] != [_FIRST_HEADER] or lines[-1] != _LAST_HEADER:
         return None
     includes = set()
@@ -144,7 +145,7 @@ class Nvrtc(NativeBackend):
         with _trace_file(trace_includes and job.may_include) as trace:
             more_flags = ("-Xcudafe=--trace_includes", f"-Xcudafe=--error_output={trace}") if trace else ()
             program, log, probed = self._build(job, more_flags)
-            includes = _read_trace(trace, job) if trace else None if job.may_include else ()
+            includes = _read_trace(trace, job) if job.may_include else ()
         pch_status = None
         if "pch" in job.settings or "create_pch" in job.settings:
             if self._pch_status(program) == "NVRTC_ERROR_PCH_CREATE_HEAP_EXHAUSTED":
@@ -166,6 +167,8 @@ class Nvrtc(NativeBackend):
             log = decode_log(_fetch(program, "ProgramLog"))
             if not status and not (probed and probes.NAME in log):
                 return program, log, probed
+            if more_flags and log.startswith("Command-line error"):  # The trace may not be writable.
+                return self._build(job, ())
             if not probed:
                 message = f"{int(status)}: {status.name} in {job.name}, compilation log:\n\n{log}"
                 raise NVRTCError(message + headers.advice(log), status, "nvrtcCompileProgram", log)
