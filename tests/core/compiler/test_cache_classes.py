@@ -170,6 +170,12 @@ def test_a_given_cache_refuses_side_effects():
         build(STORE, cache=InMemoryProgramCache(), time=True)
 
 
+@pytest.mark.parametrize("cache", [False, "folder"])
+def test_what_is_no_cache_is_refused(cache):
+    with pytest.raises(TypeError, match="cache must be a ProgramCacheResource"):
+        build(STORE, cache=cache)
+
+
 def test_a_key_changes_with_each_input_but_not_with_the_order_of_names():
     changes = [
         {},

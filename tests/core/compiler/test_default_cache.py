@@ -135,6 +135,12 @@ def test_the_working_folder_counts_only_where_it_matters(compiles, monkeypatch, 
     assert len(compiles) == 2 + 2 + 1
 
 
+def test_the_working_folder_may_have_been_deleted(tmp_path, compiles):
+    tmp_path.rmdir()
+    assert [value('#include "math.h"\n#define VALUE 701', lineinfo=True) for _ in range(2)] == [701, 701]
+    assert len(compiles) == 1
+
+
 @pytest.mark.parametrize(
     ("source", "options"),
     [

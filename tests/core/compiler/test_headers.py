@@ -86,10 +86,16 @@ def test_a_missing_set_is_named_with_its_command(monkeypatch):
         build("#include <cub/cub.cuh>")
 
 
-def test_a_header_with_a_byte_order_mark_is_explained(tmp_path):
-    (tmp_path / "marked.h").write_text("struct A {};", encoding="utf-8-sig")
-    with pytest.raises(NVRTCError, match=r"(?s)marked\.h.*byte-order mark"):
-        build("#include <marked.h>", include_path=tmp_path)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("is_brief", [False, True])
+def test_a_header_with_a_byte_order_mark_is_named_and_explained(tmp_path, encoding, is_brief):
+    (tmp_path / "marked (1).h").write_text("struct A {};", encoding=encoding)
+    (tmp_path / "faulty.h").write_text("@")
+    with pytest.raises(NVRTCError) as caught:
+        build(
+            "#include <faulty.h>\n#include <marked (1).h>", include_path=tmp_path, brief_diagnostics=is_brief
+        )
+    assert f"byte-order mark: {tmp_path}/marked (1).h. Save" in str(caught.value)
 
 
 def test_bundled_headers_replace_the_toolkits(cache_dir, compiles):

@@ -43,13 +43,23 @@ def test_link_time_optimisation_inlines_across_sources():
     assert b"mul.f32" in ptx and b"call" not in ptx
 
 
-def test_inputs_may_be_files(tmp_path):
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
+def test_inputs_may_be_files(tmp_path, encoding, newline):
     for n, part in enumerate(parts("ptx")):
-        (tmp_path / f"{n}.ptx").write_bytes(part.code.rstrip(b"\0"))
+        (tmp_path / f"{n}.ptx").write_text(part.code.decode().rstrip("\0"), encoding, newline=newline)
     files = [ObjectCode.from_ptx(tmp_path / f"{n}.ptx") for n in range(2)]
     assert Linker(*files, options=SM_80).link("cubin")._kernel_names() == ["store"]
-    with pytest.raises(FileNotFoundError):
-        Linker(ObjectCode.from_cubin(tmp_path / "absent"), options=SM_80)
+
+
+@pytest.mark.parametrize(
+    ("content", "error"),
+    [(None, FileNotFoundError), (b"", ValueError), (b"no cubin", nvjitlink.nvJitLinkError)],
+)
+def test_a_file_that_holds_no_code_is_named(tmp_path, content, error):
+    if content is not None:
+        (tmp_path / "bad.cubin").write_bytes(content)
+    with pytest.raises(error, match=r"bad\.cubin"):
+        Linker(ObjectCode.from_cubin(tmp_path / "bad.cubin"), options=SM_80)
 
 
 # The sections in which nvcc -dc leaves device code.
@@ -113,6 +123,7 @@ def test_lto_ir_links_to_lto_ir():
     [
         ("ltoir", SM_80, "cubin", "only with link_time_optimization=True"),
         ("ptx", SM_80, "ptx", "link_time_optimization=True makes ptx"),
+        ("ltoir", LTO, "ptx", "ptx=True makes ptx"),
         ("ptx", LTO, "ltoir", "hold no LTO IR"),
         ("ptx", SM_80, "fatbin", "Unsupported target type"),
         ("ptx", {"arch": "compute_80"}, "cubin", "arch='sm_80'"),

@@ -110,6 +110,7 @@ def test_an_empty_log_is_not_written():
         ("cubin", {"arch": "compute_80"}, "arch='sm_80'"),
         ("cubin", {"link_time_optimization": True}, "compile to 'ltoir'"),
         ("ptx", {"link_time_optimization": True}, "compile to 'ltoir'"),
+        ("ptx", {"code_type": "ptx"}, "for ptx: choose from cubin$"),
         ("fatbin", {}, "choose from ptx, cubin, ltoir"),
     ],
 )
@@ -130,6 +131,7 @@ def test_lto_ir_needs_no_option():
         ((STORE, "cuda", SM_80), RuntimeError, "Unsupported code_type='cuda'"),
         ((STORE.encode(), "c++", SM_80), TypeError, "must be a str"),
         ((STORE, "c++", "-O3"), TypeError, "ProgramOptions or a dict"),
+        ((STORE, "c++", {"arch": "sm_80", "name": 3}), TypeError, "the option name takes a string"),
         (("int a;\0 error", "c++", SM_80), ValueError, "zero bytes"),
     ],
 )

@@ -230,6 +230,12 @@ def test_ptx_and_nvvm_ir_run(result):
 
 
 @pytest.mark.gpu
+def test_a_ptx_file_as_windows_saves_it_runs(result, tmp_path):
+    (tmp_path / "k.ptx").write_text(readable_ptx().rstrip("\0"), "utf-8-sig", newline="\r\n")
+    assert result(ObjectCode.from_ptx(tmp_path / "k.ptx").get_kernel("store"), 4) == 4
+
+
+@pytest.mark.gpu
 def test_ptx_that_is_newer_than_the_driver_names_both_versions(device):
     with pytest.raises(
         CUDAError, match=r"PTX 99\.0 from CUDA \d+\.\d+, and the driver supports CUDA \d+\.\d+"

@@ -196,17 +196,17 @@ OPTIONS = {
 TITLES = {"nvrtc": "NVRTC", "nvvm": "NVVM", "nvjitlink": "nvJitLink", "driver": "the driver's linker"}
 
 
+def values_of(name: str, read: Callable[[Any], Values], value: object) -> Values:
+    try:
+        return read(value)
+    except TypeError as expected:
+        raise TypeError(f"the option {name} takes {expected}, not {value!r:.200}") from None
+
+
 def settings_of(options: object) -> Settings:
     """Checks the fields of ProgramOptions or LinkerOptions, and returns those that ask for something."""
-    settings = {}
-    for name, value in vars(options).items():
-        if value is not None and name in OPTIONS:
-            try:
-                if values := OPTIONS[name].read(value):
-                    settings[name] = values
-            except TypeError as expected:
-                raise TypeError(f"the option {name} takes {expected}, not {value!r:.200}") from None
-    return settings
+    given = ((name, value) for name, value in vars(options).items() if value is not None and name in OPTIONS)
+    return {name: values for name, value in given if (values := values_of(name, OPTIONS[name].read, value))}
 
 
 def check(settings: Settings, backend: str) -> None:

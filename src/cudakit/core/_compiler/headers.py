@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import codecs
 import functools
 import os
+import re
 
 from cudakit.pathfinder._headers import kernel_header_sets
 
 from .flags import Settings
 
 STAND_INS = os.path.join(os.path.dirname(__file__), "include")
+_FAULTY_START = re.compile(r"^(.+)\(1\): error: unrecognized token$", re.MULTILINE)
 
 
 @functools.cache
@@ -25,10 +28,21 @@ def automatic_folders(settings: Settings) -> tuple[str, ...]:
     return (STAND_INS,) if "use_bundled_headers" in settings else _toolkit_then_stand_ins()
 
 
+def _is_marked(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return file.read(3).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    except OSError:
+        return False
+
+
 def advice(log: str) -> str:
     """Returns what to do about a failed include, as lines to follow the log, or ""."""
-    if "unrecognized token\n  \ufeff" in log:
-        return "\nNVRTC cannot read a header that starts with a byte-order mark: save it as plain UTF-8."
+    if marked := sorted(filter(_is_marked, set(_FAULTY_START.findall(log)))):
+        return (
+            f"\nNVRTC cannot read a header that starts with a byte-order mark: {', '.join(marked)}. "
+            "Save it as plain UTF-8."
+        )
     if "cub/util_type.cuh" in log and 'open source file "iostream"' in log:
         return "\nCUDA 12.4's CUB is for nvcc only. To get a later one: pip install -U nvidia-cuda-cccl-cu12"
     if "open source file" not in log:

@@ -18,7 +18,7 @@ from .source import check_length, decode, encode
 if TYPE_CHECKING:
     from .backends.interface import Backend, NativeBackend
 
-TARGETS = {"c++": ("ptx", "cubin", "ltoir"), "ptx": ("cubin", "ptx"), "nvvm": ("ptx", "ltoir")}
+TARGETS = {"c++": ("ptx", "cubin", "ltoir"), "ptx": ("cubin",), "nvvm": ("ptx", "ltoir")}
 _BACKENDS = {"c++": ("nvrtc", "Nvrtc"), "ptx": ("ptx", "Assembler"), "nvvm": ("nvvm", "Nvvm")}
 
 
@@ -88,7 +88,7 @@ def make_job(code: str | bytes | bytearray, code_type: str, options: object) -> 
     if code_type not in TARGETS:
         raise RuntimeError(f"Unsupported code_type={code_type!r}: choose from {', '.join(TARGETS)}")
     given = as_options(ProgramOptions, options)
-    (name,) = flags.path(DEFAULT_NAME if given.name is None else given.name)
+    (name,) = flags.values_of("name", flags.path, DEFAULT_NAME if given.name is None else given.name)
     settings = settings_for(given)
     if code_type == "ptx" and "numba_debug" in settings:
         del settings["numba_debug"]

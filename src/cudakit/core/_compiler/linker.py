@@ -35,7 +35,8 @@ class Linker(Resource):
         settings = settings_for(options)
         link = linkers.chosen()(settings)
         for position, given in enumerate(object_codes, 1):
-            link.add(given._read(), given.code_type, given.name or f"input {position}")
+            unnamed = given.code if isinstance(given.code, str) else f"input {position}"
+            link.add(given._read(), given.code_type, given.name or unnamed)
         self._name = options.name or ""
         self._input_types = {given.code_type for given in object_codes}
         self._mapping = {name: symbol for given in object_codes for name, symbol in given._mapping.items()}
@@ -52,7 +53,7 @@ class Linker(Resource):
         return linkers.chosen().kind
 
     def link(self, target_type: str) -> ObjectCode:
-        """Returns the linked `"cubin"` or, with link-time optimisation, `"ptx"` or `"ltoir"`.
+        """Returns the linked `"cubin"` or, with link-time optimisation, `"ltoir"`, or with `ptx=True` too, `"ptx"`.
 
         Raises:
             ValueError: The options or the inputs cannot make this target.

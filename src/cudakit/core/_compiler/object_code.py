@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
-
-from cudakit.pathfinder._floors import as_version, dotted
 
 from .. import _driver
 from .._errors import CUDAError
@@ -230,10 +229,11 @@ class ObjectCode:
         return self._known
 
     def _read(self) -> bytes:
-        if isinstance(self._code, bytes):
-            return self._code
-        with open(self._code, "rb") as file:
-            return file.read()
+        if isinstance(code := self._code, str):
+            with open(code, "rb") as file:
+                if not (code := file.read()):
+                    raise ValueError(f"the {self._code_type} in {file.name} is empty")
+        return code.removeprefix(BOM_UTF8) if self._code_type == "ptx" else code
 
     def _library(self) -> Library:
         # Of threads that load at once, all keep the first one's library, and so see the same variables.
@@ -245,7 +245,7 @@ class ObjectCode:
         if self._code_type == "ltoir":
             raise RuntimeError(f"{self._title()} is LTO IR, which does not load: make a cubin with a Linker")
         with self._explaining_versions():
-            return Library(self._code)
+            return Library(self._read() if self._code_type == "ptx" else self._code)
 
     @contextmanager
     def _explaining_versions(self) -> Iterator[None]:
@@ -255,6 +255,8 @@ class ObjectCode:
         except CUDAError as error:
             if error.status != UNSUPPORTED_PTX_VERSION or self._code_type != "ptx":
                 raise
+            from cudakit.pathfinder._floors import as_version, dotted
+
             from .kernels import ptx_origin
 
             supported = dotted(as_version(_driver.driver_version()))

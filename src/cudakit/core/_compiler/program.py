@@ -65,7 +65,7 @@ class Program(Resource):
         """Returns the object code, from the default disk cache if nothing that decides it has changed.
 
         Args:
-            target_type: `"cubin"`, `"ptx"` or `"ltoir"`. PTX has no LTO IR, and NVVM IR no cubin.
+            target_type: `"cubin"`, `"ptx"` or `"ltoir"`. PTX gives only a cubin, and NVVM IR no cubin.
             name_expressions: C++ names to instantiate and to put in `symbol_mapping`, such as
                 `"scan<float>"` or `"&table"`.
             logs: Its `write` method gets the compiler's warnings and remarks, if there are any.

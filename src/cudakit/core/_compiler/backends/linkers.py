@@ -114,6 +114,8 @@ class JitLink(Link):
             raise ValueError(f"only a link with link_time_optimization=True makes {target}")
         elif target == "ltoir":
             _floors.require("linking to LTO IR", nvjitlink.version())
+        elif "ptx" not in self.settings:
+            raise ValueError("only a link with ptx=True makes ptx")
 
     def log(self, which: str) -> str:
         return decode_log(self._fetch(f"get_{which}_log"))

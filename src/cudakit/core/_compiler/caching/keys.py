@@ -28,7 +28,11 @@ def key_of(job: Job, compiler: str, *more: object) -> bytes:
 
 
 def default_key(job: Job, compiler: Identity) -> bytes:
-    return key_of(job, compiler.portable, compiler.local, os.getcwd() if _depends_on_folder(job) else "")
+    try:
+        folder = os.getcwd() if _depends_on_folder(job) else ""
+    except FileNotFoundError:
+        folder = "deleted"
+    return key_of(job, compiler.portable, compiler.local, folder)
 
 
 def _depends_on_folder(job: Job) -> bool:

@@ -48,6 +48,8 @@ def compile_or_fetch(job: Job, cache: ProgramCacheResource | None) -> Output:
     if cache is None and is_enabled() and isinstance(backend, Nvrtc):
         job = sources.with_source_file(job)
     if cache is not None:
+        if not hasattr(cache, "get"):
+            raise TypeError(f"cache must be a ProgramCacheResource or None, not {type(cache).__name__}")
         keys.refuse(job, keys.SIDE_EFFECTS, ": a hit would skip its side effect")
         keys.refuse(job, keys.PRECOMPILED, " by cache=: use make_program_cache_key with an extra_digest")
         key = keys.key_of(job, backend.identity(job).portable)
