@@ -46,7 +46,7 @@ class Stub:
             extra = f" | {ADDRESS}" if self.raises else " | _Index | None" if is_handle else " | None"
             return several if described[0] == "array" else several + one + extra
         if described in self.types.handles:
-            return "_Any" if described in ACCEPTED else "_Int | None"
+            return "_Int | None"
         returned = self.returned(described)
         is_integer = returned in ("int", "bool") or described in self.types.enums
         return ACCEPTED.get(described, "_Index" if is_integer else returned)

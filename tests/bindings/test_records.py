@@ -22,6 +22,11 @@ def test_an_array_has_items_slices_and_columns():
         processes[3]
 
 
+def test_only_an_array_takes_a_size():
+    with pytest.raises(TypeError, match="a Memory is one struct"):
+        nvml.Memory(3)
+
+
 def test_a_struct_shares_memory_with_numpy():
     data = np.zeros(2, nvml.field_value_dtype)
     fields = nvml.FieldValue.from_data(data)

@@ -50,7 +50,7 @@ def test_help_is_ours(cudakit_run):
     assert "usage: cudakit run" in cudakit_run("--help").stdout
 
 
-@pytest.mark.parametrize("options", [["-I"], ["-uE"], ["-W", "error", "-S"]])
+@pytest.mark.parametrize("options", [["-I"], ["-uE"], ["-W", "error", "-S"], ["-uW", "error", "-I"]])
 def test_options_that_would_leave_the_reference_in_place_are_refused(cudakit_run, options):
     done = cudakit_run(*options, "-c", WHOSE, check=False)
     assert done.returncode == 2 and f"with {options[-1]}, Python skips" in done.stderr

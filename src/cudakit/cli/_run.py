@@ -7,8 +7,8 @@ import sys
 
 from cudakit import dropin
 
-# -E, -I or -S, alone or after other flags that take no value.
-_SKIPS_START_UP = re.compile(r"-[bBdiOPqRsuvx]*[EIS]")
+_FLAGS = "-[bBdiOPqRsuvx]*"  # Those that take no value may lead any other.
+_SKIPS_START_UP = re.compile(f"{_FLAGS}[EIS]")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,8 +37,8 @@ def _python_options(words: list[str]) -> list[str]:
         if word in ("-", "--") or not word.startswith("-"):
             break
         options.append(word)
-        if re.match(r"-[bBdiOPqRsuvx]*[cm]", word):
+        if re.match(f"{_FLAGS}[cm]", word):
             break
-        if word in ("-W", "-X"):
+        if re.fullmatch(f"{_FLAGS}[WX]|--check-hash-based-pycs", word):
             next(remaining, None)
     return options

@@ -9,7 +9,7 @@ from ._driver import open_driver_library
 from ._errors import DynamicLibNotAvailableError, DynamicLibNotFoundError, DynamicLibUnknownError
 from ._installs import ALREADY_LOADED, library_files, loader_installs
 from ._results import LoadedDL, LocatedDynamicLib
-from ._toolkit import VARIABLE, Found, already_loaded, lock, nvrtc_builtins, toolkit
+from ._toolkit import VARIABLE, Found, already_loaded, copies, lock, nvrtc_builtins, toolkit
 
 _by_name: dict[str, LoadedDL] = {}
 _by_path: dict[str, LoadedDL] = {}
@@ -78,12 +78,9 @@ def find(name: str, dependant: Found | None = None) -> Found:
 
 def _find_in_driver(name: str) -> Found:
     major = MAJORS[0]  # The driver's file names are the same for all.
-    if found := already_loaded(name, major):
-        return found
     folders = loader_installs()
-    for folder in folders:
-        if path := folder.find_library(name, major):
-            return Found(path, folder, major)
+    if found := next(copies(folders, name, (major,)), None):
+        return found
     (filename,) = library_files(name, major)
     raise DynamicLibNotFoundError(
         f"{filename} was not found. It is part of NVIDIA's display driver, which pip cannot install. "

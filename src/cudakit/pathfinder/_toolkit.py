@@ -99,7 +99,7 @@ def _choose(override: str) -> Toolkit:
         raise ToolkitError(f"{VARIABLE} is {override}; it must be 12, 13 or the folder of a toolkit")
     majors = (int(override),) if override else MAJORS
     for name in COMPILER_LIBRARIES:
-        best = _best(name, _copies(name, majors))
+        best = _best(name, copies(installs(LIBRARIES[name].package), name, majors))
         if best and name == "nvrtc":
             return Toolkit(best.major, best, override)
         if best and (override or _suits_driver(best.major)):
@@ -128,9 +128,10 @@ def already_loaded(name: str, major: int) -> Found | None:
     return None
 
 
-def _copies(name: str, majors: tuple[int, ...]) -> Iterator[Found]:
+def copies(places: Iterable[Install], name: str, majors: tuple[int, ...]) -> Iterator[Found]:
+    """Those that the process holds, and then those in these places."""
     yield from filter(None, (already_loaded(name, major) for major in majors))
-    yield from _copies_in(installs(LIBRARIES[name].package), name, majors)
+    yield from _copies_in(places, name, majors)
 
 
 def _copies_in(places: Iterable[Install], name: str, majors: tuple[int, ...]) -> Iterator[Found]:
@@ -140,10 +141,10 @@ def _copies_in(places: Iterable[Install], name: str, majors: tuple[int, ...]) ->
                 yield Found(path, install, major)
 
 
-def _best(name: str, copies: Iterable[Found]) -> Found | None:
+def _best(name: str, candidates: Iterable[Found]) -> Found | None:
     """The first copy that is new enough for cudakit and old enough for the driver, else the first."""
     first = None
-    for copy in copies:
+    for copy in candidates:
         if _suits_driver(copy.major) and not (name == "nvrtc" and _is_below_floor(copy)):
             return copy
         first = first or copy

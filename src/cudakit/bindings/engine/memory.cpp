@@ -161,6 +161,8 @@ PyObject* record_new(PyTypeObject* cls, PyObject* arguments, PyObject* keywords)
   const Codec* codec = codec_of(cls);
   if (!codec || !PyArg_ParseTupleAndKeywords(arguments, keywords, "|n", const_cast<char**>(names), &count))
     return nullptr;
+  if (count != 1 && !PyType_GetSlot(cls, Py_sq_length))
+    return PyErr_Format(PyExc_TypeError, "%U is one struct, and takes no size", codec->name);
   if (count < 0 || __builtin_mul_overflow(count, codec->size, &size))
     return fail(PyExc_ValueError, "cannot make %zd of %U", count, codec->name), nullptr;
   return as_object(allocate(cls, size, codec->alignment));
