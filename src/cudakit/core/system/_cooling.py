@@ -47,11 +47,8 @@ class Temperature(Part):
 
     def get_threshold(self, threshold_type: TemperatureThresholds | str) -> int:
         """The temperature at which the GPU acts."""
-        return int(
-            self._get(
-                "temperature_threshold", code_of(TemperatureThresholds, threshold_type, "threshold_type")
-            )
-        )
+        code = code_of(TemperatureThresholds, threshold_type, "threshold_type")
+        return int(self._get("temperature_threshold", code))
 
     def get_thermal_settings(self, sensor_index: ThermalTarget | str) -> tuple[ThermalSensor, ...]:
         """The sensors of one target, or with "all" of every one."""
@@ -84,7 +81,7 @@ class FanInfo(Part):
 
     @speed.setter
     def speed(self, speed: int) -> None:
-        call("device_set_fan_speed_v2", *self._subject, speed)
+        self._call("set_fan_speed_v2", speed)
 
     @property
     def min_max_speed(self) -> tuple[int, int]:
@@ -94,7 +91,7 @@ class FanInfo(Part):
 
     def set_default_speed(self) -> None:
         """Lets it follow the temperature again. Needs root."""
-        call("device_set_default_fan_speed_v2", *self._subject)
+        self._call("set_default_fan_speed_v2")
 
 
 def cooler_of(struct: Any) -> CoolerInfo:

@@ -50,16 +50,8 @@ _UUID_PREFIXES = ("GPU-", "MIG-", "DLA-")
 _BRANDS = (
     *("Unknown", "Quadro", "Tesla", "NVS", "GRID", "GeForce", "Titan"),
     *("NVIDIA vApps", "NVIDIA VPC", "NVIDIA VCS", "NVIDIA VWS", "NVIDIA vGaming"),
-    *(
-        "Quadro RTX",
-        "NVIDIA RTX",
-        "NVIDIA",
-        "GeForce RTX",
-        "Titan RTX",
-        "NVIDIA DLA",
-        "NVIDIA vGameDev",
-        "NVIDIA NPU",
-    ),
+    *("Quadro RTX", "NVIDIA RTX", "NVIDIA", "GeForce RTX", "Titan RTX"),
+    *("NVIDIA DLA", "NVIDIA vGameDev", "NVIDIA NPU"),
 )
 _reasons = partial(members_of, ClocksEventReasons)
 
@@ -122,7 +114,7 @@ class Device(Part):
     compute_running_processes: list[ProcessInfo] = reading(
         "compute_running_processes_v3",
         "Those with a CUDA context on it.",
-        lambda all: list(map(ProcessInfo, all)),
+        lambda structs: list(map(ProcessInfo, structs)),
     )
 
     performance_state: int | None = reading(
@@ -210,7 +202,7 @@ class Device(Part):
 
     @is_persistence_mode_enabled.setter
     def is_persistence_mode_enabled(self, is_enabled: bool) -> None:
-        call("device_set_persistence_mode", *self._subject, int(bool(is_enabled)))
+        self._call("set_persistence_mode", int(bool(is_enabled)))
 
     @property
     def temperature(self) -> Temperature:
@@ -274,11 +266,11 @@ class Device(Part):
 
     def set_cpu_affinity(self) -> None:
         """Binds this thread to the CPUs that are nearest."""
-        call("device_set_cpu_affinity", *self._subject)
+        self._call("set_cpu_affinity")
 
     def clear_cpu_affinity(self) -> None:
         """Lets this thread run on any CPU."""
-        call("device_clear_cpu_affinity", *self._subject)
+        self._call("clear_cpu_affinity")
 
     def get_field_values(self, field_ids: Sequence[int | tuple[int, int]]) -> FieldValues:
         """Reads fields, each given as a FieldId or as a pair of one and a scope, such as a link's number."""
@@ -286,7 +278,7 @@ class Device(Part):
 
     def clear_field_values(self, field_ids: Sequence[int | tuple[int, int]]) -> None:
         """Resets counters, given as in `get_field_values`."""
-        call("device_clear_field_values", *self._subject, field_ids)
+        self._call("clear_field_values", field_ids)
 
     def get_supported_event_types(self) -> list[EventType]:
         """The events that `register_events` takes."""
@@ -325,7 +317,7 @@ class InforomInfo(Part):
 
     def validate(self) -> None:
         """Raises CorruptedInforomError if its checksums are wrong."""
-        call("device_validate_inforom", *self._subject)
+        self._call("validate_inforom")
 
 
 class MigInfo(Part):
@@ -340,7 +332,7 @@ class MigInfo(Part):
     @property
     def is_mig_device(self) -> bool:
         """Whether this is an instance, and not a whole GPU."""
-        return bool(call("device_is_mig_device_handle", *self._subject))
+        return bool(self._call("is_mig_device_handle"))
 
     @property
     def mode(self) -> bool:
@@ -349,7 +341,7 @@ class MigInfo(Part):
 
     @mode.setter
     def mode(self, is_enabled: bool) -> None:
-        call("device_set_mig_mode", *self._subject, int(bool(is_enabled)))
+        self._call("set_mig_mode", int(bool(is_enabled)))
 
     def get_device_by_index(self, index: int) -> Device:
         """One instance. NotFoundError if that place is empty."""

@@ -57,7 +57,7 @@ class DeviceEvents(Resource):
     def __init__(self, device: Device, events: object) -> None:
         mask = mask_of(EventType, events, "events")
         handle = Handle(call("event_set_create"), nvml.event_set_free)
-        call("device_register_events", *device._subject, mask, handle.value)
+        device._call("register_events", mask, handle.value)
         self._adopt(handle)
         self._device = device
 

@@ -48,8 +48,11 @@ class Part:
     def __init__(self, *subject: int) -> None:
         self._subject = subject
 
+    def _call(self, action: str, *arguments: object) -> Any:
+        return call(f"device_{action}", *self._subject, *arguments)
+
     def _get(self, what: str, *arguments: object) -> Any:
-        return call(f"device_get_{what}", *self._subject, *arguments)
+        return self._call(f"get_{what}", *arguments)
 
 
 def reading(what: str, doc: str, convert: Callable[[Any], object] | None = None, *arguments: int) -> Any:
