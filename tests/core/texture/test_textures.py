@@ -1,4 +1,5 @@
 import gc
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -259,6 +260,19 @@ def test_a_layout_that_does_not_fit_its_buffer_is_refused(layout, words):
     make = ResourceDescriptor.from_pitch2d if "width" in layout else ResourceDescriptor.from_linear
     with pytest.raises(ValueError, match=words):
         make(Buffer.from_handle(4096, 1024), format="float32", num_channels=2, **layout)
+
+
+def test_a_descriptor_tells_its_layout_and_cannot_be_changed():
+    buffer, element = Buffer.from_handle(4096, 1024), {"format": "float32", "num_channels": 2}
+    linear = ResourceDescriptor.from_linear(buffer, **element)
+    pitched = ResourceDescriptor.from_pitch2d(buffer, **element, width=3, height=4, pitch_bytes=32)
+    read = attrgetter(
+        "kind", "source", "format", "num_channels", "size_bytes", "width", "height", "pitch_bytes"
+    )
+    assert read(linear) == ("linear", buffer, "float32", 2, 1024, None, None, None)
+    assert read(pitched) == ("pitch2d", buffer, "float32", 2, None, 3, 4, 32)
+    with pytest.raises(AttributeError):
+        pitched.height = 1000
 
 
 @pytest.mark.parametrize(

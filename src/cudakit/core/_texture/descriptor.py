@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from operator import index
 from typing import TYPE_CHECKING
 
@@ -17,16 +18,30 @@ if TYPE_CHECKING:
 Source = OpaqueArray | MipmappedArray | Buffer
 
 
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class ResourceDescriptor:
-    """The memory behind a texture or a surface. Make one with a `from_` method."""
+    """The memory behind a texture or a surface. Make one with a `from_` method.
 
-    _kind: str
-    _source: Source
+    Attributes:
+        kind: One of "array", "mipmapped_array", "linear" and "pitch2d".
+        source: The array, mipmap or buffer.
+        format: The type of each channel in a buffer. None for an array, which has its own.
+        num_channels: The channels in each element of a buffer. None for an array.
+        size_bytes: The bytes that a linear resource covers, else None.
+        width: The elements in each row of a pitched resource, else None.
+        height: The rows of a pitched resource, else None.
+        pitch_bytes: The bytes from one row of a pitched resource to the next, else None.
+    """
+
+    kind: str
+    source: Source
     _element: Element
-    _size_bytes: int | None = None
-    _width: int | None = None
-    _height: int | None = None
-    _pitch_bytes: int | None = None
+    format: ArrayFormatType | None = None
+    num_channels: int | None = None
+    size_bytes: int | None = None
+    width: int | None = None
+    height: int | None = None
+    pitch_bytes: int | None = None
 
     def __init__(self) -> None:
         raise RuntimeError("Get a ResourceDescriptor from one of its from_ methods.")
@@ -39,8 +54,9 @@ class ResourceDescriptor:
             raise TypeError(f"expected {expected.__name__}, not {type(source).__name__}")
         source._use()
         descriptor = cls.__new__(cls)
-        descriptor._kind, descriptor._source = kind, source
-        descriptor._element = element or vars(source)["_element"]
+        vars(descriptor).update(kind=kind, source=source, _element=element or vars(source)["_element"])
+        if element:
+            vars(descriptor).update(format=element.format, num_channels=element.channels)
         return descriptor
 
     @classmethod
@@ -69,7 +85,7 @@ class ResourceDescriptor:
             raise ValueError(f"size_bytes is {size}, but must be from 1 to the buffer's {buffer.size}")
         if size % element.size:
             raise ValueError(f"{size} bytes is not a whole number of {element.size}-byte elements")
-        descriptor._size_bytes = size
+        vars(descriptor).update(size_bytes=size)
         return descriptor
 
     @classmethod
@@ -90,76 +106,32 @@ class ResourceDescriptor:
             raise ValueError(f"pitch_bytes is {pitch}, but a row takes {width * element.size}")
         if pitch * height > buffer.size:
             raise ValueError(f"{height} rows take {pitch * height} bytes, but the buffer has {buffer.size}")
-        descriptor._width, descriptor._height, descriptor._pitch_bytes = width, height, pitch
+        vars(descriptor).update(width=width, height=height, pitch_bytes=pitch)
         return descriptor
-
-    @property
-    def kind(self) -> str:
-        """One of "array", "mipmapped_array", "linear" and "pitch2d"."""
-        return self._kind
-
-    @property
-    def source(self) -> Source:
-        """The array, mipmap or buffer."""
-        return self._source
-
-    @property
-    def format(self) -> ArrayFormatType | None:
-        """The type of each channel in a buffer. None for an array, which has its own."""
-        return self._element.format if isinstance(self._source, Buffer) else None
-
-    @property
-    def num_channels(self) -> int | None:
-        """The channels in each element of a buffer. None for an array, which has its own."""
-        return self._element.channels if isinstance(self._source, Buffer) else None
-
-    @property
-    def size_bytes(self) -> int | None:
-        """The bytes that a linear resource covers, else None."""
-        return self._size_bytes
-
-    @property
-    def width(self) -> int | None:
-        """The elements in each row of a pitched resource, else None."""
-        return self._width
-
-    @property
-    def height(self) -> int | None:
-        """The rows of a pitched resource, else None."""
-        return self._height
-
-    @property
-    def pitch_bytes(self) -> int | None:
-        """The bytes from one row of a pitched resource to the next, else None."""
-        return self._pitch_bytes
 
     def _for_driver(self, value: int, device: DeviceProperties) -> driver.CUDA_RESOURCE_DESC:
         """The driver's form, given the source's handle or address."""
         struct = driver.CUDA_RESOURCE_DESC()
-        struct.resType = driver.CUresourcetype[f"CU_RESOURCE_TYPE_{self._kind.upper()}"]
-        if self._kind == "array":
+        struct.resType = driver.CUresourcetype[f"CU_RESOURCE_TYPE_{self.kind.upper()}"]
+        if self.kind == "array":
             struct.res.array.hArray = value
-        elif self._kind == "mipmapped_array":
+        elif self.kind == "mipmapped_array":
             struct.res.mipmap.hMipmappedArray = value
         else:
             _check_multiple("the buffer's address", value, device.texture_alignment)
-            linear, pitched = struct.res.linear, struct.res.pitch2D
-            memory = linear if self._kind == "linear" else pitched
+            linear, rows = struct.res.linear, struct.res.pitch2D
+            memory = linear if self.kind == "linear" else rows
             memory.devPtr, memory.numChannels = value, self._element.channels
             memory.format = FORMAT_CODES[self._element.format]
-            if self._width and self._height and self._pitch_bytes:
-                _check_multiple("pitch_bytes", self._pitch_bytes, device.texture_pitch_alignment)
-                pitched.width, pitched.height, pitched.pitchInBytes = (
-                    self._width,
-                    self._height,
-                    self._pitch_bytes,
-                )
-            elif self._size_bytes:
-                linear.sizeInBytes = self._size_bytes
+            if self.width and self.height and self.pitch_bytes:
+                _check_multiple("pitch_bytes", self.pitch_bytes, device.texture_pitch_alignment)
+                rows.width, rows.height, rows.pitchInBytes = self.width, self.height, self.pitch_bytes
+            elif self.size_bytes:
+                linear.sizeInBytes = self.size_bytes
         return struct
 
     def __repr__(self) -> str:
-        return f"<ResourceDescriptor {self._kind} of {self._source!r}>"
+        return f"<ResourceDescriptor {self.kind} of {self.source!r}>"
 
 
 def _check_multiple(what: str, value: int, alignment: int) -> None:
