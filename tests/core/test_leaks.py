@@ -25,7 +25,17 @@ SHARED = SMALL | {"ipc_enabled": True}
 TEXELS = {"shape": (4, 4), "format": "uint8", "num_channels": 4, "is_surface_load_store": True}
 
 # These have no objects of their own.
-BASES = {"KnownArray", "Pool", "PoolResource", "Replay", "ShareablePool", "_Accessor", "_Mapped", "_Texels"}
+BASES = {
+    "DriverResource",
+    "KnownArray",
+    "Pool",
+    "PoolResource",
+    "Replay",
+    "ShareablePool",
+    "_Accessor",
+    "_Mapped",
+    "_Texels",
+}
 
 
 def compiled(device):

@@ -20,6 +20,7 @@ from cudakit.core import (
     ManagedMemoryResource,
     PinnedMemoryResource,
     VirtualMemoryResource,
+    VirtualMemoryResourceOptions,
 )
 from cudakit.core.utils import StridedMemoryView, discard_batch, discard_prefetch_batch, prefetch_batch
 
@@ -291,6 +292,13 @@ def test_virtual_memory_can_be_the_hosts():
     np.from_dlpack(buffer)[:] = 6
     assert np.from_dlpack(buffer[-2:]).tolist() == [6, 6]
     assert (resource.device, buffer.device_id, resource.is_ipc_enabled) == (None, -1, False)
+
+
+def test_a_virtual_resource_keeps_the_options_that_it_was_given():
+    options = VirtualMemoryResourceOptions()
+    resource = VirtualMemoryResource(0, options)
+    options.location_type, options.handle_type = "host", None
+    assert resource.is_ipc_enabled and resource.allocate(1).device_id == 0
 
 
 def test_virtual_memory_from_the_bindings_is_freed_by_the_resource(device):

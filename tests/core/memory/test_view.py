@@ -217,6 +217,9 @@ def test_views_copy_to_the_device_and_back(device, stream):
         there.copy_to(View.from_dlpack(np.empty(back.shape, "f4")), stream)
     with pytest.raises(ValueError, match="shape or type"):
         there.copy_to(View.from_dlpack(GRID), stream)
+    for copy in (there.copy_to, there.copy_from):
+        with pytest.raises(TypeError, match="must be a StridedMemoryView, not ndarray"):
+            copy(back, stream)
 
 
 def test_an_array_on_a_device_needs_a_stream(device):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from cudakit.bindings.driver import CUgraphMem_attribute, CUmemPool_attribute
 
@@ -21,14 +21,14 @@ class _Attribute(Generic[Value]):
         self._name = name
 
     def __get__(self, usage: _Usage, owner: type | None = None) -> Value:
-        return self if usage is None else self._kind(usage._get(self._name.upper()))
+        return self if usage is None else self._kind(int(usage._call("Get", self._name.upper())))
 
     def __set__(self, usage: _Usage, value: Value) -> None:
         if not self._is_settable:
             raise AttributeError(f"{self._name} cannot be set")
         if self._name.endswith("_high") and value != 0:
             raise ValueError(f"{self._name} can only be set to 0, which resets it")
-        usage._set(self._name.upper(), value)
+        usage._call("Set", self._name.upper(), value)
 
 
 class _Usage:
@@ -39,10 +39,8 @@ class _Usage:
     used_mem_current = _Attribute(int, "The bytes in allocations.", is_settable=False)
     used_mem_high = _Attribute(int, "The most bytes ever in allocations. Assign 0 to reset it.")
 
-    def _get(self, name: str) -> int:
-        raise NotImplementedError
-
-    def _set(self, name: str, value: int) -> None:
+    def _call(self, verb: str, name: str, *value: int) -> Any:
+        """Calls the driver's function to "Get" or "Set" an attribute."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -56,22 +54,16 @@ class PoolAttributes(_Usage):
     __slots__ = ("_pool",)
 
     release_threshold = _Attribute(int, "The reserved bytes above which a sync returns memory to the system.")
-    reuse_follow_event_dependencies = _Attribute(
-        bool, "Whether a free is reused by streams that wait for it."
-    )
+    reuse_follow_event_dependencies = _Attribute(bool, "Whether a stream that waits for a free reuses it.")
     reuse_allow_opportunistic = _Attribute(bool, "Whether a free that has finished is reused by any stream.")
     reuse_allow_internal_dependencies = _Attribute(bool, "Whether a stream may be made to wait for a free.")
 
     def __init__(self, pool: Resource) -> None:
         self._pool = pool
 
-    def _get(self, name: str) -> int:
+    def _call(self, verb: str, name: str, *value: int) -> Any:
         pool, attribute = self._pool._use(), getattr(CUmemPool_attribute, f"CU_MEMPOOL_ATTR_{name}")
-        return int(call_relaxed("cuMemPoolGetAttribute", pool.value, attribute))
-
-    def _set(self, name: str, value: int) -> None:
-        pool, attribute = self._pool._use(), getattr(CUmemPool_attribute, f"CU_MEMPOOL_ATTR_{name}")
-        call_relaxed("cuMemPoolSetAttribute", pool.value, attribute, value)
+        return call_relaxed(f"cuMemPool{verb}Attribute", pool.value, attribute, *value)
 
 
 class GraphMemoryResourceAttributes(_Usage):
@@ -82,10 +74,6 @@ class GraphMemoryResourceAttributes(_Usage):
     def __init__(self, device: int) -> None:
         self._device = device
 
-    def _get(self, name: str) -> int:
+    def _call(self, verb: str, name: str, *value: int) -> Any:
         attribute = getattr(CUgraphMem_attribute, f"CU_GRAPH_MEM_ATTR_{name}")
-        return int(call_relaxed("cuDeviceGetGraphMemAttribute", self._device, attribute))
-
-    def _set(self, name: str, value: int) -> None:
-        attribute = getattr(CUgraphMem_attribute, f"CU_GRAPH_MEM_ATTR_{name}")
-        call_relaxed("cuDeviceSetGraphMemAttribute", self._device, attribute, value)
+        return call_relaxed(f"cuDevice{verb}GraphMemAttribute", self._device, attribute, *value)

@@ -90,16 +90,8 @@ def _copy(
     rows = [(to.address, origin.address, to.size * to.itemsize) for to, origin in pairs]
     wanted = [number for number, (_, _, size) in enumerate(rows) if size]  # The driver refuses an empty copy.
     if hints and (count := len(wanted)):
-        columns, firsts = zip(*(rows[number] for number in wanted), strict=True), list(range(count))
-        call(
-            "cuMemcpyBatchAsync",
-            *columns,
-            count,
-            [hints[number] for number in wanted],
-            firsts,
-            count,
-            stream.value,
-        )
+        columns, each = zip(*(rows[number] for number in wanted), strict=True), [hints[n] for n in wanted]
+        call("cuMemcpyBatchAsync", *columns, count, each, list(range(count)), count, stream.value)
     else:
         for number in wanted:
             call("cuMemcpyAsync", *rows[number], stream.value)

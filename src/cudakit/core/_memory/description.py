@@ -62,10 +62,10 @@ def describe(array: Any) -> Description | None:
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(array, torch.Tensor):
         # Its CUDA array interface names no stream, and refuses tensors that require grad.
-        stream = (
-            (torch.cuda.current_stream(array.device).cuda_stream or LEGACY_STREAM) if array.is_cuda else 0
-        )
-        return _from_dlpack(array.detach(), NO_ORDERING if array.is_cuda else None, stream)
+        if not array.is_cuda:
+            return _from_dlpack(array.detach(), None, 0)
+        stream = torch.cuda.current_stream(array.device).cuda_stream or LEGACY_STREAM
+        return _from_dlpack(array.detach(), NO_ORDERING, stream)
     interface = getattr(array, "__cuda_array_interface__", None)
     if interface is not None:
         return describe_interface(array, interface, is_on_host=False)
@@ -101,12 +101,9 @@ def describe_interface(array: Any, interface: dict[str, Any], *, is_on_host: boo
     # The interface has no way to write bfloat16 and its kin.
     dtype = getattr(array, "dtype", None)
     if not isinstance(dtype, numpy.dtype):
-        is_record = interface["typestr"][1] == "V" and any(field[0] for field in interface.get("descr") or ())
-        dtype = (
-            numpy.lib.format.descr_to_dtype(interface["descr"])
-            if is_record
-            else numpy.dtype(interface["typestr"])
-        )
+        typestr, fields = interface["typestr"], interface.get("descr") or []
+        is_record = typestr[1] == "V" and any(field[0] for field in fields)
+        dtype = numpy.lib.format.descr_to_dtype(fields if is_record else typestr)
     if dtype.hasobject:
         raise BufferError("an array of Python objects means nothing to a device")
     address, is_readonly = interface["data"]

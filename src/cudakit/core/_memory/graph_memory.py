@@ -13,7 +13,7 @@ from .._errors import CUDAError
 from .._native.resource import Handle
 from .attributes import GraphMemoryResourceAttributes
 from .buffer import Buffer
-from .memory_resource import MemoryResource
+from .memory_resource import DriverResource
 
 if TYPE_CHECKING:
     from .._device.protocol import IsStreamType
@@ -21,13 +21,11 @@ if TYPE_CHECKING:
 _resources: dict[int, GraphMemoryResource] = {}
 
 
-class GraphMemoryResource(MemoryResource):
+class GraphMemoryResource(DriverResource):
     """Adds allocation and free nodes to the graph that a stream is capturing. There is one for each device.
 
     Closing a buffer during the capture adds its free node. One that is closed later is freed then, in stream order.
     """
-
-    _device_id: int
 
     def __new__(cls, device_id: Device | int) -> GraphMemoryResource:
         resource = super().__new__(cls)
@@ -63,21 +61,6 @@ class GraphMemoryResource(MemoryResource):
     def attributes(self) -> GraphMemoryResourceAttributes:
         """How many bytes the device's graphs use."""
         return GraphMemoryResourceAttributes(self._device_id)
-
-    @property
-    def device_id(self) -> int:
-        """The ordinal of the device that has the memory."""
-        return self._device_id
-
-    @property
-    def is_device_accessible(self) -> bool:
-        """True."""
-        return True
-
-    @property
-    def is_host_accessible(self) -> bool:
-        """False."""
-        return False
 
 
 def _free(address: int, stream: Handle) -> None:

@@ -37,9 +37,8 @@ class StridedLayout(NamedTuple):
         if self.strides is None or not prod(self.shape):
             return 0, prod(self.shape) * self.itemsize
         reaches = [stride * (extent - 1) * self.itemsize for stride, extent in self._axes()]
-        return sum(min(reach, 0) for reach in reaches), sum(
-            max(reach, 0) for reach in reaches
-        ) + self.itemsize
+        low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+        return low, high + self.itemsize
 
     def has_order_of(self, other: StridedLayout) -> bool:
         return self._axes() == other._axes() or not prod(self.shape)

@@ -10,15 +10,17 @@ from .._device.stream import stream_handle, stream_of
 from .._driver import call_relaxed
 from .._errors import CUDAOutOfMemoryError
 from .buffer import Buffer
-from .memory_resource import MemoryResource
+from .memory_resource import DriverResource
 from .pool import with_sizes
 
 if TYPE_CHECKING:
     from .._device.protocol import IsStreamType
 
 
-class LegacyPinnedMemoryResource(MemoryResource):
+class LegacyPinnedMemoryResource(DriverResource):
     """Allocates pinned host memory with no pool. It is usable at once, but allocating and freeing are slow."""
+
+    _is_on_host = True
 
     def allocate(self, size: int, *, stream: IsStreamType | None = None) -> Buffer:
         """Allocates `size` bytes. Freeing them waits for `stream`, or else for the default stream."""
@@ -38,18 +40,3 @@ class LegacyPinnedMemoryResource(MemoryResource):
         finally:
             if int(ptr):
                 call_relaxed("cuMemFreeHost", int(ptr))
-
-    @property
-    def device_id(self) -> int:
-        """-1: no device has the memory."""
-        return -1
-
-    @property
-    def is_device_accessible(self) -> bool:
-        """True."""
-        return True
-
-    @property
-    def is_host_accessible(self) -> bool:
-        """True."""
-        return True

@@ -9,9 +9,11 @@ from cudakit.bindings.driver import CUmemAccessDesc, CUmemLocation
 
 from .._device.device import Device
 
-# The values of CUmemLocationType and CUmemAccess_flags.
+# The values of CUmemLocationType, CUmemAccess_flags, CUmemAllocationType and CUmemAllocationHandleType.
 NOWHERE, DEVICE, HOST, HOST_NUMA, HOST_NUMA_CURRENT = range(5)
 NO_ACCESS, READ, READ_WRITE = 0, 1, 3
+PINNED, MANAGED = 1, 2
+HANDLE_TYPES = {None: 0, "posix_fd": 1, "win32_kmt": 4, "fabric": 8}
 
 Place = TypeVar("Place")
 _hosts: dict[tuple[int | None, bool], Host] = {}
@@ -76,9 +78,9 @@ def location_of(place: object) -> CUmemLocation:
     return location(HOST_NUMA_CURRENT if place.is_numa_current else HOST)
 
 
-def access(where: CUmemLocation, flags: int) -> CUmemAccessDesc:
+def access(place: Device | Host, flags: int) -> CUmemAccessDesc:
     made = CUmemAccessDesc()
-    made.location, made.flags = where, flags
+    made.location, made.flags = location_of(place), flags
     return made
 
 

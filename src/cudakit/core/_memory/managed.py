@@ -16,6 +16,7 @@ from .._errors import CUDAError
 from .._native.resource import Handle
 from . import locations
 from .buffer import Buffer
+from .description import LEGACY_STREAM
 from .locations import Grantees, Host, location_of
 
 if TYPE_CHECKING:
@@ -26,7 +27,6 @@ _NO_ADVICE_FOR_POOLS = (
     "The driver takes no advice on a pool's memory: create the pool with preferred_location, "
     "or wrap memory from cuMemAllocManaged with ManagedBuffer.from_handle()."
 )
-_LEGACY_STREAMS = (0, 1)
 
 
 class ManagedBuffer(Buffer):
@@ -129,10 +129,9 @@ def prefetch_batch(
     on, (addresses, sizes, places) = stream_handle(stream), _ranges(buffers, locations)
     count = len(sizes)
     # The driver's batches refuse the legacy stream.
-    if count > 1 and on.value not in _LEGACY_STREAMS and supports("a batch as one call", driver_version()):
-        call(
-            "cuMemPrefetchBatchAsync", addresses, sizes, count, places, list(range(count)), count, 0, on.value
-        )
+    if count > 1 and on.value > LEGACY_STREAM and supports("a batch as one call", driver_version()):
+        firsts = list(range(count))
+        call("cuMemPrefetchBatchAsync", addresses, sizes, count, places, firsts, count, 0, on.value)
     else:
         for address, size, place in zip(addresses, sizes, places, strict=True):
             call("cuMemPrefetchAsync", address, size, place, 0, on.value)
@@ -158,7 +157,7 @@ def discard_prefetch_batch(
 def _discarding(stream: IsStreamType) -> Handle:
     require("discarding managed memory", driver_version())
     on = stream_handle(stream)
-    if on.value in _LEGACY_STREAMS:
+    if on.value <= LEGACY_STREAM:
         raise TypeError("the driver cannot discard on the legacy default stream: use any other")
     return on
 
@@ -172,12 +171,9 @@ def _ranges(buffers: Sequence[Buffer], places: object) -> tuple[list[int], list[
     each = places if isinstance(places, Sequence) else [places] * len(buffers)
     if len(each) != len(buffers):
         raise ValueError(f"the batch has {len(buffers)} buffers and {len(each)} locations")
-    rows = [
-        (_managed(buffer).value, buffer.size, location_of(place))
-        for buffer, place in zip(buffers, each, strict=True)
-    ]
-    addresses, sizes, where = ([row[column] for row in rows if row[1]] for column in range(3))
-    return addresses, sizes, where  # type: ignore[return-value]
+    memories, where = list(map(_managed, buffers)), list(map(location_of, each))
+    wanted = [number for number, buffer in enumerate(buffers) if buffer.size]
+    return [memories[n].value for n in wanted], [buffers[n].size for n in wanted], [where[n] for n in wanted]
 
 
 def _managed(buffer: Buffer) -> Handle:

@@ -61,6 +61,28 @@ class MemoryResource:
         return TypeError(f"{type(self).__name__} must define {name}")
 
 
+class DriverResource(MemoryResource):
+    """One of our own resources, whose memory comes from the driver."""
+
+    _device_id = -1
+    _is_on_host = False
+
+    @property
+    def device_id(self) -> int:
+        """The ordinal of the device that has the memory or is preferred for it, or -1 if none is."""
+        return self._device_id
+
+    @property
+    def is_device_accessible(self) -> bool:
+        """Whether kernels can use the memory."""
+        return True
+
+    @property
+    def is_host_accessible(self) -> bool:
+        """Whether the CPU can use the memory."""
+        return self._is_on_host
+
+
 def hand_over(memory: Handle, size: int, resource: MemoryResource, stream: IsStreamType | None) -> None:
     """Makes `resource.deallocate` the destructor of some memory."""
     if not hasattr(resource, "deallocate"):

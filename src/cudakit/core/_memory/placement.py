@@ -8,6 +8,9 @@ from cudakit.bindings.driver import CUmemorytype, CUpointer_attribute
 
 from .._driver import call
 
+_NAMES = ("MEMORY_TYPE", "IS_MANAGED", "DEVICE_ORDINAL")
+_QUESTIONS = [CUpointer_attribute[f"CU_POINTER_ATTRIBUTE_{name}"] for name in _NAMES]
+
 
 class Placement(NamedTuple):
     device_id: int
@@ -17,14 +20,8 @@ class Placement(NamedTuple):
 
 
 def placement_of(address: int) -> Placement:
-    questions = [
-        CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-        CUpointer_attribute.CU_POINTER_ATTRIBUTE_IS_MANAGED,
-        CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-    ]
-    kind, is_managed, device = call("cuPointerGetAttributes", len(questions), questions, address)
+    kind, is_managed, device = call("cuPointerGetAttributes", len(_QUESTIONS), _QUESTIONS, address)
     if not kind:  # Pageable memory, which the driver has never seen.
         return Placement(-1, False, True, False)
-    return Placement(
-        device, True, bool(is_managed or kind == CUmemorytype.CU_MEMORYTYPE_HOST), bool(is_managed)
-    )
+    is_on_host = kind == CUmemorytype.CU_MEMORYTYPE_HOST
+    return Placement(device, True, is_on_host or bool(is_managed), bool(is_managed))

@@ -17,9 +17,9 @@ from .._options import as_member, as_options
 from . import locations
 from .attributes import PoolAttributes
 from .kinds import ManagedMemoryLocationType
-from .locations import Grantees, access, location
+from .locations import HANDLE_TYPES, MANAGED, PINNED, Grantees, Host, access, location, location_of
 from .managed import ManagedBuffer
-from .memory_resource import MemoryResource
+from .memory_resource import DriverResource
 from .pool import Pool
 
 if TYPE_CHECKING:
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from .buffer import Buffer
     from .sharing import IPCAllocationHandle, IPCBufferDescriptor
 
-_PINNED, _MANAGED = 1, 2  # CUmemAllocationType
 _KEEP_ALL = 2**64 - 1
 
 
@@ -76,12 +75,11 @@ class ManagedMemoryResourceOptions:
     preferred_location_type: ManagedMemoryLocationType | str | None = None
 
 
-class PoolResource(Pool, MemoryResource):
+class PoolResource(Pool, DriverResource):
     """A stream-ordered pool: one that the process shares, or one that this object owns."""
 
     _is_owned = False
     _allocation_handle: IPCAllocationHandle | None = None
-    _device_id = -1
 
     def _own(self, pool: SupportsInt, destroy: str | None = "cuMemPoolDestroy") -> None:
         handle = Handle(pool, destroy)
@@ -99,8 +97,10 @@ class PoolResource(Pool, MemoryResource):
             raise ValueError(f"max_size={max_size} is not a size")
         properties = CUmemPoolProps()
         properties.allocType, properties.location, properties.maxSize = kind, where, max_size
-        properties.handleTypes = int(bool(ipc_enabled))  # A POSIX file descriptor, or none.
+        properties.handleTypes = HANDLE_TYPES["posix_fd" if ipc_enabled else None]
         self._own(call_relaxed("cuMemPoolCreate", properties))
+        if ipc_enabled:
+            _sharing().export_pool(self)
 
     def close(self) -> None:
         """Destroys an owned pool once its buffers have gone. Does nothing to one that the process shares."""
@@ -125,24 +125,9 @@ class PoolResource(Pool, MemoryResource):
         return CUmemoryPool(self._value)
 
     @property
-    def device_id(self) -> int:
-        """The ordinal of the device that has the memory or is preferred for it, or -1."""
-        return self._device_id
-
-    @property
     def is_handle_owned(self) -> bool:
         """Whether `close` destroys the pool."""
         return self._is_owned
-
-    @property
-    def is_device_accessible(self) -> bool:
-        """True."""
-        return True
-
-    @property
-    def is_host_accessible(self) -> bool:
-        """Whether the CPU can use the memory: true but for a device's pool."""
-        return not isinstance(self, DeviceMemoryResource)
 
     @property
     def is_ipc_enabled(self) -> bool:
@@ -162,11 +147,6 @@ class PoolResource(Pool, MemoryResource):
 
 class ShareablePool(PoolResource):
     """A pool that, with `ipc_enabled`, can be sent through `multiprocessing`, as can its buffers."""
-
-    def _create(self, where: CUmemLocation, kind: int, ipc_enabled: bool = False, max_size: int = 0) -> None:
-        super()._create(where, kind, ipc_enabled, max_size)
-        if ipc_enabled:
-            _sharing().export_pool(self)
 
     @property
     def allocation_handle(self) -> IPCAllocationHandle:
@@ -217,14 +197,13 @@ class DeviceMemoryResource(ShareablePool):
     def __init__(
         self, device_id: Device | int, options: DeviceMemoryResourceOptions | dict[str, Any] | None = None
     ) -> None:
-        self._device_id = Device(device_id).device_id
+        device = Device(device_id)
+        self._device_id = device.device_id
         if options is None:
             self._borrow(call_relaxed("cuDeviceGetMemPool", self._device_id))
         else:
             chosen = as_options(DeviceMemoryResourceOptions, options)
-            self._create(
-                location(locations.DEVICE, self._device_id), _PINNED, chosen.ipc_enabled, chosen.max_size
-            )
+            self._create(location_of(device), PINNED, chosen.ipc_enabled, chosen.max_size)
 
     @classmethod
     def from_allocation_handle(cls, device_id: Device | int, alloc_handle: int | IPCAllocationHandle) -> Self:
@@ -243,24 +222,18 @@ class DeviceMemoryResource(ShareablePool):
         self.peer_accessible_by._replace(devices)
 
     def _peers(self) -> list[Device]:
-        pool, others = (
-            self._use(),
-            (each for each in Device.get_all_devices() if int(each) != self._device_id),
-        )
-        return [
-            each
-            for each in others
-            if call_relaxed("cuMemPoolGetAccess", pool.value, locations.location_of(each))
-        ]
+        pool = self._use()
+        others = (each for each in Device.get_all_devices() if each.device_id != self._device_id)
+        return [each for each in others if call_relaxed("cuMemPoolGetAccess", pool.value, location_of(each))]
 
     def _set_peer(self, device: Device | int, has_access: bool) -> None:
-        pool, peer = self._use(), Device(index(device) if not isinstance(device, Device) else device)
+        pool, peer = self._use(), device if isinstance(device, Device) else Device(index(device))
         if peer.device_id == self._device_id:
             return
         if not peer.can_access_peer(self._device_id):
             raise ValueError(f"device {peer.device_id} has no path to the memory of device {self._device_id}")
         flags = locations.READ_WRITE if has_access else locations.NO_ACCESS
-        call_relaxed("cuMemPoolSetAccess", pool.value, [access(locations.location_of(peer), flags)], 1)
+        call_relaxed("cuMemPoolSetAccess", pool.value, [access(peer, flags)], 1)
 
 
 class PinnedMemoryResource(ShareablePool):
@@ -269,6 +242,7 @@ class PinnedMemoryResource(ShareablePool):
     The device that is current now can use its buffers.
     """
 
+    _is_on_host = True
     _numa_id = -1
 
     def __init__(self, options: PinnedMemoryResourceOptions | dict[str, Any] | None = None) -> None:
@@ -279,13 +253,11 @@ class PinnedMemoryResource(ShareablePool):
                 raise ValueError(f"numa_id must be >= 0, got {chosen.numa_id}")
         elif chosen.ipc_enabled or not supports("a pinned pool on no particular NUMA node", driver_version()):
             self._numa_id = locations.nearest_numa_node()
-        where = (
-            location(locations.HOST) if self._numa_id < 0 else location(locations.HOST_NUMA, self._numa_id)
-        )
+        where = location_of(Host(None if self._numa_id < 0 else self._numa_id))
         if options is None and self._numa_id < 0:
-            self._borrow(call_relaxed("cuMemGetMemPool", where, _PINNED))
+            self._borrow(call_relaxed("cuMemGetMemPool", where, PINNED))
         else:
-            self._create(where, _PINNED, chosen.ipc_enabled, chosen.max_size)
+            self._create(where, PINNED, chosen.ipc_enabled, chosen.max_size)
         self._admit_current_device()
 
     @classmethod
@@ -296,8 +268,7 @@ class PinnedMemoryResource(ShareablePool):
         return mapped
 
     def _admit_current_device(self) -> None:
-        grant = access(locations.location_of(Device()), locations.READ_WRITE)
-        call_relaxed("cuMemPoolSetAccess", self._value, [grant], 1)
+        call_relaxed("cuMemPoolSetAccess", self._value, [access(Device(), locations.READ_WRITE)], 1)
 
     @property
     def numa_id(self) -> int:
@@ -311,6 +282,8 @@ class ManagedMemoryResource(PoolResource):
     It needs a driver for CUDA 13.0.
     """
 
+    _is_on_host = True
+
     def __init__(self, options: ManagedMemoryResourceOptions | dict[str, Any] | None = None) -> None:
         require("a managed memory pool", driver_version())
         self._preference = _preference(as_options(ManagedMemoryResourceOptions, options))
@@ -319,9 +292,9 @@ class ManagedMemoryResource(PoolResource):
         if kind == "device":
             self._device_id = Device(number).device_id
         if options is None:
-            self._borrow(call_relaxed("cuMemGetMemPool", where, _MANAGED))
+            self._borrow(call_relaxed("cuMemGetMemPool", where, MANAGED))
         else:
-            self._create(where, _MANAGED)
+            self._create(where, MANAGED)
 
     def allocate(self, size: int, *, stream: IsStreamType) -> ManagedBuffer:
         """Allocates `size` bytes, for use after the work that is on `stream` now."""

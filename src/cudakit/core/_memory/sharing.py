@@ -20,9 +20,10 @@ from .._device.stream import stream_handle
 from .._driver import call, call_relaxed
 from .._native.resource import Handle, Resource
 from .buffer import Buffer
+from .locations import HANDLE_TYPES
 from .pools import ShareablePool
 
-_POSIX_FD = 1  # CUmemAllocationHandleType
+_POSIX_FD = HANDLE_TYPES["posix_fd"]
 _RANGE_SIZE = 12  # CUpointer_attribute
 
 _pools: WeakValueDictionary[UUID, ShareablePool] = WeakValueDictionary()

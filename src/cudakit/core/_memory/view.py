@@ -128,11 +128,8 @@ class StridedMemoryView(View):
         if layout is None and dtype is None:
             return self
         source = self.exporting_obj
-        room = (
-            (0, source.size)
-            if isinstance(source, Buffer) and not source.is_closed
-            else self._layout.byte_bounds
-        )
+        is_of_buffer = isinstance(source, Buffer) and not source.is_closed
+        room = (0, source.size) if is_of_buffer else self._layout.byte_bounds
         return self._recast(layout or self._layout, self.dtype if dtype is None else _element(dtype), room)
 
     def _recast(self, layout: StridedLayout, dtype: numpy.dtype[Any] | None, room: tuple[int, int]) -> Self:
@@ -154,7 +151,7 @@ class StridedMemoryView(View):
         Raises:
             ValueError: The shapes, types or orders of axes differ, or a view has gaps.
         """
-        ours, theirs = self._layout, other._layout
+        ours, theirs = self._layout, _view(other)._layout
         if (self.shape, self._key) != (other.shape, other._key):
             raise ValueError(f"cannot copy {other} to {self}: the shape or type differs")
         if not (ours.is_contiguous_any and ours.has_order_of(theirs)):
@@ -178,7 +175,7 @@ class StridedMemoryView(View):
         blocking: bool | None = None,
     ) -> None:
         """Copies this view's elements into another. See `copy_from`."""
-        other.copy_from(self, stream, allocator, blocking)
+        _view(other).copy_from(self, stream, allocator, blocking)
 
     def as_tensor_map(
         self,
@@ -245,19 +242,8 @@ class StridedMemoryView(View):
             consumer = consumer_stream(stream or LEGACY_STREAM)
             if producer := self._pending_stream():
                 order_streams(consumer, producer, self.device_id)
-        device, strides = self.__dlpack_device__(), self.strides
-        return dlpack.make_capsule(
-            self._owner,
-            self.ptr,
-            self.shape,
-            self._key,
-            device,
-            max_version,
-            dl_device,
-            copy,
-            strides,
-            self.readonly,
-        )
+        array = self._owner, self.ptr, self.shape, self._key, self.__dlpack_device__()
+        return dlpack.make_capsule(*array, max_version, dl_device, copy, self.strides, self.readonly)
 
     def _lasting_capsule(self) -> object:
         """Storage for the shape and strides that the C exchange API lends."""
@@ -301,6 +287,12 @@ class StridedMemoryView(View):
             f"StridedMemoryView(ptr={self.ptr:#x}, shape={self.shape}, strides={self.strides}, "
             f"dtype={dtypes.name_of(self._key)}, device_id={self.device_id}, readonly={self.readonly})"
         )
+
+
+def _view(other: object) -> StridedMemoryView:
+    if not isinstance(other, StridedMemoryView):
+        raise TypeError(f"other must be a StridedMemoryView, not {type(other).__name__}")
+    return other
 
 
 def _laid_out(

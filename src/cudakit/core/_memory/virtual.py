@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from operator import index
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsInt
@@ -19,18 +19,15 @@ from .._native.resource import Handle
 from .._options import as_member, as_options
 from . import kinds, locations
 from .buffer import Buffer
-from .locations import access, location
-from .memory_resource import MemoryResource
+from .locations import HANDLE_TYPES, PINNED, Host, access, location_of
+from .memory_resource import DriverResource
 from .pool import with_sizes
 
 if TYPE_CHECKING:
     from .._device.protocol import IsStreamType
     from .virtual_sharing import VirtualMemoryDescriptor
 
-# The driver's values for the options.
-HANDLE_TYPES = {None: 0, "posix_fd": 1, "win32_kmt": 4, "fabric": 8}
 _ACCESS = {"rw": locations.READ_WRITE, "r": locations.READ}
-_PINNED = 1
 _ALREADY_MAPPED = 208
 _MOST_RETRIES = 256
 
@@ -106,14 +103,18 @@ class VirtualMemoryBuffer(Buffer):
     """A Buffer from a VirtualMemoryResource. Unmapping is not stream-ordered, so closing waits for its stream."""
 
 
-class VirtualMemoryResource(MemoryResource):
+class VirtualMemoryResource(DriverResource):
     """Allocates buffers that can grow without a copy, and that other processes can map."""
 
     def __init__(
         self, device_id: Device | int, config: VirtualMemoryResourceOptions | dict[str, Any] | None = None
     ) -> None:
         self._home = Device(device_id)
-        self._config = self._checked(config)
+        self._config = replace(self._checked(config))  # The caller may change its options, to use them again.
+        self._is_on_host = self._config.location_type != "device"
+        self._device_id = -1 if self._is_on_host else self._home.device_id
+        numa_id = self._config.numa_id
+        self._place: Device | Host = self.device or Host(None if numa_id is None else index(numa_id))
         if self.is_ipc_enabled:
             # It teaches multiprocessing to carry file descriptors, and a pickler that has started cannot learn.
             from . import sharing  # noqa: F401
@@ -151,9 +152,8 @@ class VirtualMemoryResource(MemoryResource):
         if room is None or end > room.size or room.used != start:
             return self._mapped(chunks, replace(chosen, addr_hint=0) if room else chosen, stream)
         room.used = end
-        return self._buffer(
-            memory.value, Range(chunks, old.mappings + _map(added, room.addresses, start), room), stream
-        )
+        grown = Range(chunks, old.mappings + _map(added, room.addresses, start), room)
+        return self._buffer(memory.value, grown, stream)
 
     def deallocate(self, ptr: SupportsInt, size: int, *, stream: IsStreamType | None = None) -> None:
         """Waits for `stream`, then unmaps and frees one reservation that was made through the bindings."""
@@ -172,22 +172,12 @@ class VirtualMemoryResource(MemoryResource):
     @property
     def device(self) -> Device | None:
         """The device that has the memory, or None if the host does."""
-        return self._home if self.config.location_type == "device" else None
-
-    @property
-    def device_id(self) -> int:
-        """The ordinal of the device that has the memory, or -1 if the host does."""
-        return -1 if self.device is None else self.device.device_id
+        return None if self._is_on_host else self._home
 
     @property
     def is_device_accessible(self) -> bool:
         """Whether the memory is on a device."""
         return self.device is not None
-
-    @property
-    def is_host_accessible(self) -> bool:
-        """Whether the memory is on the host."""
-        return self.device is None
 
     @property
     def is_ipc_enabled(self) -> bool:
@@ -223,17 +213,16 @@ class VirtualMemoryResource(MemoryResource):
         return chosen
 
     def _properties(self, config: VirtualMemoryResourceOptions) -> CUmemAllocationProp:
-        properties, kind = CUmemAllocationProp(), getattr(locations, config.location_type.upper())
-        properties.type, properties.requestedHandleTypes = _PINNED, HANDLE_TYPES[config.handle_type]
-        properties.location = location(kind, (config.numa_id or 0) if self.device is None else self.device_id)
+        properties = CUmemAllocationProp()
+        properties.type, properties.requestedHandleTypes = PINNED, HANDLE_TYPES[config.handle_type]
+        properties.location = location_of(self._place)
         properties.allocFlags.gpuDirectRDMACapable = int(bool(config.gpu_direct_rdma))
         return properties
 
     def _grants(self, config: VirtualMemoryResourceOptions) -> list[CUmemAccessDesc]:
-        peers = {Device(peer) for peer in config.peers} - {self.device}
-        wishes = [(self._properties(config).location, config.self_access)]
-        wishes += [(locations.location_of(peer), config.peer_access) for peer in peers]
-        return [access(where, _ACCESS[rights]) for where, rights in wishes if rights is not None]
+        wishes: dict[Device | Host, str | None] = {Device(peer): config.peer_access for peer in config.peers}
+        wishes[self._place] = config.self_access
+        return [access(place, _ACCESS[rights]) for place, rights in wishes.items() if rights is not None]
 
     def _granularity(self, config: VirtualMemoryResourceOptions) -> int:
         is_recommended = config.granularity == "recommended"
@@ -262,20 +251,15 @@ class VirtualMemoryResource(MemoryResource):
         refused: list[Handle] = []  # Held, so that the next try gets other addresses.
         while True:
             start = call_relaxed("cuMemAddressReserve", room, alignment, config.addr_hint or 0, 0)
-            addresses = Handle(
-                start, lambda address: call("cuMemAddressFree", address, room), context=context
-            )
+            addresses = Handle(start, _freeing("cuMemAddressFree", room), context=context)
             try:
-                mappings = _map(chunks, addresses, 0)
+                kept = Range(chunks, _map(chunks, addresses, 0), Reservation(addresses, room, size))
+                return self._buffer(addresses.value, kept, stream)
             except CUDAError as error:
                 # Driver 13.0 grants addresses that are still mapped to a closed pinned pool of another process.
                 if error.status != _ALREADY_MAPPED or len(refused) == _MOST_RETRIES:
                     raise
                 refused.append(addresses)
-            else:
-                return self._buffer(
-                    addresses.value, Range(chunks, mappings, Reservation(addresses, room, size)), stream
-                )
 
     def _buffer(self, address: int, kept: Range, stream: Handle) -> VirtualMemoryBuffer:
         memory = Handle(address, _wait, kept, stream.context or context_on(self._home.device_id), stream)
@@ -307,12 +291,16 @@ def _map(chunks: list[Chunk], reservation: Handle, offset: int) -> list[Handle]:
     mappings, start = [], reservation.value + offset
     for chunk in chunks:
         call_relaxed("cuMemMap", start, chunk.size, 0, chunk.memory.value, 0)
-        unmap = lambda address, size=chunk.size: call("cuMemUnmap", address, size)  # noqa: E731
+        unmap = _freeing("cuMemUnmap", chunk.size)
         mappings.append(Handle(start, unmap, (reservation, chunk.memory), reservation.context))
         if chunk.grants:
             call_relaxed("cuMemSetAccess", start, chunk.size, chunk.grants, len(chunk.grants))
         start += chunk.size
     return mappings
+
+
+def _freeing(function: str, size: int) -> Callable[[int], object]:
+    return lambda address: call(function, address, size)
 
 
 def _wait(address: int, stream: Handle) -> None:

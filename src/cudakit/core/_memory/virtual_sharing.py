@@ -14,8 +14,9 @@ from .._driver import call_relaxed
 from .._native.resource import Handle
 from .buffer import Buffer
 from .kinds import VirtualMemoryHandleType
+from .locations import HANDLE_TYPES
 from .sharing import IPCAllocationHandle
-from .virtual import HANDLE_TYPES, Chunk, Range, VirtualMemoryBuffer, VirtualMemoryResource
+from .virtual import Chunk, Range, VirtualMemoryBuffer, VirtualMemoryResource
 
 _FABRIC_HANDLE_SIZE = 64
 
@@ -86,17 +87,13 @@ def export_buffer(resource: VirtualMemoryResource, buffer: Buffer) -> VirtualMem
         raise RuntimeError(
             "imported memory cannot be exported again: pass on the descriptor that it came from"
         )
-    names = (
-        call_relaxed("cuMemExportToShareableHandle", chunk.memory.value, kind, 0) for chunk in kept.chunks
-    )
+    names = (call_relaxed("cuMemExportToShareableHandle", each.memory.value, kind, 0) for each in kept.chunks)
     sizes = tuple(chunk.size for chunk in kept.chunks)
     if resource.config.handle_type == "fabric":
-        return VirtualMemoryFabricBufferDescriptor(
-            tuple(map(bytes, names)), sizes, buffer.size, resource._home.uuid
-        )
-    return VirtualMemoryFdBufferDescriptor(
-        tuple(IPCAllocationHandle._of(int(name)) for name in names), sizes, buffer.size
-    )
+        handles = tuple(map(bytes, names))
+        return VirtualMemoryFabricBufferDescriptor(handles, sizes, buffer.size, resource._home.uuid)
+    files = tuple(IPCAllocationHandle._of(int(name)) for name in names)
+    return VirtualMemoryFdBufferDescriptor(files, sizes, buffer.size)
 
 
 def import_buffer(resource: VirtualMemoryResource, descriptor: object, stream: Handle) -> Buffer:
@@ -114,10 +111,11 @@ def import_buffer(resource: VirtualMemoryResource, descriptor: object, stream: H
             if isinstance(handle, bytes):
                 fabric = CUmemFabricHandle()
                 fabric.data = handle
-            name = fabric.getPtr() if isinstance(handle, bytes) else int(handle)
-            memory = Handle(
-                call_relaxed("cuMemImportFromShareableHandle", name, kind), "cuMemRelease", context=context
-            )
+                name = fabric.getPtr()
+            else:
+                name = int(handle)
+            imported = call_relaxed("cuMemImportFromShareableHandle", name, kind)
+            memory = Handle(imported, "cuMemRelease", context=context)
             chunks.append(Chunk(memory, size, resource._grants(config), is_imported=True))
     return VirtualMemoryBuffer._of(resource._mapped(chunks, config, stream)._use(), descriptor.size, resource)
 
