@@ -20,6 +20,10 @@ from cudakit.core.graph import GraphDefinition
 pytestmark = pytest.mark.usefixtures("device")
 
 
+def address_of(memory):
+    return getattr(memory, "buffer", memory).handle
+
+
 def defined(memory):
     definition = GraphDefinition()
     definition.launch(ONE, kernel("add"), memory, 1)
@@ -81,7 +85,7 @@ ROUTES = {
     "captured body": in_a_captured_body,
     "kernel node": added(lambda graph, memory: graph.launch(ONE, kernel("add"), memory, 1)),
     "fill node": added(lambda graph, memory: graph.memset(memory, 0, 4)),
-    "owner": added(lambda graph, memory: graph.memset(memory.handle, 0, 4, dst_owner=memory)),
+    "owner": added(lambda graph, memory: graph.memset(address_of(memory), 0, 4, dst_owner=memory)),
     "host node": added(lambda graph, memory: graph.callback(memory.__repr__)),
     "embedded twice": added(embedded_twice),
     "updated whole": updated_whole,
@@ -157,7 +161,7 @@ def test_a_graph_outlives_its_arrays_kernel_event_and_callback(device, stream):
     del clutter
 
 
-@pytest.mark.parametrize("route", ["captured launch", "captured source", "kernel node", "fill node"])
+@pytest.mark.parametrize("route", ["captured launch", "captured source", "kernel node", "fill node", "owner"])
 def test_an_array_that_is_closed_stays_valid_for_its_graph(stream, route):
     array = cudakit.to_device(np.int32([1]))
     address, graph = array.buffer.handle, ROUTES[route](array, stream)

@@ -282,9 +282,8 @@ class GraphBuilder(Resource):
         self, condition: GraphCondition, kind: GraphConditionalType, count: int
     ) -> tuple[GraphBuilder, ...]:
         capture = self._open("add a conditional node")
-        node = self._append(
-            capture, work.conditional(context_for_stream(self._use()), condition, kind, count)
-        )
+        task = work.conditional(context_for_stream(self._use()), condition, kind, count)
+        node = self._append(capture, task)
         builders = tuple(self._sibling() for _ in range(count))
         for builder, body in zip(builders, capture.definition._bodies[node], strict=True):
             builder._body, builder._outer = body, capture

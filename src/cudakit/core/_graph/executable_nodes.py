@@ -72,9 +72,8 @@ class ExecutableMemcpyNode(_Switchable):
 
     def update(self, *, dst: Any, src: Any, size: int) -> None:
         """Replaces the copy. Each end must stay on its device, or on the host."""
-        self._replace(
-            work.memcpy(self._node._context, work.operand("dst", dst), work.operand("src", src), size)
-        )
+        ends = work.operand("dst", dst), work.operand("src", src)
+        self._replace(work.memcpy(self._node._context, *ends, size))
 
 
 class ExecutableMemsetNode(_Switchable):

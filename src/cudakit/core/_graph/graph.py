@@ -12,7 +12,7 @@ from .._driver import NOT_SUPPORTED, call, error_for
 from .._errors import CUDAError
 from .._native.resource import Handle
 from .._options import as_options
-from .executable_nodes import ExecutableGraphNode, view_of
+from .executable_nodes import view_of
 from .node import GraphNode, identifier
 from .options import GraphCompleteOptions, instantiate_flags
 from .replay import Ledger, Replay, try_update
@@ -125,8 +125,7 @@ class Graph(Replay):
     def __getitem__(self, node: GraphNode) -> Any:
         """The ExecutableGraphNode for a node of the definition that it was made from."""
         self._use()
-        view: ExecutableGraphNode = view_of(self, node)
-        return view
+        return view_of(self, node)
 
     def _replace(self, node: int, task: Work) -> None:
         executable = self._use()

@@ -135,12 +135,10 @@ class GraphNode(Origin):
     def __repr__(self) -> str:
         if not self.is_valid:
             return f"<{type(self).__name__} destroyed>"
-        values = {"handle": self._address} | {name: getattr(self, name) for name in self._SHOWN}
-        addresses = ("handle", "dptr", "dst", "src")
-        shown = (
-            f"{name.lstrip('_')}={value:{'#x' if name in addresses else ''}}"
-            for name, value in values.items()
-        )
+        shown = [f"handle={self._address:#x}"]
+        for name in self._SHOWN:
+            form = "#x" if name in ("dptr", "dst", "src") else ""
+            shown.append(f"{name.lstrip('_')}={getattr(self, name):{form}}")
         return f"<{type(self).__name__} {' '.join(shown)}>"
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -192,9 +190,8 @@ class Neighbours(MutableSet[GraphNode]):
         """Adds an edge for each node of each argument."""
         nodes = [node for other in others for node in (other if isinstance(other, Iterable) else [other])]
         present = self._edges()
-        self._edit(
-            "cuGraphAddDependencies", [new for new in self._addresses(nodes) if new not in present], None
-        )
+        added = [address for address in self._addresses(nodes) if address not in present]
+        self._edit("cuGraphAddDependencies", added, None)
 
     def discard(self, value: GraphNode) -> None:
         """Removes an edge, if it is there."""

@@ -103,10 +103,8 @@ class KernelNode(GraphNode):
         if (config.cluster, config.is_cooperative) != (present.cluster, present.is_cooperative):
             raise ValueError("a node's cluster and is_cooperative cannot change: add a new node instead")
         if args is None:
-            task.params.kernel.kernelParams, task.params.kernel.extra = (
-                self._params.kernelParams,
-                self._params.extra,
-            )
+            old, new = self._params, task.params.kernel
+            new.kernelParams, new.extra = old.kernelParams, old.extra
             task.uses["arguments"] = self._uses.get("arguments")
         self._replace(task)
         self._set_attributes(config, resets_priority=bool(present.priority))
@@ -124,9 +122,8 @@ class KernelNode(GraphNode):
 
     def _attribute(self, name: str) -> Any:
         status, value = started().cuGraphKernelNodeGetAttribute(self._use(), _attribute_id(name))
-        return (
-            driver.CUlaunchAttributeValue() if status else value
-        )  # An older GPU has no clusters to ask about.
+        # An older GPU has no clusters to ask about.
+        return driver.CUlaunchAttributeValue() if status else value
 
     def _set_attributes(self, config: LaunchConfig, *, resets_priority: bool = False) -> None:
         if cluster := config.cluster:
@@ -187,11 +184,9 @@ class MemcpyNode(GraphNode):
         has_array = driver.CUmemorytype.CU_MEMORYTYPE_ARRAY in (copy.dstMemoryType, copy.srcMemoryType)
         if copy.Height > 1 or copy.Depth > 1 or has_array or any(offsets):
             raise NotImplementedError("only a copy of one run of bytes can be updated")
-        ends = (
-            _operand(self, "dst", self.dst, dst, dst_owner),
-            _operand(self, "src", self.src, src, src_owner),
-        )
-        self._replace(work.memcpy(self._context, *ends, self.size if size is None else size))
+        to = _operand(self, "dst", self.dst, dst, dst_owner)
+        origin = _operand(self, "src", self.src, src, src_owner)
+        self._replace(work.memcpy(self._context, to, origin, self.size if size is None else size))
 
     def _end(self, end: str) -> int:
         copy = self._params

@@ -16,9 +16,10 @@ from .._driver import driver_version
 from .._launch.config import LaunchConfig
 from .._launch.kernel import Kernel
 from .._launch.launcher import pack_for_node
-from .._memory.buffer import Buffer, fill_pattern
+from .._memory import locations
+from .._memory.buffer import fill_pattern
 from .._memory.copying import region_of
-from .._native.resource import Handle
+from .._native.resource import Handle, Resource
 from .condition import GraphCondition
 from .kinds import GraphConditionalType, GraphMemoryType
 
@@ -31,16 +32,11 @@ Uses = dict[str, Any]
 
 _KERNEL = NodeType.CU_GRAPH_NODE_TYPE_KERNEL
 _UNIFIED = driver.CUmemorytype.CU_MEMORYTYPE_UNIFIED
-_READ_WRITE = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
-_ON_DEVICE = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-_ON_HOST = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_HOST
-_PINNED = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-_MANAGED = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_MANAGED
 
 MEMORY_PLACES = {
-    GraphMemoryType.DEVICE: (_PINNED, _ON_DEVICE),
-    GraphMemoryType.HOST: (_PINNED, _ON_HOST),
-    GraphMemoryType.MANAGED: (_MANAGED, _ON_DEVICE),
+    GraphMemoryType.DEVICE: (locations.PINNED, locations.DEVICE),
+    GraphMemoryType.HOST: (locations.PINNED, locations.HOST),
+    GraphMemoryType.MANAGED: (locations.MANAGED, locations.DEVICE),
 }
 
 
@@ -89,7 +85,8 @@ def launch(context: Handle, config: LaunchConfig, kernel: Kernel, values: Sequen
 def operand(role: str, given: Any, owner: object = None) -> Operand:
     """Reads the argument `role`, which is "dst" or "src": a Buffer, an array, or an address with its owner."""
     if isinstance(given, Integral) or hasattr(given, "getPtr"):
-        return Operand(int(given), None, owner._use() if isinstance(owner, Buffer) else owner)
+        # Holding a Buffer or an Array would not stop its close() from freeing the memory.
+        return Operand(int(given), None, (owner, owner._use()) if isinstance(owner, Resource) else owner)
     region = region_of(given, role)
     if role == "dst" and region.is_readonly:
         raise ValueError(f"dst, a {type(given).__name__}, is read-only")
@@ -181,10 +178,7 @@ def allocate(
     node, pool = work.params.alloc, work.params.alloc.poolProps
     pool.allocType, pool.location.type = MEMORY_PLACES[GraphMemoryType(memory_type)]
     pool.location.id = 0 if memory_type == GraphMemoryType.HOST else device.device_id
-    grants = []
-    for peer in peers or ():
-        grants.append(grant := driver.CUmemAccessDesc())
-        grant.location.type, grant.location.id, grant.flags = _ON_DEVICE, Device(peer).device_id, _READ_WRITE
+    grants = [locations.access(Device(peer), locations.READ_WRITE) for peer in peers or ()]
     node.bytesize, node.accessDescs, node.accessDescCount = _positive("size", size), grants, len(grants)
     return work
 
