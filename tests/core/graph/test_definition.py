@@ -66,6 +66,9 @@ def test_a_kernel_node_has_its_launchs_attributes(device, graph, stream, option)
     node.update(args=(out, 10))
     executable.update(graph)
     assert (node.config, run(executable, stream, out)) == (config, [11 * blocks])
+    config.priority = 0
+    node.update(config=config)
+    assert node.config == config
 
 
 def test_a_kernel_node_changes_only_what_is_given(graph, stream):

@@ -146,7 +146,7 @@ class GraphDefinition(Origin):
         known = self._nodes[address]() if address in self._nodes else None
         return known or self._wrap(address, call("cuGraphNodeGetType", address))
 
-    def _wrap(self, address: int, node_type: int) -> GraphNode:
+    def _wrap(self, address: int, node_type: int) -> Any:
         kind = CLASSES.get(node_type, GraphNode)
         if kind is ConditionalNode:
             has_several = len(self._bodies_of(address)) > 1
@@ -165,8 +165,8 @@ class GraphDefinition(Origin):
                 raise ValueError("Graph nodes must belong to the same GraphDefinition")
         return list(addresses)
 
-    def _follow(self, task: Work, others: Sequence[GraphNode] = ()) -> Any:
-        return self._wrap(self._add(task, self._addresses(others)), task.params.type)
+    def _place(self) -> tuple[GraphDefinition, int]:
+        return self, 0
 
     def _add(self, task: Work, after: Sequence[object], edge_data: Sequence[object] | None = None) -> int:
         graph = self._use()

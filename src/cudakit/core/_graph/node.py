@@ -49,15 +49,13 @@ class GraphNode(Origin):
             raise RuntimeError("GraphNode has been destroyed")
         return self._address
 
-    def _follow(self, task: Work, others: Sequence[GraphNode] = ()) -> Any:
-        graph = self._definition
-        after = graph._addresses((self, *others)) if others else [self._address or self._use()]
-        return graph._wrap(graph._add(task, after), task.params.type)
+    def _place(self) -> tuple[GraphDefinition, int]:
+        return self._definition, self._address or self._use()
 
     @property
     def _uses(self) -> Uses:
         uses = self._definition._uses.get(self._use(), {})
-        if isinstance(uses, tuple):  # A captured launch.
+        if isinstance(uses, tuple):  # A launch.
             return {"context": uses[0], "kernel": uses[1], "arguments": uses[2:]}
         return dict(uses)
 

@@ -17,6 +17,7 @@ from .._driver import call, started
 from .._launch.config import LaunchConfig
 from .._launch.kernel import Kernel
 from . import work
+from .kernel_node import set_attributes
 from .kinds import GraphConditionalType
 from .node import GraphNode
 from .work import NodeType, Operand
@@ -24,8 +25,6 @@ from .work import NodeType, Operand
 if TYPE_CHECKING:
     from .condition import GraphCondition
     from .definition import GraphDefinition
-
-_POLICIES = ("DEFAULT", "SPREAD", "LOAD_BALANCING")
 
 
 def _field(name: str, doc: str) -> Any:
@@ -107,7 +106,10 @@ class KernelNode(GraphNode):
             new.kernelParams, new.extra = old.kernelParams, old.extra
             task.uses["arguments"] = self._uses.get("arguments")
         self._replace(task)
-        self._set_attributes(config, resets_priority=bool(present.priority))
+        if present.priority and not config.priority:
+            zero = driver.CUlaunchAttributeValue()
+            call("cuGraphKernelNodeSetAttribute", self._address, _attribute_id("PRIORITY"), zero)
+        set_attributes(self._address, config)
 
     @property
     def _name(self) -> str:
@@ -124,23 +126,6 @@ class KernelNode(GraphNode):
         status, value = started().cuGraphKernelNodeGetAttribute(self._use(), _attribute_id(name))
         # An older GPU has no clusters to ask about.
         return driver.CUlaunchAttributeValue() if status else value
-
-    def _set_attributes(self, config: LaunchConfig, *, resets_priority: bool = False) -> None:
-        if cluster := config.cluster:
-            value = driver.CUlaunchAttributeValue()
-            value.clusterDim.x, value.clusterDim.y, value.clusterDim.z = cluster
-            call("cuGraphKernelNodeSetAttribute", self._address, _attribute_id("CLUSTER_DIMENSION"), value)
-        if config.is_cooperative:
-            self._set_number("COOPERATIVE", 1)
-        if policy := config.cluster_scheduling_policy_preference:
-            self._set_number("CLUSTER_SCHEDULING_POLICY_PREFERENCE", _POLICIES.index(policy))
-        if config.priority or resets_priority:
-            self._set_number("PRIORITY", config.priority)
-
-    def _set_number(self, name: str, number: int) -> None:
-        value = driver.CUlaunchAttributeValue()
-        value.priority = number  # It is a union, so any of its ints will do.
-        call("cuGraphKernelNodeSetAttribute", self._address, _attribute_id(name), value)
 
 
 def _attribute_id(name: str) -> driver.CUlaunchAttributeID:

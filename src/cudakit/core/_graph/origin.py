@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 from .._device.current import context_on
 from .._device.device import Device
 from . import work
+from .kernel_node import add_launch
 from .kinds import GraphConditionalType, GraphMemoryType
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from .node import GraphNode
     from .nodes import EmptyNode
 
+_KERNEL = work.NodeType.CU_GRAPH_NODE_TYPE_KERNEL
+
 
 class Origin:
     """Something that new nodes can follow. A node added from a definition waits for nothing.
@@ -29,18 +32,21 @@ class Origin:
 
     __slots__ = ()
 
+    def _place(self) -> tuple[GraphDefinition, int]:
+        """The graph that new nodes go in, and the address of the node that they follow, or 0."""
+        raise NotImplementedError
+
     def _follow(self, task: work.Work, others: Sequence[GraphNode] = ()) -> Any:
         """Adds a node that follows this one and `others`."""
-        raise NotImplementedError
+        graph, own = self._place()
+        after = [address for address in dict.fromkeys([own, *graph._addresses(others)]) if address]
+        return graph._wrap(graph._add(task, after), task.params.type)
 
     def launch(self, config: LaunchConfig, kernel: Kernel, *args: object) -> nodes.KernelNode:
         """Adds a kernel. Its arguments are checked and converted as in `cudakit.core.launch`."""
-        node: nodes.KernelNode = self._follow(work.launch(context_on(-1), config, kernel, args))
-        try:
-            node._set_attributes(config)
-        except Exception:
-            node.destroy()
-            raise
+        graph, after = self._place()
+        address, graph._uses[address] = add_launch(graph._use(), after, config, kernel, args)
+        node: nodes.KernelNode = graph._wrap(address, _KERNEL)
         return node
 
     def memcpy(

@@ -15,12 +15,12 @@ from .._device.event import Event
 from .._driver import driver_version
 from .._launch.config import LaunchConfig
 from .._launch.kernel import Kernel
-from .._launch.launcher import pack_for_node
 from .._memory import locations
 from .._memory.buffer import fill_pattern
 from .._memory.copying import region_of
 from .._native.resource import Handle, Resource
 from .condition import GraphCondition
+from .kernel_node import write_launch
 from .kinds import GraphConditionalType, GraphMemoryType
 
 if TYPE_CHECKING:
@@ -30,7 +30,6 @@ NodeType = driver.CUgraphNodeType
 # What a node needs alive, by role: "kernel", "arguments", "dst", "src" and so on. It is replaced, never changed.
 Uses = dict[str, Any]
 
-_KERNEL = NodeType.CU_GRAPH_NODE_TYPE_KERNEL
 _UNIFIED = driver.CUmemorytype.CU_MEMORYTYPE_UNIFIED
 
 MEMORY_PLACES = {
@@ -66,19 +65,9 @@ def expect(name: str, value: object, kind: type) -> None:
 
 def launch(context: Handle, config: LaunchConfig, kernel: Kernel, values: Sequence[object] | None) -> Work:
     """With None for `values`, the caller fills in the arguments."""
-    if not (isinstance(config, LaunchConfig) and isinstance(kernel, Kernel)):
-        expect("config", config, LaunchConfig)
-        expect("kernel", kernel, Kernel)
-    arguments = pack_for_node(kernel, config, None if values is None else tuple(values), context)
-    work = Work(_KERNEL, {"context": context, "kernel": kernel, "arguments": arguments})
-    node, grid = work.params.kernel, config.grid
-    if cluster := config.cluster:
-        grid = grid[0] * cluster[0], grid[1] * cluster[1], grid[2] * cluster[2]
-    node.gridDimX, node.gridDimY, node.gridDimZ = grid
-    node.blockDimX, node.blockDimY, node.blockDimZ = config.block
-    node.kern, node.ctx, node.sharedMemBytes = kernel._handle.value, context.value, config.shmem_size
-    if arguments is not None:
-        node.kernelParams = arguments.address
+    work = Work(NodeType.CU_GRAPH_NODE_TYPE_KERNEL, {"context": context, "kernel": kernel})
+    given = None if values is None else tuple(values)
+    work.uses["arguments"] = write_launch(work.params.getPtr(), context, config, kernel, given)
     return work
 
 
