@@ -119,6 +119,7 @@ def test_fills_and_copies_match_numpy(graph, stream):
         (TypeError, "float", lambda graph, memory: graph.memcpy(1.5, memory, 4)),
         (RuntimeError, "closed", lambda graph, memory: memory.close() or graph.memset(memory, 0, 1)),
         (ValueError, "memory_type", lambda graph, memory: graph.allocate(8, memory_type="disk")),
+        (TypeError, "not iterable", lambda graph, memory: graph.allocate(8, peer_access=0)),
         (ValueError, "itself", lambda graph, memory: graph.embed(graph)),
         (ValueError, "same GraphDefinition", lambda graph, memory: graph.join(GraphDefinition().empty())),
         (ValueError, "count", lambda graph, memory: graph.switch(graph.create_condition(), 0)),

@@ -175,6 +175,8 @@ def test_a_buffer_is_viewed_as_an_array(device):
     assert np.array_equal(np.from_dlpack(view), GRID.reshape(6, 4).T)
     assert np.array_equal(np.asarray(view.view(dtype="u4")), GRID.reshape(6, 4).T.view("u4"))
     assert np.array_equal(np.asarray(view.view(View.from_dlpack(GRID)._layout)), GRID)
+    with pytest.raises(TypeError, match="dtype="):
+        view.view("u4")
 
 
 @pytest.mark.parametrize(

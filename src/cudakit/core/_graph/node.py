@@ -140,7 +140,7 @@ class GraphNode(Origin):
         return f"<{type(self).__name__} {' '.join(shown)}>"
 
     def __reduce__(self) -> tuple[object, ...]:
-        raise TypeError(f"a {type(self).__name__} belongs to its process, and cannot be pickled")
+        raise TypeError(f"this {type(self).__name__} belongs to its process, and cannot be pickled")
 
 
 class Neighbours(MutableSet[GraphNode]):

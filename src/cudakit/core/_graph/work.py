@@ -167,7 +167,8 @@ def allocate(
     node, pool = work.params.alloc, work.params.alloc.poolProps
     pool.allocType, pool.location.type = MEMORY_PLACES[GraphMemoryType(memory_type)]
     pool.location.id = 0 if memory_type == GraphMemoryType.HOST else device.device_id
-    grants = [locations.access(Device(peer), locations.READ_WRITE) for peer in peers or ()]
+    peers = () if peers is None else peers
+    grants = [locations.access(Device(peer), locations.READ_WRITE) for peer in peers]
     node.bytesize, node.accessDescs, node.accessDescCount = _positive("size", size), grants, len(grants)
     return work
 

@@ -127,6 +127,8 @@ class StridedMemoryView(View):
         """The same memory with elements of another type of the same size, or with another view's layout."""
         if layout is None and dtype is None:
             return self
+        if not isinstance(layout, StridedLayout | None):
+            raise TypeError(f"layout must be a view's layout, not {layout!r}: give a type as dtype=")
         source = self.exporting_obj
         is_of_buffer = isinstance(source, Buffer) and not source.is_closed
         room = (0, source.size) if is_of_buffer else self._layout.byte_bounds
