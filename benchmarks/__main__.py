@@ -48,7 +48,7 @@ def call_row(row, times):
     return [
         row,
         *cells(medians(times), ("C", "cudakit"), ".0f"),
-        *cells(ratios(times, "C"), CONTENDERS, ".2f"),
+        *cells(ratios(times, "C"), ("bare", *CONTENDERS), ".2f"),
         *cells(to_others, CONTENDERS[1:], ".2f"),
     ]
 
@@ -80,7 +80,7 @@ def main():
         "call",
         "C, ns",
         "cudakit, ns",
-        *(f"{name} / C" for name in CONTENDERS),
+        *(f"{name} / C" for name in ("bare", *CONTENDERS)),
         "cudakit / reference",
         "cudakit / CuPy",
     ]

@@ -1,5 +1,7 @@
 // The driver calls of each row, in a C loop. Each function returns the first failing status, or 0.
 
+#include <Python.h>
+
 #include "driver.h"
 
 #define FUNCTIONS(X)                                                                                       \
@@ -15,7 +17,27 @@ FUNCTIONS(DECLARE)
   }                                                             \
   return 0
 
+// One of the loops, and its arguments after the count.
+struct Bound {
+  int (*loop)(int, void*, void*, void*, void*);
+  void* words[4];
+};
+
+static PyObject* run_once(PyObject* bytes, PyObject*) {
+  const Bound& bound = *reinterpret_cast<const Bound*>(PyBytes_AS_STRING(bytes));
+  PyThreadState* state = PyEval_SaveThread();
+  const int status = bound.loop(1, bound.words[0], bound.words[1], bound.words[2], bound.words[3]);
+  PyEval_RestoreThread(state);
+  return PyLong_FromLong(status);
+}
+
 extern "C" {
+
+// The least that a Python library can do for a call that may block: it reads no argument, and checks nothing.
+PyObject* bare_function(PyObject* bound) {
+  static PyMethodDef definition{"bare", run_once, METH_O};
+  return PyCFunction_New(&definition, bound);
+}
 
 void resolve(void* (*address_of)(const char*)) {
 #define RESOLVE(name) p_##name = reinterpret_cast<decltype(&name)>(address_of(#name));

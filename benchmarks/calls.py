@@ -128,7 +128,7 @@ def main():
 
     results = {}
     for row, (loop, *texts) in rows.items():
-        contenders = {"C": loop} if loop else {}
+        contenders = {"C": loop, "bare": loop.bare()} if loop else {}
         for (name, names), text in zip(
             {"cudakit": ours, "reference": theirs, "CuPy": in_cupy}.items(), texts, strict=True
         ):

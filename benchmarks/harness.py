@@ -2,7 +2,9 @@
 
 import ctypes
 import statistics
+import struct
 import subprocess
+import sysconfig
 import tempfile
 import time
 import timeit
@@ -16,19 +18,13 @@ ROUNDS = 150
 
 
 class CLoops:
-    """Builds c_loops.cpp. `loops.launch(*arguments)` is a contender."""
+    """Builds c_loops.cpp. `loops.launch(*arguments)` is a contender, and so is its `.bare()`."""
 
     def __init__(self):
         here = Path(__file__).parent
         with tempfile.TemporaryDirectory() as folder:
-            command = [
-                "c++",
-                "-O2",
-                "-shared",
-                "-fPIC",
-                f"-I{here.parent / 'generated'}",
-                here / "c_loops.cpp",
-            ]
+            includes = [f"-I{here.parent / 'generated'}", f"-I{sysconfig.get_path('include')}"]
+            command = ["c++", "-O2", "-shared", "-fPIC", *includes, here / "c_loops.cpp"]
             subprocess.run([*command, "-o", f"{folder}/loops.so"], check=True)
             self._library = ctypes.CDLL(f"{folder}/loops.so")
         finder = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)(lambda name: address_of(name.decode()))
@@ -47,10 +43,20 @@ class CLoops:
                 assert status == 0, f"{name} gave status {status}"
                 return elapsed
 
-            # What ctypes takes to get into the loop is not C's time.
-            return lambda count: timed(count) - min(timed(0), timed(0))
+            def loop(count):
+                # What ctypes takes to get into the loop is not C's time.
+                return timed(count) - min(timed(0), timed(0))
+
+            loop.bare = lambda: self._bare(function, [int(argument) for argument in arguments])
+            return loop
 
         return contender
+
+    def _bare(self, function, words):
+        """One round of a loop at a time, from Python, through a C function that only releases the GIL."""
+        make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(("bare_function", self._library))
+        bound = struct.pack("5P", ctypes.cast(function, ctypes.c_void_p).value, *[*words, 0, 0, 0, 0][:4])
+        return statement("bare(None)", {"bare": make(bound)})
 
 
 def statement(text, names):

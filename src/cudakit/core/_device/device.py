@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from _thread import _local
-from functools import cached_property, partial
+from functools import partial
 from operator import index
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -53,6 +53,9 @@ class Device(DeviceBase):
         ValueError: There is no such device.
     """
 
+    __slots__ = ("__weakref__", "_properties")  # With a dict, finding a method takes longer.
+    _properties: DeviceProperties | None
+
     def __new__(cls, device_id: Device | int | None = None) -> Device:
         if isinstance(device_id, Device):
             return device_id
@@ -65,7 +68,7 @@ class Device(DeviceBase):
             if not 0 <= ordinal < count:
                 raise ValueError(f"device_id must be within [0, {count}), got {ordinal}")
             device = super().__new__(cls)
-            device._id = ordinal
+            device._id, device._properties = ordinal, None
             _devices.setdefault(ordinal, device)
         return _devices[ordinal]
 
@@ -96,12 +99,14 @@ class Device(DeviceBase):
 
         return str(UUID(bytes=bytes(call("cuDeviceGetUuid", self._id).bytes)))
 
-    @cached_property
+    @property
     def properties(self) -> DeviceProperties:
         """Its limits and abilities."""
-        from .properties import DeviceProperties
+        if self._properties is None:
+            from .properties import DeviceProperties
 
-        return DeviceProperties(self._id)
+            self._properties = DeviceProperties(self._id)
+        return self._properties
 
     @property
     def compute_capability(self) -> ComputeCapability:

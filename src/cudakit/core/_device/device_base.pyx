@@ -5,14 +5,10 @@ from cpython.object cimport PyObject
 from cudakit.core._device.current cimport context_on, current_context
 from cudakit.core._device.event cimport new_event
 from cudakit.core._memory.pool cimport Pool
+from cudakit.core._native.calls cimport (
+    PyObject_Vectorcall, PyVectorcall_NARGS, call_type_through, own_inherited_methods
+)
 from cudakit.core._native.resource cimport Handle
-
-cdef extern from "Python.h":
-    ctypedef object (*vectorcallfunc)(object, PyObject* const*, size_t, PyObject*)
-    ctypedef struct PyTypeObject:
-        vectorcallfunc tp_vectorcall
-    object PyObject_Vectorcall(object, PyObject* const*, size_t, PyObject*)
-    Py_ssize_t PyVectorcall_NARGS(size_t)
 
 cdef DeviceBase recent = None
 cdef object find_device = None
@@ -71,4 +67,5 @@ def speed_up_calls(type kind, find):
     """Makes `kind()` give the current device with no Python frame. `find` does what calling `kind` does."""
     global find_device
     find_device = find
-    (<PyTypeObject*>kind).tp_vectorcall = construct
+    call_type_through(kind, construct)
+    own_inherited_methods(kind)

@@ -1,15 +1,19 @@
 """Events: points in a stream's work that can be waited for and timed."""
 
+cimport cython
+
 from cudakit.core._device.holding cimport release_finished
 from cudakit.core._device.ordering cimport new_event_handle
 from cudakit.core._device.waiting cimport wait_on_host_for_event
 from cudakit.core._native cimport driver as cu
+from cudakit.core._native.calls cimport own_inherited_methods
 from cudakit.core._native.resource cimport adopt, check, use
 
 from cudakit.core._driver import call
 from cudakit.core._errors import CUDAError
 
 
+@cython.no_gc
 cdef class Event(Resource):
     """A point in a stream's work, from `Stream.record` or `Device.create_event`.
 
@@ -127,6 +131,9 @@ cdef class Event(Resource):
 
     def __repr__(self):
         return f"<Event handle={self._value:#x}>"
+
+
+own_inherited_methods(Event)
 
 
 cpdef Event new_event(Handle context, options):

@@ -1,5 +1,6 @@
 """The shape of a launch. It is made for nearly every launch, so it is checked and kept as C integers."""
 
+cimport cython
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 
@@ -25,6 +26,7 @@ cdef tuple FIELDS = (
 )
 
 
+@cython.freelist(4)
 cdef class LaunchConfig:
     """The shape and options of a launch. A field that is out of range raises ValueError, with its limit.
 
@@ -153,7 +155,16 @@ cdef int set_shape(LaunchConfig config, grid, block, shmem_size) except -1:
     return 0
 
 
-cdef int read_extents(str field, value, const unsigned int* limits, unsigned int* out, size_t most=0) except -1:
+cdef inline int read_extents(str field, value, const unsigned int* limits, unsigned int* out, size_t most=0) except -1:
+    cdef int overflow
+    cdef long long number = PyLong_AsLongLongAndOverflow(value, &overflow) if type(value) is int else 0
+    if not 1 <= number <= limits[0]:
+        return read_any_extents(field, value, limits, out, most)
+    out[0], out[1], out[2] = number, 1, 1
+    return 0
+
+
+cdef int read_any_extents(str field, value, const unsigned int* limits, unsigned int* out, size_t most) except -1:
     cdef unsigned int[3] extents = [1, 1, 1]
     cdef Py_ssize_t axis
     if type(value) is not int and not isinstance(value, (tuple, list)) and hasattr(value, "tolist"):

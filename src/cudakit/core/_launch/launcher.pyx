@@ -1,5 +1,7 @@
 """The one path by which kernels are launched."""
 
+from cpython.list cimport PyList_GET_ITEM
+from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
@@ -13,9 +15,13 @@ from cudakit.core._launch.config cimport MOST_ATTRIBUTES, fill_config
 from cudakit.core._launch.packer cimport ArrayArgument, pack, recycle
 from cudakit.core._memory.dlpack cimport HOST
 from cudakit.core._native cimport driver as cu
+from cudakit.core._native.calls cimport PyObject_Vectorcall, PySequence_Fast_ITEMS, with_fast_entry
 from cudakit.core._native.resource cimport check, enter, leave
 
-cdef list latest_kernels = [None] * 4
+cdef enum:
+    REMEMBERED = 4
+
+cdef list latest_kernels = [None] * REMEMBERED
 cdef Py_ssize_t newest = 0
 
 
@@ -41,15 +47,29 @@ def launch(stream, LaunchConfig config not None, kernel, *kernel_args):
         ValueError: The device cannot run the kernel with this configuration.
         CUDAError: The driver refused.
     """
+    launch_with(stream, config, kernel, PySequence_Fast_ITEMS(kernel_args), len(kernel_args))
+
+
+cdef object launch_quickly(object _, PyObject* const* values, size_t count, PyObject* keywords):
+    if keywords != NULL or count < 3 or not isinstance(<object>values[1], LaunchConfig):
+        return PyObject_Vectorcall(launch_by_python_rules, values, count, keywords)
+    launch_with(<object>values[0], <LaunchConfig>values[1], <object>values[2], values + 3, count - 3)
+
+
+cdef object launch_by_python_rules = launch
+launch = with_fast_entry(launch_by_python_rules, launch_quickly)
+
+
+cdef inline int launch_with(stream, LaunchConfig config, kernel, PyObject* const* values, Py_ssize_t count) except -1:
     if not isinstance(kernel, Launchable):
         raise TypeError(f"expected a Kernel, not {type(kernel).__name__}. For a cudakit.kernel, pass its .kernel.")
     cdef Launchable loaded = <Launchable>kernel
-    cdef Handle on = stream_handle(stream)
-    cdef Handle context = on.context if on.context is not None else context_for_stream(on)
+    cdef Handle on = stream_handle(stream), context = context_for_stream(on)
     cdef Plan plan = loaded.plan if loaded.plan is not None else plan_of(loaded, context)
-    cdef Arguments arguments = pack(plan, kernel_args)
+    cdef Arguments arguments = pack(plan, values, count)
     submit(loaded, config, arguments, on.value, context)
     recycle(plan, arguments)
+    return 0
 
 
 cpdef Plan plan_of(Launchable kernel, Handle context):
@@ -66,7 +86,8 @@ cdef int submit(Launchable kernel, LaunchConfig config, Arguments arguments, uin
     cdef cu.CUfunction function = <cu.CUfunction>kernel._handle.value
     fill_config(config, &native, attributes)
     native.hStream = <cu.CUstream>stream
-    admit_config(kernel, config, context)
+    if config._shmem_size or config.is_cooperative:
+        admit_config(kernel, config, context)
     cdef bint has_foreign_array = arguments.array_count and admit_arrays(kernel.plan, arguments, stream, context)
     note_launch(kernel.plan.title)
     with nogil:
@@ -85,15 +106,15 @@ cdef int submit(Launchable kernel, LaunchConfig config, Arguments arguments, uin
 cdef inline int note_launch(str title) except -1:
     global newest
     streams.uses += 1
-    if title is not latest_kernels[newest]:
-        newest = (newest + 1) % len(latest_kernels)
+    if <PyObject*>title != PyList_GET_ITEM(latest_kernels, newest):
+        newest = (newest + 1) % REMEMBERED
         latest_kernels[newest] = title
     return 0
 
 
 def kernels_launched_last():
     """The last few kernels that this process has launched, newest first. A run of one kernel counts once."""
-    return [title for age in range(len(latest_kernels)) if (title := latest_kernels[newest - age])]
+    return [title for age in range(REMEMBERED) if (title := latest_kernels[newest - age])]
 
 
 cdef tuple captured_launch(Launchable kernel, Arguments arguments, Handle context):
@@ -113,7 +134,7 @@ def pack_for_node(Launchable kernel not None, LaunchConfig config not None, tupl
     """Makes a launch's checks for a graph node, and returns its packed arguments, or None for no `values`."""
     cdef cu.CUlaunchConfig native
     cdef cu.CUlaunchAttribute[MOST_ATTRIBUTES] attributes
-    cdef Arguments arguments = None if values is None else pack(plan_of(kernel, context), values)
+    cdef Arguments arguments = None if values is None else plan_of(kernel, context).pack(values)
     fill_config(config, &native, attributes)
     admit_config(kernel, config, context)
     for number in range(0 if arguments is None else arguments.array_count):
@@ -122,17 +143,13 @@ def pack_for_node(Launchable kernel not None, LaunchConfig config not None, tupl
     return arguments
 
 
-cdef inline int admit_config(Launchable kernel, LaunchConfig config, Handle context) except -1:
-    if config._shmem_size:
-        if config._shmem_size > kernel._shared_room or context.device != kernel._roomy_device:
-            kernel._make_shared_room(config._shmem_size, context.device)
-    return check_cooperative(kernel, config, context) if config.is_cooperative else 0
+cdef int admit_config(Launchable kernel, LaunchConfig config, Handle context) except -1:
+    if config._shmem_size > (kernel._shared_room if context.device == kernel._roomy_device else 0):
+        kernel._make_shared_room(config._shmem_size, context.device)
+    if config.is_cooperative:
+        from cudakit.core._launch.limits import check_cooperative
 
-
-cdef int check_cooperative(kernel, config, context) except -1:
-    from cudakit.core._launch.limits import check_cooperative
-
-    check_cooperative(kernel, config, context)
+        check_cooperative(kernel, config, context)
     return 0
 
 

@@ -1,5 +1,6 @@
 cimport cython
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_XDECREF
 from libc.stdint cimport uint32_t, uintptr_t
 
 from cudakit.core._memory.reader cimport Facts
@@ -24,7 +25,9 @@ cdef struct Slot:
     bint needs_writable
     uintptr_t alignment_mask
     uint32_t fitting_dtype
+    PyObject* array_type
     PyObject* verbatim_type
+    Py_ssize_t verbatim_offset  # Where the bits lie in each object of that type, or 0 if its buffer must be asked.
 
 
 cdef struct ArrayArgument:
@@ -39,7 +42,7 @@ cdef class Plan:
     cdef size_t size
     cdef readonly str title
     cdef readonly tuple rules
-    cdef list verbatim_types
+    cdef dict known_types  # Holds the slots' types, so that their addresses cannot be reused.
     cdef Arguments spare
 
 
@@ -55,5 +58,17 @@ cdef class Arguments:
     cpdef list kept(self)
 
 
-cdef Arguments pack(Plan plan, tuple values)
-cdef void recycle(Plan plan, Arguments arguments) noexcept
+cdef Arguments pack(Plan plan, PyObject* const* values, Py_ssize_t count)
+
+
+cdef inline void drop_owners(Arguments arguments) noexcept:
+    cdef Py_ssize_t number, count = arguments.owner_count
+    arguments.owner_count = 0
+    for number in range(count):
+        Py_XDECREF(arguments.owners[number])
+
+
+cdef inline void recycle(Plan plan, Arguments arguments) noexcept:
+    """Gives arguments that are no longer needed to the next launch of the kernel."""
+    drop_owners(arguments)
+    plan.spare = arguments

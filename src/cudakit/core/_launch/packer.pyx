@@ -6,7 +6,7 @@ from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.object cimport Py_TYPE
-from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.ref cimport Py_INCREF
 from libc.float cimport FLT_MAX
 from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint64_t
@@ -14,6 +14,7 @@ from libc.string cimport memcpy
 
 from cudakit.core._memory.buffer cimport Buffer
 from cudakit.core._memory.reader cimport is_known_array, read_array
+from cudakit.core._native.calls cimport PySequence_Fast_ITEMS
 
 from cudakit.core._errors import KernelArgumentError
 
@@ -32,7 +33,7 @@ cdef class Plan:
         self.title = f"{name}({', '.join(spellings)})" if all(spellings) else name
         self.rules = tuple([Rule(self.title, number, each) for number, each in enumerate(parameters, 1)])
         self.count = len(self.rules)
-        self.verbatim_types = [None] * self.count
+        self.known_types = {}
         self.slots = <Slot*>allocate(self.count, sizeof(Slot))
         for position, rule in enumerate(self.rules):
             slot = &self.slots[position]
@@ -52,9 +53,9 @@ cdef class Plan:
     def __dealloc__(self):
         PyMem_Free(self.slots)
 
-    def pack(self, tuple values):
+    def pack(self, tuple values not None):
         """Checks and packs arguments, to be kept for as long as they are needed."""
-        return pack(self, values)
+        return pack(self, PySequence_Fast_ITEMS(values), len(values))
 
 
 @cython.final
@@ -100,55 +101,45 @@ cdef inline void keep(Arguments arguments, owner) noexcept:
     arguments.owner_count += 1
 
 
-cdef void drop_owners(Arguments arguments) noexcept:
-    while arguments.owner_count:
-        arguments.owner_count -= 1
-        Py_XDECREF(arguments.owners[arguments.owner_count])
-
-
-cdef void recycle(Plan plan, Arguments arguments) noexcept:
-    """Gives arguments that are no longer needed to the next launch of the kernel."""
-    drop_owners(arguments)
-    plan.spare = arguments
-
-
-cdef Arguments pack(Plan plan, tuple values):
-    if len(values) != plan.count:
-        raise KernelArgumentError(
-            f"{plan.title} takes {plan.count} argument{'' if plan.count == 1 else 's'}, not {len(values)}"
-        )
+cdef Arguments pack(Plan plan, PyObject* const* values, Py_ssize_t count):
+    if count != plan.count:
+        refuse_count(plan, count)
     cdef Arguments arguments = plan.spare
     plan.spare = None
     if arguments is None:
         arguments = Arguments(plan)
     arguments.array_count, arguments.device = 0, -1
     cdef Py_ssize_t position
+    cdef PyObject* value
     cdef Slot* slot
     cdef char* out
-    for position in range(plan.count):
+    for position in range(count):
         value, slot = values[position], &plan.slots[position]
         out = arguments.data + slot.offset
-        if type(value) is int:
-            if pack_int(value, slot, out):
+        if type(<object>value) is int:
+            if pack_int(<object>value, slot, out):
                 continue
-        elif type(value) is float:
-            if pack_float(PyFloat_AS_DOUBLE(value), slot.float_as, out):
+        elif type(<object>value) is float:
+            if pack_float(PyFloat_AS_DOUBLE(<object>value), slot.float_as, out):
                 continue
-        elif <PyObject*>Py_TYPE(value) == slot.verbatim_type:
-            if pack_verbatim(value, slot.size, out):
+        elif <PyObject*>value.ob_type == slot.verbatim_type:
+            if pack_verbatim(<object>value, slot, out):
                 continue
-        elif isinstance(value, Buffer):
-            pack_buffer(plan, position, value, arguments)
+        elif <PyObject*>value.ob_type == slot.array_type:
+            pack_array(plan, position, values, arguments)
             continue
-        elif slot.takes_array:
-            if value is None:
-                (<uint64_t*>out)[0] = 0
+        elif isinstance(<object>value, Buffer):
+            if pack_buffer(<Buffer>value, slot, out, arguments):
                 continue
-            if is_known_array(value):
-                pack_array(plan, position, values, arguments)
-                continue
+        elif slot.takes_array and value == <PyObject*>None:
+            (<uint64_t*>out)[0] = 0
+            continue
         pack_other(plan, position, values, arguments)
     return arguments
+
+
+cdef int refuse_count(Plan plan, Py_ssize_t count) except -1:
+    raise KernelArgumentError(f"{plan.title} takes {plan.count} argument{'' if plan.count == 1 else 's'}, not {count}")
 
 
 cdef inline bint pack_int(value, const Slot* slot, char* out) except -1:
@@ -174,42 +165,52 @@ cdef inline bint pack_float(double number, Takes takes, char* out) noexcept:
     return False
 
 
-cdef inline bint pack_verbatim(value, size_t size, char* out) except -1:
+cdef inline bint pack_verbatim(value, const Slot* slot, char* out) except -1:
+    if slot.verbatim_offset:
+        (<uint64_t*>out)[0] = (<uint64_t*>(<char*><PyObject*>value + slot.verbatim_offset))[0]
+        return True
     cdef Py_buffer view
     PyObject_GetBuffer(value, &view, PyBUF_SIMPLE)
-    cdef bint fits = <size_t>view.len == size
+    cdef bint fits = <size_t>view.len == slot.size
     if fits:
-        memcpy(out, view.buf, size)
+        memcpy(out, view.buf, slot.size)
     PyBuffer_Release(&view)
     return fits
 
 
-cdef inline int pack_buffer(Plan plan, Py_ssize_t position, Buffer buffer, Arguments arguments) except -1:
-    cdef Handle memory = buffer._handle
-    if not plan.slots[position].takes_buffer:
-        raise plan.rules[position].mismatch("a Buffer")
-    if memory is None:
-        raise plan.rules[position].error("is a Buffer that has been closed")
-    (<uint64_t*>arguments.pointers[position])[0] = memory.value
-    keep(arguments, memory)
+cdef Py_ssize_t offset_of_bits(value) except -1:
+    """Where a NumPy scalar has its bits, if one word of it holds them. 0 for what can change its size or storage."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(value, &view, PyBUF_SIMPLE)
+    cdef Py_ssize_t offset = <char*>view.buf - <char*><PyObject*>value
+    cdef bint is_fixed = view.readonly and view.len <= 8 and not type(value).__itemsize__
+    PyBuffer_Release(&view)
+    return offset if is_fixed and 0 < offset <= type(value).__basicsize__ - 8 else 0
+
+
+cdef inline bint pack_buffer(Buffer buffer, const Slot* slot, char* out, Arguments arguments) noexcept:
+    if not slot.takes_buffer or buffer._handle is None:
+        return False
+    (<uint64_t*>out)[0] = buffer._handle.value
+    keep(arguments, buffer._handle)
     if arguments.device < 0:
-        arguments.device = memory.device
-    return 0
+        arguments.device = buffer._handle.device
+    return True
 
 
-cdef int pack_array(Plan plan, Py_ssize_t position, tuple values, Arguments arguments) except -1:
+cdef int pack_array(Plan plan, Py_ssize_t position, PyObject* const* values, Arguments arguments) except -1:
     cdef Slot* slot = &plan.slots[position]
     cdef ArrayArgument* array = &arguments.arrays[arguments.array_count]
     cdef Facts* facts = &array.facts
+    cdef bint follows_its_kin = (
+        arguments.array_count and values[array[-1].position].ob_type == values[position].ob_type
+    )
     try:
-        if arguments.array_count:
-            owner = read_array(values[position], facts, &array[-1].facts, values[array[-1].position])
-        else:
-            owner = read_array(values[position], facts, NULL, None)
+        owner = read_array(<object>values[position], facts, &array[-1].facts if follows_its_kin else NULL)
     except Exception as error:  # Whatever a producer raises, or a malformed description causes.
         raise plan.rules[position].error(f"cannot be passed: {str(error).partition(chr(10))[0]}") from error
     if owner is None:
-        raise plan.rules[position].refusal(values[position])
+        raise plan.rules[position].refusal(<object>values[position])
     if facts.dtype != slot.fitting_dtype:
         plan.rules[position].check_dtype(facts.dtype)
         slot.fitting_dtype = facts.dtype
@@ -231,15 +232,23 @@ cdef int pack_array(Plan plan, Py_ssize_t position, tuple values, Arguments argu
     return 0
 
 
-cdef int pack_other(Plan plan, Py_ssize_t position, tuple values, Arguments arguments) except -1:
+cdef int pack_other(Plan plan, Py_ssize_t position, PyObject* const* values, Arguments arguments) except -1:
+    """Asks the rule, and remembers the types that need not be asked about again."""
     cdef Slot* slot = &plan.slots[position]
-    value, rule = values[position], plan.rules[position]
+    given = value = <object>values[position]
+    rule = plan.rules[position]
+    if isinstance(value, Buffer):
+        raise rule.error("is a Buffer that has been closed") if slot.takes_buffer else rule.mismatch("a Buffer")
+    if slot.takes_array and is_known_array(value):
+        slot.array_type = <PyObject*>Py_TYPE(value)
+        plan.known_types[position, "array"] = type(value)
+        return pack_array(plan, position, values, arguments)
     # Our own objects that stand for a handle or a struct give its value, and what to keep alive.
     if hasattr(type(value), "_as_kernel_argument"):
         value, owner = value._as_kernel_argument()
         keep(arguments, owner)
         if type(value) is int and not slot.takes_buffer:  # A handle is no number to convert.
-            raise rule.refusal(values[position])
+            raise rule.refusal(given)
     converted = rule.convert(value)
     if converted is None:
         if not slot.takes_array:
@@ -247,7 +256,7 @@ cdef int pack_other(Plan plan, Py_ssize_t position, tuple values, Arguments argu
         return pack_array(plan, position, values, arguments)
     bits, is_verbatim = converted
     memcpy(arguments.pointers[position], <const char*><bytes>bits, slot.size)
-    if is_verbatim and value is values[position]:
-        slot.verbatim_type = <PyObject*>Py_TYPE(value)
-        plan.verbatim_types[position] = type(value)
+    if is_verbatim and value is given:
+        slot.verbatim_offset, slot.verbatim_type = offset_of_bits(value), <PyObject*>Py_TYPE(value)
+        plan.known_types[position, "verbatim"] = type(value)
     return 0

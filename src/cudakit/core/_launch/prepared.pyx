@@ -1,6 +1,7 @@
 """The `k[grid, block](...)` form of a launch, which finds its own stream, device and compiled kernel."""
 
 cimport cython
+from cpython.object cimport PyObject
 from libc.stdint cimport uintptr_t
 
 from cudakit.core._device.captures cimport open_captures, thread_capture
@@ -10,6 +11,7 @@ from cudakit.core._launch.config cimport LaunchConfig, plain_config
 from cudakit.core._launch.launcher cimport Launchable, plan_of, submit
 from cudakit.core._launch.packer cimport Arguments, pack, recycle
 from cudakit.core._memory.reader cimport Facts
+from cudakit.core._native.calls cimport PySequence_Fast_ITEMS, PyVectorcall_NARGS, Vectorcall, call_instances_through
 from cudakit.core._native.resource cimport Handle, enter, leave
 
 
@@ -33,7 +35,7 @@ cdef class Subscriptable:
             raise TypeError(
                 "write kernel[grid, block], kernel[grid, block, stream, shmem_size] or kernel[config, stream]"
             )
-        prepared.source = self
+        prepared.source, prepared.entry = self, launch_prepared
         return prepared
 
 
@@ -46,38 +48,52 @@ cdef class PreparedLaunch:
     cdef Subscriptable source
     cdef LaunchConfig config
     cdef object stream
+    cdef Vectorcall entry
 
     def __init__(self):
         raise RuntimeError("Get a prepared launch from kernel[grid, block].")
 
     def __call__(self, *args):
-        cdef Subscriptable source = self.source
-        cdef Handle given = None if self.stream is None else stream_handle(self.stream)
-        if open_captures and given is None:
-            given = thread_capture()
-        cdef Handle context = None if given is None else given.context
-        if source.recent is None:
-            switch(source, context if context is not None else context_on(source._device_of(args)))
-        # The arguments tell the device, and so the kernel, but only a kernel's plan can read them. Try the last.
-        cdef Launchable kernel = source.recent
-        cdef int kernel_device = source.recent_device
-        cdef Arguments arguments = pack(kernel.plan, args)
-        cdef const Facts* leader = first_on_device(arguments)
-        if context is None:
-            context = context_on(leader.device if leader != NULL else arguments.device)
-        cdef uintptr_t stream = given.value if given is not None else leader.stream if leader != NULL else 0
-        if context.device != kernel_device:
-            kernel = switch(source, context)
-            arguments = pack(kernel.plan, args)
-        cdef bint pushed = enter(context)
-        try:
-            submit(kernel, self.config, arguments, stream, context)
-        finally:
-            leave(pushed)
-        recycle(kernel.plan, arguments)
+        launch_prepared(self, PySequence_Fast_ITEMS(args), len(args), NULL)
 
     def __repr__(self):
         return f"<PreparedLaunch of {self.source!r} with {self.config}>"
+
+
+cdef PreparedLaunch sample = PreparedLaunch.__new__(PreparedLaunch)
+call_instances_through(PreparedLaunch, sample, &sample.entry)
+
+
+cdef object launch_prepared(object callable, PyObject* const* values, size_t flagged_count, PyObject* keywords):
+    if keywords != NULL and <tuple>keywords:
+        raise TypeError("a kernel's arguments are given by position, not by name")
+    cdef PreparedLaunch self = <PreparedLaunch>callable
+    cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count)
+    cdef Subscriptable source = self.source
+    cdef Handle given = None if self.stream is None else stream_handle(self.stream)
+    if open_captures and given is None:
+        given = thread_capture()
+    cdef Handle context = None if given is None else given.context
+    if source.recent is None:
+        args = [<object>values[number] for number in range(count)]
+        switch(source, context if context is not None else context_on(source._device_of(args)))
+    # The arguments tell the device, and so the kernel, but only a kernel's plan can read them. Try the last.
+    cdef Launchable kernel = source.recent
+    cdef int kernel_device = source.recent_device
+    cdef Arguments arguments = pack(kernel.plan, values, count)
+    cdef const Facts* leader = first_on_device(arguments)
+    if context is None:
+        context = context_on(leader.device if leader != NULL else arguments.device)
+    cdef uintptr_t stream = given.value if given is not None else leader.stream if leader != NULL else 0
+    if context.device != kernel_device:
+        kernel = switch(source, context)
+        arguments = pack(kernel.plan, values, count)
+    cdef bint pushed = enter(context)
+    try:
+        submit(kernel, self.config, arguments, stream, context)
+    finally:
+        leave(pushed)
+    recycle(kernel.plan, arguments)
 
 
 cdef Launchable switch(Subscriptable source, Handle context):

@@ -51,7 +51,7 @@ class SourceKernel(Subscriptable):
         return self._compiled[arch]
 
     @staticmethod
-    def _device_of(arguments: tuple[object, ...]) -> int:
+    def _device_of(arguments: list[object]) -> int:
         """The device that a first launch is likely to be on, or -1 for the current one."""
         buffers = [
             each._use().device for each in arguments if isinstance(each, Buffer) and not each.is_closed

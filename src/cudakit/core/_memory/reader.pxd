@@ -43,4 +43,4 @@ cdef class View:
 
 
 cdef bint is_known_array(array) noexcept
-cdef object read_array(array, Facts* facts, const Facts* previous, previous_array)
+cdef object read_array(array, Facts* facts, const Facts* previous)

@@ -42,11 +42,11 @@ cdef bint is_known_array(array) noexcept:
     return type(array) is exchange_type or type(array) is cupy_type or isinstance(array, (KnownArray, View))
 
 
-cdef object read_array(array, Facts* facts, const Facts* previous, previous_array):
+cdef object read_array(array, Facts* facts, const Facts* previous):
     """Fills `facts` and returns what keeps the address valid, or returns None if it is no array.
 
-    `previous` are the facts of `previous_array`, an earlier argument of the same launch or None: arrays of one
-    library on one device share their stream.
+    `previous` are null, or the facts of an array of the same type in the same launch: arrays of one library on one
+    device share their stream.
     """
     cdef Tensor tensor
     if type(array) is not exchange_type and type(array) is not cupy_type:
@@ -64,8 +64,6 @@ cdef object read_array(array, Facts* facts, const Facts* previous, previous_arra
             if description is not None:
                 summarize(description, facts)
             return description
-    if type(previous_array) is not type(array):
-        previous = NULL
     if type(array) is exchange_type:
         read_exchanged(array, &tensor, facts)
         facts.stream = exchanged_stream(facts.device, previous)
@@ -237,7 +235,7 @@ cdef uintptr_t producer_stream(View view) except? 0:
         return 0
     if isinstance(array, Resource) and (<Resource>array)._handle is None:
         return 0
-    return 0 if array is None or read_array(array, &facts, NULL, None) is None else facts.stream
+    return 0 if array is None or read_array(array, &facts, NULL) is None else facts.stream
 
 
 cpdef Py_ssize_t consumer_stream(stream_ptr) except? -2:

@@ -132,6 +132,7 @@ cdef int postpone(Handle dying) except -1:
     return 0
 
 
+@cython.no_gc
 cdef class Resource:
     """Something native that is released by `close()`, at the end of a `with` block, or when it is collected."""
 
