@@ -52,7 +52,7 @@ _CALLERS = {
     "cuEventSynchronize": "Event.sync()",
     "cuGraphLaunch": "Graph.launch()",
     "cuGraphUpload": "Graph.upload()",
-    "cuStreamGetFlags": "Stream.is_nonblocking",
+    "cuStreamGetFlags": "Stream.is_nonblocking of another library's stream",
     "cuStreamSynchronize": "Stream.sync()",
 }
 
@@ -62,6 +62,7 @@ _is_forked = False
 def _note_fork() -> None:
     global _is_forked
     _is_forked = True
+    _function.cache_clear()
 
 
 @cache
@@ -90,10 +91,15 @@ def started() -> Any:
 
 def call(name: str, *arguments: object) -> Any:
     """Calls a driver function. Returns None, its one output or a tuple of them, or raises CUDAError."""
-    status, *outputs = getattr(started(), name)(*arguments)
-    if status:
-        raise error_for(status, name)
-    return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
+    results = _function(name)(*arguments)
+    if results[0]:
+        raise error_for(results[0], name)
+    return results[1] if len(results) == 2 else results[1:] or None
+
+
+@cache
+def _function(name: str) -> Any:
+    return getattr(started(), name)
 
 
 def call_relaxed(name: str, *arguments: object) -> Any:

@@ -174,6 +174,21 @@ def test_a_green_launch_follows_the_default_stream_that_is_writing_its_array(dev
     assert cell.to_numpy().tolist() == [12]
 
 
+@pytest.mark.gpu
+def test_waiting_for_the_device_leaves_a_green_capture_whole(device, groups):
+    stream, cell = (
+        device.create_context(ContextOptions(groups[:1])).create_stream(),
+        cudakit.zeros(1, "int32"),
+    )
+    device.sync()
+    with stream.capture() as graph:
+        append_digit[1, 1](cell, 4, 0)
+        with pytest.raises(CUDAError, match="not allowed while a graph is being captured"):
+            device.sync()
+    graph.launch(stream)
+    assert cell.to_numpy().tolist() == [4]
+
+
 def share(kind, sm_count=0):
     struct = driver.CUdevResource()
     struct.sm.smCount = sm_count

@@ -4,7 +4,14 @@ import weakref
 import pytest
 from sample_kernels import stalled
 
-from cudakit.core import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, EventOptions, Stream, StreamOptions
+from cudakit.core import (
+    LEGACY_DEFAULT_STREAM,
+    PER_THREAD_DEFAULT_STREAM,
+    CUDAError,
+    EventOptions,
+    Stream,
+    StreamOptions,
+)
 
 
 class Foreign:
@@ -20,6 +27,20 @@ def test_options_take_effect(device, stream):
     for options in (StreamOptions(nonblocking=False, priority=-1), {"nonblocking": False, "priority": -1}):
         other = device.create_stream(options=options)
         assert (other.is_nonblocking, other.priority) == (False, -1)
+        assert [Stream.from_handle(each.handle).is_nonblocking for each in (stream, other)] == [True, False]
+
+
+def test_asking_a_stream_about_itself_leaves_its_capture_whole(device, stream):
+    borrowed, buffer = Stream.from_handle(stream.handle), device.allocate(4, stream=stream)
+    with stream.capture() as graph:
+        assert (stream.is_nonblocking, stream.priority, stream.device) == (True, 0, device)
+        with pytest.raises(CUDAError, match=r"is_nonblocking .* not allowed while a graph is being captured"):
+            _ = borrowed.is_nonblocking
+        buffer.fill(7, stream=stream)
+    graph.launch(stream)
+    result = buffer.copy_to(bytearray(4), stream=stream)
+    stream.sync()
+    assert result == bytes([7] * 4)
     event = device.create_event(EventOptions(timing_enabled=True, blocking_sync=True))
     assert (event.is_timing_enabled, event.is_blocking_sync, event.is_ipc_enabled) == (True, True, False)
     assert (event.device, event.context) == (device, device.context)

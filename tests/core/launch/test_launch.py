@@ -79,6 +79,20 @@ def test_mistakes_raise_before_the_launch_and_leave_the_context_usable(device, s
     assert y.to_numpy().tolist() == [2, 2, 2, 2]
 
 
+def test_calls_follow_pythons_rules_for_names_and_missing_arguments(stream):
+    nothing, config = cudakit.kernel("__global__ void nothing() {}"), LaunchConfig(grid=1, block=1)
+    assert launch(kernel=nothing.kernel, config=config, stream=stream) is None
+    assert nothing[config, stream].__call__() is None
+    for wrong, words in [
+        (lambda: launch(stream, config), "at least 3 positional arguments"),
+        (lambda: launch(stream, None, nothing.kernel), "config"),
+        (lambda: launch(stream, config, nothing.kernel, n=1), "'n'"),
+        (lambda: nothing[config, stream](n=1), "by position"),
+    ]:
+        with pytest.raises(TypeError, match=words):
+            wrong()
+
+
 def test_a_source_kernel_is_told_from_a_core_one(stream):
     with pytest.raises(TypeError, match=r"pass its \.kernel"):
         launch(stream, ONE, fill, None, 1)

@@ -258,3 +258,12 @@ def test_what_a_plan_has_learnt_does_not_let_a_mistake_through():
 def test_the_count_must_match(count):
     with pytest.raises(KernelArgumentError, match=rf"k\(int, float\) takes 2 arguments, not {count}"):
         Plan("k", [INT, FLOAT]).pack((0,) * count)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "int64", "float32", "float64"])
+def test_each_numpy_scalar_of_a_remembered_type_gives_its_own_bits(dtype):
+    size = np.dtype(dtype).itemsize
+    plan = Plan("k", [Parameter("unknown")._replace(size=size)])
+    for value in np.array([1, -2, 100], dtype):
+        packed = plan.pack((value,))
+        assert ctypes.string_at(ctypes.c_void_p.from_address(packed.address).value, size) == value.tobytes()

@@ -1,5 +1,6 @@
 """Knows which captures are open, and has their graphs keep alive what the captured work uses."""
 
+from cudakit.core._device.current cimport is_green
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.gil cimport release_gil, retake_gil
 from cudakit.core._native.resource cimport check, is_capturing
@@ -19,7 +20,7 @@ cdef int NO_DESTRUCTOR_SYNC = 1, MOVE_REFERENCE = 1
 def watch_capture(graph, dict uses, Handle context):
     """From now on, what each node that is captured into `graph` uses goes into `uses`."""
     global open_captures
-    captures[graph] = uses, context.value
+    captures[graph] = uses, context
     open_captures = len(captures)
 
 
@@ -30,7 +31,14 @@ def unwatch_capture(graph):
 
 
 def has_open_capture(Handle context):
-    return any([entry[1] == context.value for entry in list(captures.values())])
+    """Whether waiting for a context would spoil a capture. A primary context also waits for its green ones."""
+    cdef Handle other
+    cdef bint is_its_green
+    for _, other in captures.values():
+        is_its_green = other.device == context.device and is_green(other) and not is_green(context)
+        if other.value == context.value or is_its_green:
+            return True
+    return False
 
 
 def is_stream_capturing(uintptr_t stream):

@@ -7,3 +7,8 @@ cpdef Handle context_of(uintptr_t value)
 cpdef Handle current_context()
 cpdef Handle context_on(int device)
 cpdef Handle context_for_stream(Handle stream)
+
+
+cdef inline bint is_green(Handle context) noexcept:
+    """Whether we made it as a green context. Such a one has default streams of its own."""
+    return context.parent is not None

@@ -172,7 +172,7 @@ class Device(DeviceBase):
         priority = checked_priority(chosen.priority, context)
         with within(context):
             stream = call("cuStreamCreateWithPriority", int(bool(chosen.nonblocking)), priority)
-            return stream_of(Handle(stream, "cuStreamDestroy", context=context))
+            return stream_of(Handle(stream, "cuStreamDestroy", context=context), bool(chosen.nonblocking))
 
     def create_context(self, options: ContextOptions | dict[str, Any] | None = None) -> Context:
         """Creates a green context, whose kernels use only the resources in `options`. It is not made current."""

@@ -1,6 +1,6 @@
 """Orders one stream after another, with events."""
 
-from cudakit.core._device.current cimport context_of, primary_context
+from cudakit.core._device.current cimport context_of, is_green, primary_context
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.gil cimport release_gil, retake_gil
 from cudakit.core._native.resource cimport check, enter, is_capturing, leave, new_handle
@@ -48,8 +48,8 @@ cdef Handle mark(uintptr_t stream, Handle context):
 
 cpdef int wait_for_producer(uintptr_t stream, Handle context, uintptr_t producer, Handle producer_context) except -1:
     """Orders `stream` after the stream that wrote an array, unless they are the same or either is capturing."""
-    # A green context (only they have a parent) has default streams of its own, and an array does not say whose it means.
-    if producer <= cu.PER_THREAD_STREAM and producer_context.parent is not None:
+    # An array does not say whose default stream it means.
+    if producer <= cu.PER_THREAD_STREAM and is_green(producer_context):
         wait_for_producer(stream, context, producer, primary_context(producer_context.device))
     if (stream or cu.LEGACY_STREAM) == (producer or cu.LEGACY_STREAM):
         if stream > cu.PER_THREAD_STREAM or context.value == producer_context.value:

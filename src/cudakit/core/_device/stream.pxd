@@ -2,6 +2,7 @@ from cudakit.core._native.resource cimport Handle, Resource
 
 
 cdef class Stream(Resource):
+    cdef object _is_nonblocking  # None until it is known.
     cdef size_t _uses_at_sync
     cdef size_t _releases_at_sync
 
@@ -10,5 +11,5 @@ cdef class Stream(Resource):
 cdef size_t uses
 
 
-cpdef Stream stream_of(Handle handle)
+cpdef Stream stream_of(Handle handle, is_nonblocking=*)
 cpdef Handle stream_handle(stream)

@@ -8,9 +8,9 @@ from cudakit.core._device.holding cimport release_finished
 from cudakit.core._device.ordering cimport mark, record, wait_for_event
 from cudakit.core._device.waiting cimport wait_on_host_for_stream
 from cudakit.core._native cimport driver as cu
-from cudakit.core._native.resource cimport adopt, check, disown, new_handle, ordered_releases, use
+from cudakit.core._native.resource cimport adopt, check, disown, is_capturing, new_handle, ordered_releases, use
 
-from cudakit.core._driver import call
+from cudakit.core._driver import ILLEGAL_IN_CAPTURE, call, error_for
 
 uses = 1
 
@@ -83,7 +83,11 @@ cdef class Stream(Resource):
     def is_nonblocking(self):
         """Whether it runs freely of the legacy default stream."""
         cdef Handle stream = use(self)
-        return bool(call("cuStreamGetFlags", stream.value) & cu.CU_STREAM_NON_BLOCKING)
+        if self._is_nonblocking is None:
+            if is_capturing(stream.value):  # The driver would refuse too, but would spoil the capture.
+                raise error_for(ILLEGAL_IN_CAPTURE, "cuStreamGetFlags")
+            self._is_nonblocking = bool(call("cuStreamGetFlags", stream.value) & cu.CU_STREAM_NON_BLOCKING)
+        return self._is_nonblocking
 
     @property
     def priority(self):
@@ -126,12 +130,15 @@ cdef class Stream(Resource):
         return 0, use(self).value
 
     def __repr__(self):
-        context = None if self._handle is None else self._handle.context
+        if self._handle is None:
+            return "<Stream closed>"
+        context = self._handle.context
         return f"<Stream handle={self._value:#x} context={context.value if context else 0:#x}>"
 
 
-cpdef Stream stream_of(Handle handle):
+cpdef Stream stream_of(Handle handle, is_nonblocking=None):
     cdef Stream stream = Stream.__new__(Stream)
+    stream._is_nonblocking = is_nonblocking
     adopt(stream, handle)
     stream._releases_at_sync = ordered_releases - 1  # What has been done on it is not known.
     return stream

@@ -7,7 +7,7 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from cudakit.core._device cimport stream as streams
 from cudakit.core._device.captures cimport give_last_node, is_graph_memory, open_captures
-from cudakit.core._device.current cimport context_for_stream, context_on
+from cudakit.core._device.current cimport context_for_stream, context_on, is_green
 from cudakit.core._device.holding cimport hold_until_done
 from cudakit.core._device.ordering cimport wait_for_producer
 from cudakit.core._device.stream cimport stream_handle
@@ -164,10 +164,9 @@ cdef bint admit_arrays(Plan plan, Arguments arguments, uintptr_t stream, Handle 
         if array.facts.device != context.device:
             check_reachable(plan, array, context)
             waited = 0
-        elif array.facts.stream == (stream or cu.LEGACY_STREAM) and (
-            stream > cu.PER_THREAD_STREAM or context.parent is None  # A green context's default stream is another.
-        ):
-            continue
+        elif array.facts.stream == (stream or cu.LEGACY_STREAM):
+            if stream > cu.PER_THREAD_STREAM or not is_green(context):
+                continue
         has_foreign = True
         if array.facts.stream and array.facts.stream != waited:
             wait_for_producer(stream, context, array.facts.stream, context_on(array.facts.device))
