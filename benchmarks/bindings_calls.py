@@ -91,7 +91,7 @@ def import_milliseconds(package, module):
 
 
 def print_row(title, ours, theirs, unit):
-    print(f"| {title} | {ours:.3g} {unit} | {theirs:.4g} {unit} | {ours / theirs:.2f} |")
+    print(f"| {title} | {ours:.4g} {unit} | {theirs:.4g} {unit} | {ours / theirs:.2f} |")
 
 
 def main():
@@ -102,10 +102,10 @@ def main():
         times = race({name: statement(text, names[name]) for name in PACKAGES}, settle)
         print_row(f"`{text}`", *times.values(), "ns")
     for module in () if "--no-imports" in sys.argv else FIRST_NAMES:
-        # The first pair writes bytecode.
-        pairs = [[import_milliseconds(package, module) for package in PACKAGES.values()] for _ in range(4)][
-            1:
-        ]
+        # The first pair only writes bytecode.
+        _, *pairs = (
+            [import_milliseconds(package, module) for package in PACKAGES.values()] for _ in range(4)
+        )
         print_row(f"import `{module}` and reach a function", *map(median, zip(*pairs, strict=True)), "ms")
 
 

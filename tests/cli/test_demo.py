@@ -17,7 +17,7 @@ def test_it_draws_what_numpy_computes(device, tmp_path, capsys):
     [
         ({"CUDAKIT_DEVICE": None, "CUDA_VISIBLE_DEVICES": ""}, "CUDAKIT_DEVICE=cpu"),
         ({"CUDAKIT_DEVICE": "cpu", "CUDAKIT_CXX": "absent"}, "apt install g++"),
-        ({"CUDAKIT_DEVICE": "tpu"}, "CUDAKIT_DEVICE"),
+        pytest.param({"CUDAKIT_TOOLKIT": "11"}, "must be 12, 13 or", marks=pytest.mark.gpu),
     ],
 )
 def test_what_stops_it_is_said_in_one_line(run_python, variables, remedy):
