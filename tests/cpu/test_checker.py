@@ -47,6 +47,17 @@ def report(device, monkeypatch):
         ("memset(x + 96, 0, 20); // here", "out-of-bounds write of 20 bytes at offset 384"),
         ("memcpy(x, x + 96, 20); // here", "out-of-bounds read of 20 bytes at offset 384"),
         ("((long long*)(x + 1))[t] = 1; // here", "(0, 0, 0): misaligned write of 8 bytes"),
+        ("float4 v = *(float4*)(x + 2); // here\nx[t] = v.x + v.w;", "misaligned access of 16 bytes"),
+        ("int4 v = __ldg((int4*)(x + 2)); // here\nx[t] = v.x;", "misaligned access of 16 bytes"),
+        ("*(int2*)(x + 1) = make_int2(t, t); // here", "misaligned write of 8 bytes"),
+        (
+            "struct alignas(16) P { int a, b; };\nx[0] = ((P*)(x + 2))->b; // here",
+            "misaligned access of 16 bytes",
+        ),
+        (
+            "__shared__ int s[8];\n*(int4*)(s + 1) = {}; // here\n*x = s[t % 8];",
+            "misaligned write of 16 bytes",
+        ),
         (
             "table[t] = 1; // here",
             "4 bytes at offset 32 of the 32-byte variable",
@@ -102,6 +113,7 @@ def test_a_race_is_reported_with_both_threads(report, race):
     [
         ("if (t < 40)\n__syncthreads(); // here", "thread (40, 0, 0) has returned"),
         ("if (t % 2 == 0) __syncthreads(); // here\nelse __syncthreads();", "thread (1, 0, 0) waits at"),
+        ("if (t % 2 == 0) __syncthreads(); else __syncthreads(); // here", "thread (1, 0, 0) waits at"),
         ("if (t < 16) x[t] = __shfl_sync(~0u, t, 0); // here\n__syncthreads();", "its mask 0xffffffff"),
     ],
 )
@@ -118,11 +130,7 @@ def test_the_faulty_block_is_named_and_the_next_kernel_runs(report):
     assert x.to_numpy().all()
 
 
-@pytest.mark.parametrize("compiler", ["g++", "clang++"])
-def test_the_optimizer_makes_no_race_out_of_correct_code(device, monkeypatch, compiler):
-    if not shutil.which(compiler):
-        pytest.skip(f"{compiler} is not installed")
-    monkeypatch.setenv("CUDAKIT_CXX", compiler)
+def test_the_optimizer_makes_no_race_out_of_correct_code(device, monkeypatch, each_compiler):
     monkeypatch.setenv("CUDAKIT_CHECK", "1")
     x = zeros(64, np.int32)
     kernel("""
@@ -145,6 +153,8 @@ def test_the_optimizer_makes_no_race_out_of_correct_code(device, monkeypatch, co
 def test_clang_checks_too(report, monkeypatch):
     monkeypatch.setenv("CUDAKIT_CXX", "clang++")
     assert "race" in report("__shared__ int s[64];\n" + RACES["across warps"])
+    assert "misaligned" in report("*x = ((int4*)(x + 2))->y; // here")
+    assert "waits at" in report("if (t % 2 == 0) __syncthreads(); else __syncthreads(); // here")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 import os
 import re
-import shutil
 
 import pytest
 
@@ -16,11 +15,7 @@ def error_of(source, **options):
     return caught.value.log
 
 
-@pytest.mark.parametrize("compiler", ["g++", "clang++"])
-def test_finds_every_kernel_however_it_is_written(compiler, monkeypatch):
-    if not shutil.which(compiler):
-        pytest.skip(f"{compiler} is not installed")
-    monkeypatch.setenv("CUDAKIT_CXX", compiler)
+def test_finds_every_kernel_however_it_is_written(each_compiler):
     source = r"""
     #define MAKE(name, T) extern "C" __global__ void name##_##T(T* x) {}
     MAKE(fill, float)
@@ -140,6 +135,24 @@ def test_a_missing_compiler_gets_the_install_command(monkeypatch, tmp_path):
     monkeypatch.delenv("CUDAKIT_CXX", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "apt install g++" in error_of(KERNEL)
+
+
+def test_the_compiler_may_have_a_launcher_and_options(monkeypatch, tmp_path):
+    launcher = tmp_path / "my launcher"
+    launcher.write_text('#!/bin/sh\nexec "$@"\n')
+    launcher.chmod(0o755)
+    monkeypatch.setenv("CUDAKIT_CXX", f"'{launcher}' c++ -Dk=renamed")
+    first = identity()
+    assert list(build(KERNEL, "mine.cu").kernels) == ["_Z7renamedPi"]
+    monkeypatch.setenv("CUDAKIT_CXX", f"'{launcher}' c++")
+    assert identity() != first
+    monkeypatch.setenv("CUDAKIT_CXX", f"'{launcher} c++")
+    assert "which is no program" in error_of(KERNEL)
+
+
+def test_each_kernel_is_charged_only_its_own_shared_memory(each_compiler):
+    source = "__global__ void NAME(int* x) { __shared__ int s[8192]; s[*x] = 1; *x = s[0]; }"
+    assert len(build(source.replace("NAME", "a") + source.replace("NAME", "b"), "mine.cu").kernels) == 2
 
 
 def test_identity_follows_checking_and_the_compiler(monkeypatch, tmp_path):

@@ -142,7 +142,6 @@ REFUSED = {
         lambda s: cu.cuMemPrefetchAsync(s.memory, 8, place(), 0, s.stream),
         lambda s: cu.cuMemPrefetchAsync(s.managed, 8, place(), 1, s.stream),
         lambda s: cu.cuMemFreeAsync(s.pageable, s.stream),
-        lambda s: cu.cuMemFreeAsync(s.pinned, s.stream),
         lambda s: cu.cuMemFreeAsync(s.pooled + 8, s.stream),
         lambda s: last(cu.cuMemFreeAsync(s.pooled, s.stream), cu.cuMemFreeAsync(s.pooled, s.stream)),
         lambda s: cu.cuMemPoolCreate(cu.CUmemPoolProps()),
@@ -200,7 +199,6 @@ REFUSED = {
         lambda s: cu.cuGraphLaunch(0, s.stream),
         lambda s: s.add("EMPTY", [s.node, s.node]),
         lambda s: s.add("EMPTY", [s.node], s.new_graph()),
-        lambda s: s.add("HOST"),
         lambda s: s.add("MEM_FREE", free__dptr=s.memory),
         lambda s: cu.cuGraphAddDependencies(s.graph, [s.node], [s.node], None, 1),
         lambda s: cu.cuGraphAddDependencies(s.graph, [s.node], [s.add_fill(after=[s.node])], None, 1),
@@ -277,7 +275,6 @@ REFUSED = {
         lambda s: cu.cuModuleUnload(ok(cu.cuLibraryGetModule(s.library))),
     ],
     "NOT_SUPPORTED": [
-        lambda s: cu.cuMemFreeAsync(s.managed, s.stream),
         lambda s: cu.cuMemMap(s.reserved, 4 * MIB, 0, s.physical, 0),
         lambda s: last(s.add_allocation(), cu.cuGraphClone(s.graph)),
         lambda s: last(s.add_allocation(), s.add("GRAPH", (), s.new_graph(), graph__graph=s.graph)),
@@ -331,6 +328,12 @@ REFUSED = {
             s.own((0, os.open(os.devnull, 0)), os.close), DESCRIPTOR, 0
         ),
     ],
+}
+
+# The driver for CUDA 13.2 accepts these.
+REFUSED_UNTIL_13_0 = {
+    "INVALID_VALUE": [lambda s: cu.cuMemFreeAsync(s.pinned, s.stream), lambda s: s.add("HOST")],
+    "NOT_SUPPORTED": [lambda s: cu.cuMemFreeAsync(s.managed, s.stream)],
 }
 
 # These are refused, and also invalidate the capture.
@@ -468,6 +471,13 @@ def lasting_context():
 def test_a_misuse_is_refused_with_its_status(steps, status):
     with Scene() as scene:
         assert (steps(scene)[0], has_invalid_capture(scene)) == (status, False)
+
+
+@pytest.mark.parametrize(("steps", "status"), cases(REFUSED_UNTIL_13_0))
+def test_a_misuse_that_newer_drivers_accept_is_refused(steps, status):
+    if ok(cu.cuDriverGetVersion()) > 13000:
+        pytest.skip("this driver is newer than CUDA 13.0's")
+    test_a_misuse_is_refused_with_its_status(steps, status)
 
 
 @pytest.mark.parametrize(("steps", "status"), cases(FATAL_TO_A_CAPTURE))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cudakit import empty
+from cudakit import empty, kernel, to_device
 from cudakit.core import CUDAError, LaunchConfig, ObjectCode, Program, launch
 from cudakit.cpu import _assembly
 from cudakit.cpu._compiler import build
@@ -37,6 +37,14 @@ def test_each_load_has_its_own_variables_which_the_host_can_write(stream):
 def test_a_kernel_tells_its_shared_memory_and_its_bound(device):
     attributes = Program(SOURCE, "c++").compile("cubin").get_kernel("count").attributes
     assert (attributes.shared_size_bytes, attributes.max_threads_per_block) == (400, 64)
+
+
+def test_a_reference_parameter_takes_an_address(device):
+    total, amount = to_device(np.int32([40])), to_device(np.float64([2]))
+    kernel("__global__ void add(char sign, int& total, const double& x) { total += sign * x; }")[1, 1](
+        1, total, amount
+    )
+    assert total.to_numpy().tolist() == [42]
 
 
 @pytest.mark.cpu

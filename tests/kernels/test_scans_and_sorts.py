@@ -163,3 +163,16 @@ def test_hash_table_insertion(random):
     insert[32, 64](to_device(keys), table, 1021)
     stored = np.sort(table.to_numpy())
     assert_array_equal(stored[stored > 0], np.unique(keys))
+
+
+def test_volatile_warp_scan_on_one_line(random):
+    scan = kernel("""
+    __global__ void scan(int* x) {
+        __shared__ volatile int s[32];
+        int t = threadIdx.x;
+        s[t] = x[t]; for (int d = 1; d < 32; d *= 2) s[t] += t >= d ? s[t - d] : 0; x[t] = s[31 - t];
+    }""")
+    x = random.integers(0, 99, 32, np.int32)
+    y = to_device(x)
+    scan[1, 32](y)
+    assert_array_equal(y.to_numpy(), x.cumsum()[::-1])

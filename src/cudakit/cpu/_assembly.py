@@ -10,12 +10,13 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-IMAGE_FORMAT = 1
+IMAGE_FORMAT = 2
 _GAP = 4096  # bytes between variables in a checked image, which catch an index that runs over
 _DYNAMIC_SHARED = "cudakit_dynamic_shared"
 _SHARED_SECTION = '.section .tbss.cudakit,"awT",%nobits'
 _MAX_SHARED_BYTES = 227 * 1024
 
+_POINTERS = (".quad", ".xword")  # with instructions, all that can use a symbol
 _SYMBOL = re.compile(r"[\w.$]*\w")
 _ENTRY = re.compile(r"_ZZ(\w+)E13cudakit_entry")
 _STRING = r'"((?:[^"\\]|\\.)*)"'
@@ -108,7 +109,7 @@ class _Listing:
                 self._define(symbol, section)
             elif directive == ".cfi_endproc":
                 words = {}
-            elif not section.startswith(".debug"):
+            elif not section.startswith(".debug") and (directive in _POINTERS or directive[:1].isalpha()):
                 words |= dict.fromkeys(_SYMBOL.findall(operands))
             self.output.append(line)
 

@@ -6,9 +6,11 @@ tables (`_assembly`), and link to the block runtime.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
+import shlex
 import shutil
 import struct
 import subprocess
@@ -17,7 +19,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from cudakit.cpu import _assembly, _headers, _rewrite
+from cudakit.cpu import _assembly, _headers, _lockstep, _rewrite
 
 _PACKAGE = Path(__file__).parent
 _MAX_STATIC_SHARED_BYTES = 48 * 1024
@@ -46,7 +48,8 @@ class _Family(NamedTuple):
     preprocess: str
     compile: str
     instrument: str
-    check: str  # no read may move ahead of its condition, where it would look like a race
+    check: str  # no read may move ahead of its condition, where it would look like a race, or off its line
+    lockstep: str  # a call starts each basic block, and unused functions are still dropped
 
 
 _GCC = _Family(
@@ -55,7 +58,9 @@ _GCC = _Family(
     "-fno-aggressive-loop-optimizations -fno-diagnostics-show-caret -fmax-errors=20",
     "--param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0 -Wno-tsan "
     "-gstatement-frontiers -fno-tree-tail-merge -fno-crossjumping -fno-optimize-sibling-calls",
-    "-fno-tree-loop-im -fno-hoist-adjacent-loads -fno-tree-pre -fno-code-hoisting -fno-tree-vectorize",
+    "-fno-tree-loop-im -fno-hoist-adjacent-loads -fno-tree-pre -fno-code-hoisting -fno-tree-vectorize "
+    "-fno-schedule-insns -fno-schedule-insns2 -fno-reorder-blocks",
+    "-fsanitize-coverage=trace-pc -ftoplevel-reorder",
 )
 _CLANG = _Family(
     "",
@@ -65,6 +70,7 @@ _CLANG = _Family(
     "-mllvm -tsan-instrument-atomics=0 -mllvm -tsan-instrument-read-before-write "
     "-fno-optimize-sibling-calls",
     "-O0",
+    "-fsanitize-coverage=bb,trace-pc,no-prune",
 )
 
 
@@ -96,8 +102,9 @@ class Build(NamedTuple):
 
 def identity() -> str:
     """Changes whenever the same source would give another image. Runs no compiler."""
-    compiler = os.path.realpath(_find_compiler())
-    return f"{compiler} {_stamp(compiler)} {_our_files()} checked={_is_checked()}"
+    command = _find_compiler()
+    programs = [os.path.realpath(path) for path in map(shutil.which, command) if path]
+    return f"{command} {programs} {[*map(_stamp, programs)]} {_our_files()} checked={_is_checked()}"
 
 
 def build(
@@ -191,8 +198,12 @@ class _Job:
         options += ["-O1", "-g"] if debug else ["-O2", "-g1"]
         if _is_checked() or rewritten.has_volatile:
             options += ["-fsanitize=thread", *self.family.instrument.split()]
-        options += [*self.family.check.split(), *_NOT_INLINED.split()] * _is_checked()
-        return _decode(self._run("source.ii", rewritten.text, options))
+        if _is_checked():
+            options += ["-fsanitize=alignment", *self.family.check.split(), *_NOT_INLINED.split()]
+        if rewritten.has_volatile:
+            options += ["-O0", "-fno-omit-frame-pointer", "-fplt", *self.family.lockstep.split()]
+        assembly = _decode(self._run("source.ii", rewritten.text, options))
+        return _lockstep.place_waits(assembly, _is_checked()) if rewritten.has_volatile else assembly
 
     def link(self, assembly: str, debug: bool) -> bytes:
         options = ["-shared", "-nostartfiles", "-Wl,-z,defs,-z,noexecstack,-z,norelro,--as-needed"]
@@ -204,14 +215,14 @@ class _Job:
         path, output = self.folder / file, self.folder / "output"
         path.write_bytes(_encode(text))
         done = subprocess.run(
-            [self.compiler, str(path), *options, "-o", str(output)],
+            [*self.compiler, str(path), *options, "-o", str(output)],
             capture_output=True,
             stdin=subprocess.DEVNULL,
             env=os.environ | {"LC_ALL": "C"},
         )
         self.log += self._tidy(done.stderr.decode(errors="replace"))
         if done.returncode:
-            raise BuildError(self.log or f"{self.compiler} ended with status {done.returncode}")
+            raise BuildError(self.log or f"{shlex.join(self.compiler)} ended with status {done.returncode}")
         return output.read_bytes()
 
     def _tidy(self, log: str) -> str:
@@ -248,11 +259,16 @@ def _is_checked() -> bool:
     return os.environ.get("CUDAKIT_CHECK", "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
-def _find_compiler() -> str:
-    chosen = os.environ.get("CUDAKIT_CXX")
+def _find_compiler() -> tuple[str, ...]:
+    """The command that runs the host compiler: a program's path, or words as a shell would split them."""
+    chosen = os.environ.get("CUDAKIT_CXX", "").strip()
     for name in [chosen] if chosen else ["g++", "clang++", "c++"]:
         if path := shutil.which(name):
-            return path
+            return (path,)
+    with contextlib.suppress(ValueError):  # it has no words, or an open quote
+        program, *arguments = shlex.split(chosen)
+        if path := shutil.which(program):
+            return (path, *arguments)
     problem = (
         f"CUDAKIT_CXX names '{chosen}', which is no program"
         if chosen
@@ -265,8 +281,9 @@ def _find_compiler() -> str:
 
 
 @functools.cache
-def _family(compiler: str) -> _Family:
-    return _CLANG if b"clang" in subprocess.run([compiler, "--version"], capture_output=True).stdout else _GCC
+def _family(compiler: tuple[str, ...]) -> _Family:
+    version = subprocess.run([*compiler, "--version"], capture_output=True).stdout
+    return _CLANG if b"clang" in version else _GCC
 
 
 @functools.cache

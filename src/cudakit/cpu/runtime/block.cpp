@@ -18,12 +18,14 @@ namespace {
 
 std::string describe(Index index) { return format("(%u, %u, %u)", index.x, index.y, index.z); }
 
-bool is_same(Site a, Site b) { return a.line == b.line && (a.file == b.file || !strcmp(a.file, b.file)); }
+bool is_same(Site a, Site b) {
+  return a.line == b.line && a.column == b.column && (a.file == b.file || !strcmp(a.file, b.file));
+}
 
 }  // namespace
 
 std::string describe(Site site) {
-  return site.file ? format("%s:%zu", site.file, site.line) : "an unknown line";
+  return site.file ? format("%s:%u", site.file, site.line) : "an unknown line";
 }
 
 Allocation built_in_variables() {
@@ -71,7 +73,7 @@ void Block::run(uint64_t number) {
 void Block::start_threads() {
   Block& block = *running;
   auto run_thread = block.grid->kernel.entry->run_thread;
-  const char* parameters = block.grid->parameters;
+  char* parameters = block.grid->parameters;
   Checker* checker = block.checker.get();
   while (block.started < block.count) {
     block.current = block.started++;
@@ -107,6 +109,20 @@ Thread& Block::wait(Wait reason, Site site, Bits value, unsigned mask) {
   return thread;
 }
 
+unsigned Block::keep_step(Frame frame) {
+  auto& place = places[current];
+  place.clear();
+  for (; grid->program.holds(uintptr_t(frame.return_address)); frame = *frame.caller)
+    place.push_back(uintptr_t(frame.return_address));
+  std::reverse(place.begin(), place.end());
+  return wait(Wait::lockstep, {}).mask;
+}
+
+unsigned Block::keep_step(Site site) {
+  places[current] = {site.line};
+  return wait(Wait::lockstep, {}).mask;
+}
+
 void Block::relax() {
   if (++relaxations % 64 == 0) wait(Wait::turn, {});
 }
@@ -131,7 +147,6 @@ void Block::end_round() {
 void Block::release_warp(unsigned first) {
   Thread* lanes = threads + first;
   unsigned present = 0, in_warp_call = 0, in_lockstep = 0, earliest = 0, ready_before = ready_count;
-  Size earliest_line = ~Size(0);
   for (unsigned lane = 0; lane < std::min(32u, count - first); ++lane) {
     const Thread& thread = lanes[lane];
     unsigned bit = 1u << lane;
@@ -139,8 +154,9 @@ void Block::release_warp(unsigned first) {
     if (thread.wait == Wait::warp) in_warp_call |= bit;
     if (thread.wait == Wait::lockstep) {
       in_lockstep |= bit;
-      if (thread.site.line < earliest_line) earliest = 0, earliest_line = thread.site.line;
-      if (thread.site.line == earliest_line) earliest |= bit;
+      auto &place = places[first + lane], &earliest_place = places[first + __builtin_ctz(earliest | bit)];
+      if (place == earliest_place) earliest |= bit;
+      else if (place < earliest_place) earliest = bit;
     }
   }
   // Lanes that have ended count as arrived.
@@ -153,8 +169,8 @@ void Block::release_warp(unsigned first) {
   }
   for (unsigned lane : Lanes{present})
     if (lanes[lane].wait == Wait::turn) ready[ready_count++] = first + lane;
-  // The earliest line goes first, which brings branches together again. Now and then the others go
-  // too, in case the first ones spin until those have done something.
+  // The lanes that are furthest behind go first, which brings branches together again. Now and then the
+  // others go too, in case the first ones spin until those have done something.
   if (in_lockstep) {
     unsigned& passed_over = warps[first / 32].times_passed_over;
     bool is_behind = ready_count != ready_before;

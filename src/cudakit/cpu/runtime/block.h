@@ -29,7 +29,7 @@ struct Lanes {
 enum class Wait : unsigned char {
   nothing,  // the thread runs, or has ended
   turn,  // for the others to run a little
-  lockstep,  // for the lanes of its warp that are at earlier lines
+  lockstep,  // for the lanes of its warp that are behind it
   warp,
   block,
   grid,
@@ -43,6 +43,13 @@ struct Thread {
   unsigned mask;  // the lanes to wait for, and then those that came
   Wait wait;
 };
+
+// What a frame pointer points to, on both hosts.
+struct Frame {
+  const Frame* caller;
+  const void* return_address;
+};
+#define THIS_FRAME (*static_cast<const Frame*>(__builtin_frame_address(0)))
 
 struct Warp {
   Bits values[32];
@@ -58,6 +65,10 @@ class Block {
 
   // These are for the running thread.
   Thread& wait(Wait reason, Site site, Bits value = 0, unsigned mask = 0);
+  // Each waits for the lanes that are behind, and returns those that are at the same place. A frame tells the
+  // place exactly, but only in a program that _lockstep.py has prepared.
+  unsigned keep_step(Frame frame);
+  unsigned keep_step(Site site);
   void relax();
   Warp& warp() { return warps[current / 32]; }
   // Ends the launch. The message gains the kernel, the line, the block and the thread.
@@ -84,6 +95,7 @@ class Block {
 
   SignalStack signal_stack;
   Thread threads[max_block_threads];
+  std::vector<uintptr_t> places[max_block_threads];  // of lanes in lockstep: the lower is behind
   Warp warps[max_block_threads / 32];
   unsigned short ready[max_block_threads];
   unsigned count, started, stacks_used, ready_count, resumed, relaxations, spins;

@@ -67,10 +67,6 @@ inline void Checker::record_read(Cell& cell, Access access) {
 // The two common cases are decided here: global memory in a known allocation, and a read of shared
 // memory that this launch wrote (so it is in bounds) before the last barrier (so it is no race).
 template <size_t size, unsigned kind> inline void Checker::access(uintptr_t address, const void* caller) {
-  // For 16 bytes the compiler only promises an alignment of 8.
-  if (address % std::min<size_t>(size, 8))
-    report(misaligned_address, caller,
-           format("misaligned %s of %zu bytes at 0x%zx", verb(kind), size, address));
   size_t offset = address - shared.start;
   if (offset >= shared.size) {
     const Range& range = recent_range(address);
@@ -106,7 +102,7 @@ void Checker::check_global(uintptr_t address, size_t size, unsigned kind, const 
   auto what = [&] { return format("%s of %zu bytes", verb(kind), size); };
 
   const Program& program = block.grid->program;
-  if (address - program.start < program.end - program.start) {
+  if (program.holds(address)) {
     size_t gap = program.table->gap;
     for (const VariableRow& row : program.table->variables) {
       if (accept(row.address, row.size)) return;
@@ -248,12 +244,6 @@ void Checker::report(Status status, const void* caller, std::string message) {
 namespace {
 
 template <size_t size, unsigned kind> inline void on_access(const void* address, const void* caller) {
-  // The lanes of a warp take each volatile access together, as code without __syncwarp expects.
-  // That is why an unchecked kernel that says `volatile` calls us too.
-  if (kind & is_volatile) {
-    running->wait(Wait::lockstep, site_of(caller));
-    std::atomic_thread_fence(std::memory_order_acq_rel);
-  }
   if (active) active->access<size, kind>(uintptr_t(address), caller);
 }
 
@@ -261,16 +251,30 @@ void on_range(const void* address, size_t size, unsigned kind, const void* calle
   if (active) active->access_slowly(uintptr_t(address), size, kind, caller);
 }
 
+// The lanes of a warp take each volatile access together, as code without __syncwarp expects.
+// That is why an unchecked kernel that says `volatile` calls us too.
+void on_volatile(const void* address, size_t size, unsigned kind, Frame frame) {
+  running->keep_step(frame);
+  std::atomic_thread_fence(std::memory_order_acq_rel);
+  on_range(address, size, kind | is_volatile, frame.return_address);
+}
+
+// What -fsanitize=alignment knows about an access.
+struct TypeCheck {
+  Site site;
+  const char* type;  // four bytes, and then its name
+  unsigned char alignment_bits;
+  unsigned char use;  // is_read, is_write, or another, such as binding a reference
+};
+
 }  // namespace
 
 #define CALLER __builtin_return_address(0)
-#define HOOKS(size, name, kind)                                                                              \
-  void __tsan_##name##size(void* address) { on_access<size, kind>(address, CALLER); }                        \
-  void __tsan_volatile_##name##size(void* address) { on_access<size, kind | is_volatile>(address, CALLER); } \
-  void __tsan_unaligned_##name##size(void* address) { on_range(address, size, kind, CALLER); }               \
-  void __tsan_unaligned_volatile_##name##size(void* address) {                                               \
-    on_range(address, size, kind | is_volatile, CALLER);                                                     \
-  }
+#define HOOKS(size, name, kind)                                                                 \
+  void __tsan_##name##size(void* at) { on_access<size, kind>(at, CALLER); }                     \
+  void __tsan_unaligned_##name##size(void* at) { on_range(at, size, kind, CALLER); }            \
+  void __tsan_volatile_##name##size(void* at) { on_volatile(at, size, kind, THIS_FRAME); }      \
+  void __tsan_unaligned_volatile_##name##size(void* at) { on_volatile(at, size, kind, THIS_FRAME); }
 #define HOOKS_OF_SIZE(size) HOOKS(size, read, is_read) HOOKS(size, write, is_write)
 
 #pragma GCC visibility push(default)
@@ -282,6 +286,16 @@ void __tsan_write_range(void* address, size_t size) { on_range(address, size, is
 void __tsan_vptr_read(void* address) { on_range(address, 8, is_read, CALLER); }
 void __tsan_vptr_update(void* address, void*) { on_range(address, 8, is_write, CALLER); }
 void __tsan_init() {}
+
+// The hooks above come too late for this: by then a float4 may have become four floats.
+void __ubsan_handle_type_mismatch_v1(const TypeCheck* check, const char* address) {
+  // A GPU keeps a thread's own arrays in registers, or aligns them as their uses need.
+  if (size_t(address - running->stacks.memory) < running->stacks.size) return;
+  const char* use = check->use <= is_write ? verb(check->use) : "access";
+  running->fail(misaligned_address, site_of(CALLER),
+                format("misaligned %s of %d bytes at %p, as %s", use, 1 << check->alignment_bits, address,
+                       check->type + 4));
+}
 
 void cudakit_check_atomic(const void* address, Size size, bool may_be_lock) {
   if (active && uintptr_t(address) % size)

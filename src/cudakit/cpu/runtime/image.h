@@ -19,6 +19,7 @@ enum Status {
 
 struct Program : Image {
   ~Program();
+  bool holds(uintptr_t address) const { return address - start < end - start; }
   // The source line of the instruction at an address. Its file is null outside the user's code.
   Site site_of(uintptr_t code) const;
 

@@ -72,9 +72,8 @@ Grid::Grid(const Launch& launch)
       block_threads(launch.block[0] * launch.block[1] * launch.block[2]),
       aligned_parameters(launch.kernel->parameter_bytes / sizeof(Chunk) + 1),
       unfinished(block_count) {
-  char* copy = reinterpret_cast<char*>(aligned_parameters.data());
-  std::copy_n(static_cast<const char*>(launch.parameters), launch.kernel->parameter_bytes, copy);
-  parameters = copy;
+  parameters = reinterpret_cast<char*>(aligned_parameters.data());
+  std::copy_n(static_cast<const char*>(launch.parameters), launch.kernel->parameter_bytes, parameters);
 }
 
 void Grid::work() {

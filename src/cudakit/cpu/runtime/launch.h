@@ -29,7 +29,7 @@ class Grid {
   const KernelRow& kernel;
   const uint64_t block_count;
   const unsigned block_threads;
-  const char* parameters;
+  char* parameters;
   std::atomic<bool> has_failed = false;
   Outcome outcome;
   unsigned helpers = 0;  // pool threads inside work(), under the pool's lock

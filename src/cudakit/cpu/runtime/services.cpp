@@ -42,7 +42,11 @@ unsigned cudakit_gather(unsigned mask, Bits value, Bits values[32], Site site) {
   return lanes;
 }
 
-unsigned cudakit_active_lanes(Site site) { return running->wait(Wait::lockstep, site).mask; }
+unsigned cudakit_active_lanes(Site site) { return running->keep_step(site); }
+
+// These two are for _lockstep.py: its form of the one above, and the wait before each turn of a loop.
+unsigned cudakit_lanes_in_step() { return running->keep_step(THIS_FRAME); }
+void __sanitizer_cov_trace_pc() { running->keep_step(THIS_FRAME); }
 
 void cudakit_relax() { running->relax(); }
 

@@ -38,18 +38,18 @@ template <class... Parameters> struct Layout {
   }
 };
 
-template <class T> constexpr bool is_reference = __is_same(T, T&);
+// How a parameter travels: as itself, or as an address if it is a reference.
+template <class T> struct Passed { T value; };
 
 template <class Body, class Signature = decltype(Body::cudakit_run)> struct Kernel;
 template <class Body, class... Parameters> struct Kernel<Body, void(Parameters...)> {
-  static_assert(!(is_reference<Parameters> || ...), "the CPU device lacks reference parameters");
-  static constexpr Layout<Parameters...> layout{};
+  static constexpr Layout<Passed<Parameters>...> layout{};
 
   template <Size index> static constexpr Size offset = layout.offsets[index];
   template <class> struct Caller;
   template <Size... indices> struct Caller<Indices<indices...>> {
-    CUDAKIT_UNCHECKED static void run_thread(const char* packed) {
-      Body::cudakit_run(*reinterpret_cast<Parameters*>(const_cast<char*>(packed) + offset<indices>)...);
+    CUDAKIT_UNCHECKED static void run_thread(char* packed) {
+      Body::cudakit_run(reinterpret_cast<Passed<Parameters>*>(packed + offset<indices>)->value...);
     }
   };
 

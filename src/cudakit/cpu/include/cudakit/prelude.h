@@ -42,7 +42,24 @@
 #define CUDAKIT_INLINE inline __attribute__((always_inline))
 #endif
 #define CUDAKIT_UNCHECKED __attribute__((no_sanitize_thread))
-#define CUDAKIT_SITE ::cudakit::Site site = ::cudakit::Site::here()
+
+// A last parameter, which is the place of the call. GCC tells the column only through std::source_location.
+#define CUDAKIT_SITE ::cudakit::Site site = {__builtin_FILE(), unsigned(__builtin_LINE()), CUDAKIT_COLUMN}
+#if !defined(CUDAKIT_CHECKED)
+#define CUDAKIT_COLUMN 0
+#elif __has_builtin(__builtin_COLUMN)
+#define CUDAKIT_COLUMN __builtin_COLUMN()
+#elif __cplusplus > 201703L
+#include <source_location>
+#define CUDAKIT_COLUMN std::source_location::current().column()
+#else
+namespace std {
+struct source_location {
+  struct __impl { const char *_M_file_name, *_M_function_name; unsigned _M_line, _M_column; };
+};
+}
+#define CUDAKIT_COLUMN static_cast<const std::source_location::__impl*>(__builtin_source_location())->_M_column
+#endif
 
 typedef __SIZE_TYPE__ size_t;
 typedef __PTRDIFF_TYPE__ ptrdiff_t;

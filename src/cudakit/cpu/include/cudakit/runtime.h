@@ -6,23 +6,20 @@
 #pragma GCC visibility push(default)
 namespace cudakit {
 
-constexpr unsigned image_format = 1;
+constexpr unsigned image_format = 2;
 
 using Size = __SIZE_TYPE__;
 using Bits = unsigned long long;
 
-// A place in the user's source. As a default argument, here() is the place of the call.
+// A place in the user's source.
 struct Site {
   const char* file;
-  Size line;
-  static constexpr Site here(const char* file = __builtin_FILE(), Size line = __builtin_LINE()) {
-    return {file, line};
-  }
+  unsigned line, column = 0;  // only barriers need the column, to tell two on one line apart
 };
 
 // The compiler writes one of these for each kernel.
 struct Entry {
-  void (*run_thread)(const char* parameters);
+  void (*run_thread)(char* parameters);
   void (*probe)();  // never called: its symbol spells the parameters' types
   Size max_threads, parameter_count;
   const Size *offsets, *sizes;

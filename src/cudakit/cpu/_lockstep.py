@@ -1,0 +1,74 @@
+"""Keeps the lanes of a warp together, in a program that says `volatile`.
+
+A lane waits before each volatile access, and the runtime resumes the lanes that are furthest behind. Such
+a program is not optimized, so its code lies in the order of the source, and the lane behind is the one with
+the lower return addresses, from the outermost call inwards. Only a loop breaks that order. So before each
+turn of one, a lane also waits at an address just past its end.
+"""
+
+from __future__ import annotations
+
+import re
+
+_CALL = re.compile(r"(?m)^\s*(callq?|bl)\s+([\w.$]+)")
+_JUMP = re.compile(r"\s+[a-z][\w.]*\s.*?(\.L\w+)\s*(?:(?:#|//).*)?$")
+_DEFINITION = re.compile(r"\.type\s+([\w.$]+),")
+_WAITS = re.compile(r"__tsan_\w*volatile\w+|cudakit_lanes_in_step")
+_PLAIN_ACCESS = re.compile(r"__tsan_(unaligned_)?(read|write)\w+")
+_BLOCK_START = "__sanitizer_cov_trace_pc"
+
+
+def place_waits(assembly: str, is_checked: bool) -> str:
+    """Of the calls that start basic blocks, keeps one for each loop that waits, and moves it past that loop.
+
+    An unchecked program also loses the calls before its plain accesses.
+    """
+    assembly = assembly.replace("cudakit_active_lanes", "cudakit_lanes_in_step")
+    lines = assembly.split("\n")
+    ends = _loop_ends(lines, _functions_that_wait(assembly))
+    for index, call in enumerate([_CALL.match(line) for line in lines]):
+        if call and index in ends:
+            jump, label = "b" if call[1] == "bl" else "jmp", f".Lcudakit_turn{index}"
+            wait = [
+                f"{jump} {label}_past",
+                f"{label}_wait:",
+                lines[index],
+                f"{jump} {label}",
+                f"{label}_past:",
+            ]
+            lines[ends[index]] += "".join(f"\n{line}" for line in wait)
+            lines[index] = f"{jump} {label}_wait\n{label}:"
+        elif call and (call[2] == _BLOCK_START or (not is_checked and _PLAIN_ACCESS.fullmatch(call[2]))):
+            lines[index] = ""
+    return "\n".join(lines)
+
+
+def _loop_ends(lines: list[str], waiting: set[str]) -> dict[int, int]:
+    """For each loop that calls a waiting function: the line of its first call, and of its last jump back."""
+    ends: dict[int, int] = {}
+    starts: dict[str, int] = {}  # the first call after each label
+    labels: list[str] = []  # those that have none yet
+    last_wait = -1
+    for index, line in enumerate(lines):
+        if line.startswith(".L"):
+            labels.append(line.partition(":")[0])
+        elif (call := _CALL.match(line)) and call[2] == _BLOCK_START:
+            starts |= dict.fromkeys(labels, index)
+            labels.clear()
+        elif call and call[2] in waiting:
+            last_wait = index
+        elif (jump := _JUMP.match(line)) and starts.get(jump[1], index) < last_wait:
+            ends[starts[jump[1]]] = index
+    return ends
+
+
+def _functions_that_wait(assembly: str) -> set[str]:
+    parts = _DEFINITION.split(assembly)
+    callees = {
+        name: {callee for _, callee in _CALL.findall(code)}
+        for name, code in zip(parts[1::2], parts[2::2], strict=True)
+    }
+    waiting = set(_WAITS.findall(assembly))
+    while more := {name for name, called in callees.items() if name not in waiting and called & waiting}:
+        waiting |= more
+    return waiting
