@@ -4,7 +4,7 @@ from cudakit.core._native.resource cimport Handle
 
 cpdef Handle primary_context(int device)
 cpdef Handle context_of(uintptr_t value)
-cpdef Handle current_context()
+cpdef Handle current_on(int device)
 cpdef Handle context_on(int device)
 cpdef Handle context_for_stream(Handle stream)
 

@@ -10,7 +10,7 @@ from cudakit.core._driver import call
 # Primary contexts are retained until the process ends, as the CUDA runtime does: tearing one down would destroy
 # what other libraries have put in it.
 cdef dict primaries = {}
-cdef Handle recent_primary = None
+cdef Handle recent_primary = Handle(0)
 # For the value of each of our green contexts, a weak reference to what owns it.
 green_owners = {}
 
@@ -28,7 +28,7 @@ cpdef Handle primary_context(int device):
 cpdef Handle context_of(uintptr_t value):
     """The Handle for a context that anyone may have made."""
     global recent_primary
-    if recent_primary is not None and recent_primary.value == value:
+    if recent_primary.value == value:
         return recent_primary
     cdef Handle context = new_handle(value, None, NULL)
     cdef bint pushed = enter(context)
@@ -44,24 +44,25 @@ cpdef Handle context_of(uintptr_t value):
     return context
 
 
-cpdef Handle current_context():
-    """This thread's current context, or None."""
+cpdef Handle current_on(int device):
+    """This thread's current context if it is on this device, or on any for -1. Otherwise None."""
     cdef cu.CUcontext value = NULL
     check(cu.cuCtxGetCurrent(&value), "cuCtxGetCurrent")
-    return None if value == NULL else context_of(<uintptr_t>value)
+    if value == NULL:
+        return None
+    cdef Handle context = recent_primary if recent_primary.value == <uintptr_t>value else context_of(<uintptr_t>value)
+    return context if device < 0 or context.device == device else None
 
 
 cpdef Handle context_on(int device):
     """The current context if it is on this device, else the device's primary one. -1 is the current device."""
-    cdef Handle context = current_context()
-    if context is not None and (device < 0 or context.device == device):
-        return context
-    return primary_context(max(device, 0))
+    cdef Handle context = current_on(device)
+    return context if context is not None else primary_context(max(device, 0))
 
 
 cpdef Handle context_for_stream(Handle stream):
     """A stream's own context, or for a default stream the current one."""
-    cdef Handle context = stream.context if stream.context is not None else current_context()
+    cdef Handle context = stream.context if stream.context is not None else current_on(-1)
     if context is None:
         fail(cu.CUDA_ERROR_INVALID_CONTEXT, "cuStreamGetCtx")
     return context

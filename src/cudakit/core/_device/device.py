@@ -13,7 +13,7 @@ from .._native.resource import Handle
 from .._options import as_options
 from .captures import has_open_capture
 from .context import Context
-from .current import context_on, current_context, primary_context, within
+from .current import context_on, current_on, primary_context, within
 from .device_base import DeviceBase, speed_up_calls
 from .holding import release_finished
 from .stream import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, Stream, stream_handle, stream_of
@@ -60,7 +60,7 @@ class Device(DeviceBase):
         if isinstance(device_id, Device):
             return device_id
         if device_id is None:
-            context = current_context()
+            context = current_on(-1)
             device_id = 0 if context is None else context.device
         ordinal = index(device_id)
         if ordinal not in _devices:
@@ -152,7 +152,7 @@ class Device(DeviceBase):
         """Makes its primary context, or `ctx`, current on this thread. With `ctx`, returns the previous one."""
         if ctx is not None and not isinstance(ctx, Context):
             raise TypeError(f"ctx must be a Context, not {type(ctx).__name__}")
-        previous = None if ctx is None else current_context()
+        previous = None if ctx is None else current_on(-1)
         context = primary_context(self._id) if ctx is None else ctx._use()
         call("cuCtxSetCurrent", context.value)
         _thread.context = context

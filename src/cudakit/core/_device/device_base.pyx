@@ -2,8 +2,8 @@
 
 from cpython.object cimport PyObject
 
-from cudakit.core._device.current cimport context_on, current_context
-from cudakit.core._device.event cimport new_event
+from cudakit.core._device.current cimport current_on, primary_context
+from cudakit.core._device.event cimport new_event, new_event_in
 from cudakit.core._memory.pool cimport Pool
 from cudakit.core._native.calls cimport (
     PyObject_Vectorcall, PyVectorcall_NARGS, call_type_through, own_inherited_methods
@@ -40,7 +40,8 @@ cdef class DeviceBase:
 
     def create_event(self, options=None):
         """Creates an event, to be recorded later. `options` are EventOptions, or a dict of its fields."""
-        return new_event(context_on(self._id), options)
+        cdef Handle context = current_on(self._id)
+        return new_event_in(primary_context(self._id), options) if context is None else new_event(context, options)
 
     def allocate(self, size, *, stream):
         """Allocates `size` bytes from `memory_resource`, for use after the work that is on `stream` now.
@@ -55,7 +56,7 @@ cdef object construct(object kind, PyObject* const* arguments, size_t count, PyO
     global recent
     cdef Handle context
     if recent is not None and keywords == NULL and PyVectorcall_NARGS(count) == 0:
-        context = current_context()
+        context = current_on(-1)
         if recent._id == (0 if context is None else context.device):
             return recent
     device = PyObject_Vectorcall(find_device, arguments, count, keywords)

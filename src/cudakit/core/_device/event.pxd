@@ -5,4 +5,5 @@ cdef class Event(Resource):
     cdef unsigned int _flags
 
 
-cpdef Event new_event(Handle context, options)
+cdef Event new_event(Handle context, options)
+cdef Event new_event_in(Handle context, options)

@@ -7,7 +7,7 @@ from cudakit.core._device.ordering cimport new_event_handle
 from cudakit.core._device.waiting cimport wait_on_host_for_event
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.calls cimport own_inherited_methods
-from cudakit.core._native.resource cimport adopt, check, use
+from cudakit.core._native.resource cimport adopt, check, enter, leave, use
 
 from cudakit.core._driver import call
 from cudakit.core._errors import CUDAError
@@ -136,7 +136,8 @@ cdef class Event(Resource):
 own_inherited_methods(Event)
 
 
-cpdef Event new_event(Handle context, options):
+cdef Event new_event(Handle context, options):
+    """An event in `context`, which must be current."""
     cdef Event event = Event.__new__(Event)
     event._flags = cu.CU_EVENT_DISABLE_TIMING
     if options is not None:
@@ -145,6 +146,14 @@ cpdef Event new_event(Handle context, options):
         event._flags = event_flags(options)
     adopt(event, new_event_handle(context, event._flags))
     return event
+
+
+cdef Event new_event_in(Handle context, options):
+    cdef bint pushed = enter(context)
+    try:
+        return new_event(context, options)
+    finally:
+        leave(pushed)
 
 
 def borrow_event(value, Handle context):

@@ -11,12 +11,11 @@ cdef cu.CUresult destroy_event(uintptr_t event, uintptr_t stream) noexcept nogil
 
 
 cdef Handle new_event_handle(Handle context, unsigned int flags):
+    """An event in `context`, which must be current."""
     cdef cu.CUevent event = NULL
-    cdef bint pushed = enter(context)
     released = release_gil(flags != cu.CU_EVENT_DISABLE_TIMING)
     status = cu.cuEventCreate(&event, flags)
     retake_gil(released)
-    leave(pushed)
     check(status, "cuEventCreate")
     return new_handle(<uintptr_t>event, context, destroy_event)
 

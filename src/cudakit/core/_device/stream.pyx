@@ -3,14 +3,15 @@
 from libc.stdint cimport uintptr_t
 
 from cudakit.core._device.current cimport context_for_stream, context_of
-from cudakit.core._device.event cimport Event, new_event
+from cudakit.core._device.event cimport Event, new_event_in
 from cudakit.core._device.holding cimport release_finished
 from cudakit.core._device.ordering cimport mark, record, wait_for_event
 from cudakit.core._device.waiting cimport wait_on_host_for_stream
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.resource cimport adopt, check, disown, is_capturing, new_handle, ordered_releases, use
 
-from cudakit.core._driver import ILLEGAL_IN_CAPTURE, call, error_for
+from cudakit.core import _driver
+from cudakit.core._driver import call
 
 uses = 1
 
@@ -42,7 +43,7 @@ cdef class Stream(Resource):
         """Marks the present end of the stream with `event`, or with a new one made from `options`. Returns it."""
         cdef Handle stream = use(self)
         if event is None:
-            event = new_event(context_for_stream(stream), options)
+            event = new_event_in(context_for_stream(stream), options)
         record(use(event), stream.value, event._flags == cu.CU_EVENT_DISABLE_TIMING)
         return event
 
@@ -85,7 +86,7 @@ cdef class Stream(Resource):
         cdef Handle stream = use(self)
         if self._is_nonblocking is None:
             if is_capturing(stream.value):  # The driver would refuse too, but would spoil the capture.
-                raise error_for(ILLEGAL_IN_CAPTURE, "cuStreamGetFlags")
+                raise _driver.error_for(_driver.ILLEGAL_IN_CAPTURE, "cuStreamGetFlags")
             self._is_nonblocking = bool(call("cuStreamGetFlags", stream.value) & cu.CU_STREAM_NON_BLOCKING)
         return self._is_nonblocking
 

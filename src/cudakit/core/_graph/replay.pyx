@@ -9,7 +9,7 @@ from libc.stdint cimport uintptr_t
 
 from cudakit.core._device.current cimport context_for_stream
 from cudakit.core._device.holding cimport hold_until_done, hold_until_event
-from cudakit.core._device.ordering cimport new_event_handle, record
+from cudakit.core._device.ordering cimport mark, record
 from cudakit.core._device.stream cimport stream_handle
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.resource cimport Handle, Resource, check
@@ -58,8 +58,9 @@ cdef class Ledger:
             self.stream = stream
             return 0
         if self.event is None or self.is_event_taken or self.event.context.value != context.value:
-            self.event, self.is_event_taken = new_event_handle(context, cu.CU_EVENT_DISABLE_TIMING), False
-        record(self.event, stream.value, True)
+            self.event, self.is_event_taken = mark(stream.value, context), False
+        else:
+            record(self.event, stream.value, True)
         self.stream = None
         return 0
 

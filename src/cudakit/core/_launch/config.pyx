@@ -147,7 +147,7 @@ cdef LaunchConfig plain_config(grid, block, shmem_size):
     return config
 
 
-cdef int set_shape(LaunchConfig config, grid, block, shmem_size) except -1:
+cdef inline int set_shape(LaunchConfig config, grid, block, shmem_size) except -1:
     read_extents("grid", grid, GRID_LIMITS, config._grid)
     read_extents("block", block, BLOCK_LIMITS, config._block, MOST_THREADS)
     if shmem_size is not None:

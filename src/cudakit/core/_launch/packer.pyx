@@ -13,7 +13,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from cudakit.core._memory.buffer cimport Buffer
-from cudakit.core._memory.reader cimport is_known_array, read_array
+from cudakit.core._memory.reader cimport is_known_array, read_array, read_plain_tensor
 from cudakit.core._native.calls cimport PySequence_Fast_ITEMS
 
 from cudakit.core._errors import KernelArgumentError
@@ -126,7 +126,8 @@ cdef Arguments pack(Plan plan, PyObject* const* values, Py_ssize_t count):
             if pack_verbatim(<object>value, slot, out):
                 continue
         elif <PyObject*>value.ob_type == slot.array_type:
-            pack_array(plan, position, values, arguments)
+            if not pack_plain_tensor(position, values, slot, out, arguments):
+                pack_array(plan, position, values, arguments)
             continue
         elif isinstance(<object>value, Buffer):
             if pack_buffer(<Buffer>value, slot, out, arguments):
@@ -198,15 +199,36 @@ cdef inline bint pack_buffer(Buffer buffer, const Slot* slot, char* out, Argumen
     return True
 
 
+cdef inline const Facts* facts_of_kin(Py_ssize_t position, PyObject* const* values, Arguments arguments) noexcept:
+    """Those of the array before this one if it has the same type, else null."""
+    cdef ArrayArgument* last = arguments.arrays + arguments.array_count - 1
+    return &last.facts if arguments.array_count and values[last.position].ob_type == values[position].ob_type else NULL
+
+
+cdef inline bint pack_plain_tensor(
+    Py_ssize_t position, PyObject* const* values, const Slot* slot, char* out, Arguments arguments
+) noexcept:
+    cdef ArrayArgument* array = &arguments.arrays[arguments.array_count]
+    cdef Facts* facts = &array.facts
+    if not read_plain_tensor(values[position], facts, facts_of_kin(position, values, arguments)):
+        return False
+    if facts.dtype != slot.fitting_dtype or facts.address & slot.alignment_mask:
+        return False
+    if facts.is_empty or not facts.is_contiguous:
+        return False
+    (<uint64_t*>out)[0] = facts.address
+    keep(arguments, <object>values[position])
+    array.position = position
+    arguments.array_count += 1
+    return True
+
+
 cdef int pack_array(Plan plan, Py_ssize_t position, PyObject* const* values, Arguments arguments) except -1:
     cdef Slot* slot = &plan.slots[position]
     cdef ArrayArgument* array = &arguments.arrays[arguments.array_count]
     cdef Facts* facts = &array.facts
-    cdef bint follows_its_kin = (
-        arguments.array_count and values[array[-1].position].ob_type == values[position].ob_type
-    )
     try:
-        owner = read_array(<object>values[position], facts, &array[-1].facts if follows_its_kin else NULL)
+        owner = read_array(<object>values[position], facts, facts_of_kin(position, values, arguments))
     except Exception as error:  # Whatever a producer raises, or a malformed description causes.
         raise plan.rules[position].error(f"cannot be passed: {str(error).partition(chr(10))[0]}") from error
     if owner is None:

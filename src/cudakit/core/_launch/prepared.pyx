@@ -5,7 +5,7 @@ from cpython.object cimport PyObject
 from libc.stdint cimport uintptr_t
 
 from cudakit.core._device.captures cimport open_captures, thread_capture
-from cudakit.core._device.current cimport context_on
+from cudakit.core._device.current cimport context_on, current_on
 from cudakit.core._device.stream cimport stream_handle
 from cudakit.core._launch.config cimport LaunchConfig, plain_config
 from cudakit.core._launch.launcher cimport Launchable, plan_of, submit
@@ -23,14 +23,18 @@ cdef class Subscriptable:
 
     def __getitem__(self, key):
         cdef PreparedLaunch prepared = PreparedLaunch.__new__(PreparedLaunch)
-        cdef tuple items = <tuple>key if type(key) is tuple else (key,)
-        cdef Py_ssize_t count = len(items)
-        if 1 <= count <= 2 and isinstance(items[0], LaunchConfig):
-            prepared.config = items[0]
-            prepared.stream = items[1] if count == 2 else None
+        if type(key) is not tuple:
+            key = (key,)
+        cdef PyObject** items = PySequence_Fast_ITEMS(key)
+        cdef Py_ssize_t count = len(<tuple>key)
+        if 1 <= count <= 2 and type(<object>items[0]) is not int and isinstance(<object>items[0], LaunchConfig):
+            prepared.config = <LaunchConfig>items[0]
+            if count == 2:
+                prepared.stream = <object>items[1]
         elif 2 <= count <= 4:
-            prepared.config = plain_config(items[0], items[1], items[3] if count == 4 else None)
-            prepared.stream = items[2] if count >= 3 else None
+            prepared.config = plain_config(<object>items[0], <object>items[1], <object>items[3] if count == 4 else None)
+            if count >= 3:
+                prepared.stream = <object>items[2]
         else:
             raise TypeError(
                 "write kernel[grid, block], kernel[grid, block, stream, shmem_size] or kernel[config, stream]"
@@ -75,25 +79,42 @@ cdef object launch_prepared(object callable, PyObject* const* values, size_t fla
         given = thread_capture()
     cdef Handle context = None if given is None else given.context
     if source.recent is None:
-        args = [<object>values[number] for number in range(count)]
-        switch(source, context if context is not None else context_on(source._device_of(args)))
+        choose_first(source, context, values, count)
     # The arguments tell the device, and so the kernel, but only a kernel's plan can read them. Try the last.
     cdef Launchable kernel = source.recent
     cdef int kernel_device = source.recent_device
     cdef Arguments arguments = pack(kernel.plan, values, count)
     cdef const Facts* leader = first_on_device(arguments)
+    cdef int device = leader.device if leader != NULL else arguments.device
+    cdef bint is_current = context is None and (context := current_on(device)) is not None
     if context is None:
-        context = context_on(leader.device if leader != NULL else arguments.device)
+        context = context_on(device)
     cdef uintptr_t stream = given.value if given is not None else leader.stream if leader != NULL else 0
     if context.device != kernel_device:
         kernel = switch(source, context)
         arguments = pack(kernel.plan, values, count)
+    if is_current:
+        submit(kernel, self.config, arguments, stream, context)
+    else:
+        submit_within(kernel, self.config, arguments, stream, context)
+    recycle(kernel.plan, arguments)
+
+
+cdef int submit_within(
+    Launchable kernel, LaunchConfig config, Arguments arguments, uintptr_t stream, Handle context
+) except -1:
     cdef bint pushed = enter(context)
     try:
-        submit(kernel, self.config, arguments, stream, context)
+        return submit(kernel, config, arguments, stream, context)
     finally:
         leave(pushed)
-    recycle(kernel.plan, arguments)
+
+
+cdef int choose_first(Subscriptable source, Handle context, PyObject* const* values, Py_ssize_t count) except -1:
+    if context is None:
+        context = context_on(source._device_of([<object>values[number] for number in range(count)]))
+    switch(source, context)
+    return 0
 
 
 cdef Launchable switch(Subscriptable source, Handle context):

@@ -1,3 +1,4 @@
+from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint32_t, uintptr_t
 
 from cudakit.core._native.resource cimport Resource
@@ -43,4 +44,5 @@ cdef class View:
 
 
 cdef bint is_known_array(array) noexcept
+cdef bint read_plain_tensor(PyObject* array, Facts* facts, const Facts* previous) noexcept
 cdef object read_array(array, Facts* facts, const Facts* previous)

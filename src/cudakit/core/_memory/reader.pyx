@@ -1,9 +1,10 @@
 """Reads an array for a launch or a view: torch's, CuPy's and ours directly, and any other through `describe`."""
 
+from cpython.exc cimport PyErr_Clear
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from cudakit.core._memory.buffer cimport Buffer
 from cudakit.core._memory.dlpack cimport (
@@ -15,6 +16,10 @@ from cudakit.core._native.resource cimport use
 import sys
 
 from cudakit.core._memory import dlpack
+
+# Two functions of the exchange API, as they are called when an error is to be cleared.
+ctypedef int (*QuietView)(void* array, Tensor* tensor) noexcept
+ctypedef int (*QuietStream)(int32_t device_type, int32_t device_id, void** stream) noexcept
 
 cdef tuple DLPACK_VERSION = dlpack.VERSION
 cdef uint32_t COMPLEX_CODE = 5
@@ -40,6 +45,32 @@ cdef class KnownArray(Resource):
 cdef bint is_known_array(array) noexcept:
     """Whether it is of a type that has a fast path."""
     return type(array) is exchange_type or type(array) is cupy_type or isinstance(array, (KnownArray, View))
+
+
+cdef bint read_plain_tensor(PyObject* array, Facts* facts, const Facts* previous) noexcept:
+    """As `read_array`, for what most launches get: a real tensor on a device, through the exchange API.
+
+    Returns False for all else, errors included.
+    """
+    cdef Tensor tensor
+    cdef void* stream = NULL
+    if <PyObject*>array.ob_type != <PyObject*>exchange_type:
+        return False
+    if (<QuietView>exchange_api.view)(array, &tensor):
+        PyErr_Clear()
+        return False
+    if tensor.device_type != CUDA_DEVICE or tensor.dtype & 0xFF == COMPLEX_CODE:
+        return False
+    read_layout(&tensor, facts)
+    facts.device, facts.is_readonly = tensor.device_id, False
+    if previous != NULL and previous.device == facts.device:
+        facts.stream = previous.stream
+        return True
+    if (<QuietStream>exchange_api.current_stream)(CUDA_DEVICE, facts.device, &stream):
+        PyErr_Clear()
+        return False
+    facts.stream = <uintptr_t>stream or LEGACY_STREAM
+    return True
 
 
 cdef object read_array(array, Facts* facts, const Facts* previous):
@@ -102,19 +133,22 @@ cdef int read_exchanged(array, Tensor* tensor, Facts* facts) except -1:
 
 
 cdef inline int read_tensor(const Tensor* tensor, Facts* facts, bint is_readonly) except -1:
+    facts.device, facts.is_readonly = ordinal_of(tensor), is_readonly
+    read_layout(tensor, facts)
+    return 0
+
+
+cdef inline void read_layout(const Tensor* tensor, Facts* facts) noexcept:
     cdef int64_t expected = 1
     cdef int axis
     facts.address = <uintptr_t>tensor.data + tensor.byte_offset
     facts.dtype = tensor.dtype
-    facts.device = ordinal_of(tensor)
-    facts.is_readonly = is_readonly
     facts.is_contiguous = True
     for axis in reversed(range(tensor.ndim)):
         if tensor.strides != NULL and tensor.shape[axis] != 1 and tensor.strides[axis] != expected:
             facts.is_contiguous = False
         expected *= tensor.shape[axis]
     facts.is_empty = expected == 0
-    return 0
 
 
 cdef uintptr_t exchanged_stream(int device, const Facts* previous) except? 0:

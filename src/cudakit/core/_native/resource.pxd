@@ -18,6 +18,7 @@ cdef class Handle:
     cdef Destructor destructor
 
 
+@cython.no_gc
 cdef class Resource:
     cdef Handle _handle
     cdef uintptr_t _identity

@@ -54,17 +54,14 @@ cdef class Handle:
         self.device = -1 if context is None else context.device
 
     def __dealloc__(self):
-        # At exit, handles are left to the driver.
-        if (self.destructor != NULL or self.destroy is not None) and Py_IsInitialized():
-            try:
-                release(self)
-            except CUDAError as error:
-                if error.status == _driver.NOT_PERMITTED:  # This is another library's host function.
-                    postpone(self)
-                elif error.status not in ALREADY_GONE:
-                    import warnings
-
-                    warnings.warn(f"A resource could not be released: {error}", CUDAWarning)
+        if (self.destructor == NULL and self.destroy is None) or not Py_IsInitialized():
+            return  # At exit, handles are left to the driver.
+        if is_in_callback:
+            postpone(self)
+        elif self.destructor != NULL and self.stream is None:
+            run_destructor(self)  # An event: the driver finds its context, and no capture minds.
+        else:
+            release(self)
 
 
 cdef Handle new_handle(uintptr_t value, Handle context, Destructor destructor):
@@ -84,44 +81,55 @@ cdef void set_in_callback(bint is_inside) noexcept nogil:
 
 
 cdef int release(Handle handle) except -1:
-    if is_in_callback:
-        return postpone(handle)
-    if handle.destructor == NULL and handle.context is None and not isinstance(handle.destroy, str):
-        return run_destroy(handle)  # It is not the driver's: a compiler's program, say.
-    if handle.destructor != NULL and handle.stream is None:
-        return run_destroy(handle)  # An event: the driver finds its context, and no capture minds.
     # In any other mode, some destructors would invalidate a capture that is open anywhere in the process.
     cdef cu.CUstreamCaptureMode mode = cu.CU_STREAM_CAPTURE_MODE_RELAXED
-    cdef bint pushed = enter(handle.context)
-    cdef bint relaxed = cu.cuThreadExchangeStreamCaptureMode(&mode) == cu.CUDA_SUCCESS
+    cdef bint pushed = False, relaxed = False
     try:
-        if handle.stream is not None and not handle.is_captured and is_capturing(handle.stream.value):
-            return postpone(handle)
+        # Otherwise it is not the driver's: a compiler's program, say.
+        if handle.context is not None or isinstance(handle.destroy, str):
+            pushed = enter(handle.context)
+            relaxed = cu.cuThreadExchangeStreamCaptureMode(&mode) == cu.CUDA_SUCCESS
+            if handle.stream is not None and not handle.is_captured and is_capturing(handle.stream.value):
+                return postpone(handle)
         return run_destroy(handle)
+    except CUDAError as error:
+        return note_failure(handle, error.status, error)
     finally:
         if relaxed:
             cu.cuThreadExchangeStreamCaptureMode(&mode)
         leave(pushed)
 
 
-cdef int run_destroy(Handle handle) except -1:
+cdef inline int run_destroy(Handle handle) except -1:
     global ordered_releases
-    cdef CUresult status
-    cdef uintptr_t stream = 0 if handle.stream is None else handle.stream.value
     ordered_releases += handle.stream is not None
     if handle.destructor != NULL:
-        released = release_gil(False)
-        status = handle.destructor(handle.value, stream)
-        retake_gil(released)
-        if status:
-            _driver.started()
-            raise _driver.error_for(status, "a destructor")
+        run_destructor(handle)
     elif isinstance(handle.destroy, str):
         _driver.call(handle.destroy, handle.value)
     elif handle.stream is None:
         handle.destroy(handle.value)
     else:
         handle.destroy(handle.value, handle.stream)
+    return 0
+
+
+cdef inline int run_destructor(Handle handle) except -1:
+    cdef uintptr_t stream = 0 if handle.stream is None else handle.stream.value
+    released = release_gil(False)
+    cdef CUresult status = handle.destructor(handle.value, stream)
+    retake_gil(released)
+    return note_failure(handle, <int>status, None) if status else 0
+
+
+cdef int note_failure(Handle handle, status, error) except -1:
+    if status == _driver.NOT_PERMITTED:  # This is another library's host function.
+        postpone(handle)
+    elif status not in ALREADY_GONE:
+        import warnings
+
+        error = error or _driver.error_for(status, "a destructor")
+        warnings.warn(f"A resource could not be released: {error}", CUDAWarning)
     return 0
 
 
