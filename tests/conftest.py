@@ -69,6 +69,16 @@ def stream(device):
 
 
 @pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture
 def run_python():
     """Runs a program in a new interpreter. Keywords set its environment variables; None unsets one."""
 

@@ -146,8 +146,7 @@ def test_options_come_whole_or_as_fields_but_not_both(hopper):
 
 
 @pytest.mark.gpu
-def test_a_slice_of_a_torch_tensor_is_mapped_in_place(hopper):
-    torch = pytest.importorskip("torch")
+def test_a_slice_of_a_torch_tensor_is_mapped_in_place(torch, hopper):
     matrix = torch.from_numpy(MATRIX).cuda()
     assert np.array_equal(box_at(map_of(matrix[4:, 8:], (2, 4)), 1, 4, (2, 4)), MATRIX[5:7, 12:16])
     map_of(matrix.bfloat16(), (2, 8)).replace_address(matrix.bfloat16())

@@ -158,8 +158,7 @@ def test_a_drawing_shows_inner_graphs_and_keeps_text_as_text(stream):
 
 
 @pytest.mark.gpu
-def test_only_torchs_own_streams_are_trusted_to_outlive_a_graph(device, stream):
-    torch = pytest.importorskip("torch")
+def test_only_torchs_own_streams_are_trusted_to_outlive_a_graph(torch, device, stream):
     out, ours = cell(stream), device.create_stream()
     with stream.capture() as graph:
         launch(stream, ONE, kernel("add"), out, 1)
@@ -174,8 +173,7 @@ def test_only_torchs_own_streams_are_trusted_to_outlive_a_graph(device, stream):
 
 
 @pytest.mark.gpu
-def test_torchs_and_our_work_share_a_capture(device):
-    torch = pytest.importorskip("torch")
+def test_torchs_and_our_work_share_a_capture(torch, device):
     x, y = torch.ones(8, device="cuda"), torch.zeros(8, device="cuda")
     y.mul_(2)
     torch.cuda.synchronize()

@@ -16,14 +16,24 @@ __global__ void slow_fill(float* out, float value) {
 }""")
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
-@pytest.fixture
-def cupy():
-    return pytest.importorskip("cupy")
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda x: x.double(), "float64 array"),
+        (lambda x: x[::2], "not C-contiguous"),
+        (lambda x: x.cpu(), "host memory"),
+        (lambda x: x.to_sparse(), "cannot be passed"),
+    ],
+)
+def test_a_wrong_tensor_is_refused_after_right_ones(torch, device, spoil, words):
+    if words == "host memory" and device.properties.pageable_memory_access:
+        pytest.skip("this device can reach all host memory")
+    x, y = torch.ones(8, device="cuda"), torch.zeros(8, device="cuda")
+    for _ in range(3):
+        saxpy[1, 8](1.0, x, y, 8)
+    with pytest.raises(KernelArgumentError, match=f"argument 3 .*{words}"):
+        saxpy[1, 8](1.0, x, spoil(y), 4)
+    assert y.tolist() == [3] * 8
 
 
 def test_saxpy_on_torch(torch):

@@ -11,16 +11,6 @@ from cudakit.core.utils import StridedMemoryView as View
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("device")]
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
-@pytest.fixture
-def cupy():
-    return pytest.importorskip("cupy")
-
-
 @pytest.mark.parametrize("source", ["torch", "cupy", "numba"])
 def test_an_array_reaches_each_library_with_no_copy(torch, cupy, stream, source):
     numba, host = pytest.importorskip("numba.cuda"), np.arange(6, dtype="i4").reshape(2, 3)
