@@ -54,15 +54,7 @@ def test_a_kernel_node_gets_more_than_48_kib_of_shared_memory(graph, stream):
     assert run(graph.instantiate(), stream, out) == [7]
 
 
-@pytest.mark.parametrize(
-    "option",
-    [
-        {"cluster": 2},
-        {"cluster": 2, "cluster_scheduling_policy_preference": "SPREAD"},
-        {"is_cooperative": True},
-        {"priority": -1},
-    ],
-)
+@pytest.mark.parametrize("option", [{"cluster": 2}, {"is_cooperative": True}, {"priority": -1}])
 def test_a_kernel_node_has_its_launchs_attributes(device, graph, stream, option):
     if "cluster" in option and device.compute_capability < (9, 0):
         pytest.skip("clusters need compute capability 9.0")
@@ -74,7 +66,7 @@ def test_a_kernel_node_has_its_launchs_attributes(device, graph, stream, option)
     node.update(args=(out, 10))
     executable.update(graph)
     assert (node.config, run(executable, stream, out)) == (config, [11 * blocks])
-    config.priority, config.cluster_scheduling_policy_preference = 0, None
+    config.priority = 0
     node.update(config=config)
     assert node.config == config
 

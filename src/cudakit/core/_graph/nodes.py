@@ -26,8 +26,6 @@ if TYPE_CHECKING:
     from .condition import GraphCondition
     from .definition import GraphDefinition
 
-_POLICY = "CLUSTER_SCHEDULING_POLICY_PREFERENCE"
-
 
 def _field(name: str, doc: str) -> Any:
     return property(lambda node: int(getattr(node._params, name)), doc=doc)
@@ -77,14 +75,12 @@ class KernelNode(GraphNode):
 
     @property
     def config(self) -> LaunchConfig:
-        """The shape and options of the launch."""
+        """The shape and options of the launch, without a cluster scheduling policy: the driver fills in its own."""
         cluster = self._cluster
         grid = tuple(blocks // each for blocks, each in zip(self.grid, cluster or (1, 1, 1), strict=True))
         is_cooperative = bool(self._attribute("COOPERATIVE").cooperative)
         priority = self._attribute("PRIORITY").priority
-        policy = self._attribute(_POLICY).clusterSchedulingPolicyPreference
-        name = policy.name.removeprefix("CU_CLUSTER_SCHEDULING_POLICY_") if policy else None
-        return LaunchConfig(grid, cluster, self.block, self.shmem_size, is_cooperative, False, name, priority)
+        return LaunchConfig(grid, cluster, self.block, self.shmem_size, is_cooperative, priority=priority)
 
     def update(
         self,
@@ -110,10 +106,9 @@ class KernelNode(GraphNode):
             new.kernelParams, new.extra = old.kernelParams, old.extra
             task.uses["arguments"] = self._uses.get("arguments")
         self._replace(task)
-        for name in ("PRIORITY", _POLICY):  # Only options that are not at their defaults are set below.
-            if getattr(present, name.lower()):
-                zero = driver.CUlaunchAttributeValue()
-                call("cuGraphKernelNodeSetAttribute", self._address, _attribute_id(name), zero)
+        if present.priority and not config.priority:
+            zero = driver.CUlaunchAttributeValue()
+            call("cuGraphKernelNodeSetAttribute", self._address, _attribute_id("PRIORITY"), zero)
         set_attributes(self._address, config)
 
     @property
