@@ -146,16 +146,28 @@ def test_a_forked_child_is_told_to_spawn_and_can_still_compile(run_python, devic
     assert run_python(program).stdout.split() == ["True", "3"] * 4 + ["True"]
 
 
+OURS = "host_launch(stream, block)"
+ANOTHER_LIBRARYS = "driver.cuLaunchHostFunc(stream.handle, ctypes.cast(block, ctypes.c_void_p).value, 0)"
+
+
 @pytest.mark.parametrize(
-    "waited", ["stream", "stream.record()", "stream.record(options={'blocking_sync': True})"]
+    ("work", "waited"),
+    [
+        (OURS, "stream"),
+        (ANOTHER_LIBRARYS, "stream"),
+        (OURS, "stream.record()"),
+        (OURS, "stream.record(options={'blocking_sync': True})"),
+    ],
 )
-def test_ctrl_c_ends_a_long_wait(run_python, device, waited):
+def test_ctrl_c_ends_a_long_wait(run_python, device, work, waited):
     program = f"""
-        import signal, threading
+        import ctypes, signal, threading
+        from cudakit.bindings import driver
         from cudakit.core import Device, host_launch
         stream, gate = Device().create_stream(), threading.Event()
+        block = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: gate.wait(30))
         stream.sync()
-        host_launch(stream, lambda: gate.wait(30))
+        {work}
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         try:
             signal.setitimer(signal.ITIMER_REAL, 0.1)
@@ -216,6 +228,27 @@ def test_a_sync_shows_what_a_kernel_printed(run_python, device):
         os.write(1, b"then the host")
     """
     assert run_python(program).stdout == "from the kernel, then the host"
+
+
+@pytest.mark.parametrize("pause", [0, 0.05])
+def test_a_sync_shows_what_another_librarys_kernel_printed(run_python, device, pause):
+    program = f"""
+        import ctypes, os, time, cudakit
+        from cudakit.bindings import driver
+        (device := cudakit.core.Device()).set_current()
+        stream = device.create_stream()
+        source = 'extern "C" __global__ void k() {{ printf("kernel, "); }}'
+        code = cudakit.core.Program(source, "c++").compile("cubin").code
+        say = driver.cuModuleGetFunction(driver.cuModuleLoadData(code)[1], b"k")[1]
+        for _ in range(3):
+            stream.sync()
+            driver.cuLaunchKernel(say, 1, 1, 1, 1, 1, 1, 0, stream.handle, None, 0)
+            {f"time.sleep({pause})" if pause else ""}
+            stream.sync()
+            ctypes.CDLL(None).fflush(None)
+            os.write(1, b"host; ")
+    """
+    assert run_python(program).stdout == "kernel, host; " * 3
 
 
 def test_a_short_sync_lets_a_pool_return_freed_memory(device, stream):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from _thread import _local
 from functools import partial
 from operator import index
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from cudakit.bindings._environment import envvar_bool
 
 from .._driver import ILLEGAL_IN_CAPTURE, call, error_for
 from .._native.resource import Handle
@@ -134,7 +135,7 @@ class Device(DeviceBase):
     @property
     def default_stream(self) -> Stream:
         """The legacy default stream; the per-thread one under CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1."""
-        is_per_thread = os.environ.get("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "") not in ("", "0")
+        is_per_thread = envvar_bool("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM")
         return PER_THREAD_DEFAULT_STREAM if is_per_thread else LEGACY_DEFAULT_STREAM
 
     def to_system_device(self) -> SystemDevice:

@@ -35,7 +35,8 @@ cdef class Stream(Resource):
         """Waits until all its work has finished, or until Ctrl-C. Raises CUDAError if a kernel has failed."""
         cdef Handle stream = use(self)
         cdef size_t used = uses, released = ordered_releases
-        wait_on_host_for_stream(stream.value, used != self._uses_at_sync, released != self._releases_at_sync)
+        cdef bint has_our_work = used != self._uses_at_sync, has_freed = released != self._releases_at_sync
+        wait_on_host_for_stream(stream.value, has_our_work, has_freed, &self._flushed_at)
         self._uses_at_sync, self._releases_at_sync = used, released
         release_finished()
 
@@ -141,7 +142,6 @@ cpdef Stream stream_of(Handle handle, is_nonblocking=None):
     cdef Stream stream = Stream.__new__(Stream)
     stream._is_nonblocking = is_nonblocking
     adopt(stream, handle)
-    stream._releases_at_sync = ordered_releases - 1  # What has been done on it is not known.
     return stream
 
 
