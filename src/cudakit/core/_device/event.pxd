@@ -2,7 +2,7 @@ from cudakit.core._native.resource cimport Handle, Resource
 
 
 cdef class Event(Resource):
-    cdef unsigned int _flags
+    pass
 
 
 cdef Event new_event(Handle context, options)

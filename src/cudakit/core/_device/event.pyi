@@ -1,15 +1,12 @@
 from collections.abc import Generator
 from typing import Any
 
-from typing_extensions import disjoint_base
-
 from cudakit.bindings.driver import CUevent
 from cudakit.core._device.context import Context
 from cudakit.core._device.device import Device
 from cudakit.core._device.event_sharing import IPCEventDescriptor
 from cudakit.core._native.resource import Handle, Resource
 
-@disjoint_base
 class Event(Resource):
     def __init__(self, *args: object, **kwargs: object) -> None: ...
     @classmethod

@@ -1,7 +1,5 @@
 """Events: points in a stream's work that can be waited for and timed."""
 
-cimport cython
-
 from cudakit.core._device.holding cimport release_finished
 from cudakit.core._device.ordering cimport new_event_handle
 from cudakit.core._device.waiting cimport wait_on_host_for_event
@@ -13,7 +11,6 @@ from cudakit.core._driver import call
 from cudakit.core._errors import CUDAError
 
 
-@cython.no_gc
 cdef class Event(Resource):
     """A point in a stream's work, from `Stream.record` or `Device.create_event`.
 

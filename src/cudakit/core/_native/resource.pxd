@@ -22,6 +22,7 @@ cdef class Handle:
 cdef class Resource:
     cdef Handle _handle
     cdef uintptr_t _identity
+    cdef unsigned int _flags  # An Event's. Only a subclass with no field of its own can use the free list.
     cdef object __weakref__
 
 

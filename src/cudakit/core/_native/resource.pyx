@@ -141,6 +141,7 @@ cdef int postpone(Handle dying) except -1:
 
 
 @cython.no_gc
+@cython.freelist(8)
 cdef class Resource:
     """Something native that is released by `close()`, at the end of a `with` block, or when it is collected."""
 
