@@ -30,6 +30,12 @@ def test_options_take_effect(device, stream):
         assert [Stream.from_handle(each.handle).is_nonblocking for each in (stream, other)] == [True, False]
 
 
+@pytest.mark.parametrize("options", [{"priority": -1}, StreamOptions()])
+def test_options_in_the_place_of_a_stream_are_named(device, options):
+    with pytest.raises(TypeError, match="options="):
+        device.create_stream(options)
+
+
 def test_asking_a_stream_about_itself_leaves_its_capture_whole(device, stream):
     borrowed, buffer = Stream.from_handle(stream.handle), device.allocate(4, stream=stream)
     with stream.capture() as graph:

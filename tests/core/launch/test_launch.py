@@ -95,6 +95,8 @@ def test_calls_follow_pythons_rules_for_names_and_missing_arguments(stream):
 
 def test_a_source_kernel_is_told_from_a_core_one(stream):
     with pytest.raises(TypeError, match=r"pass its \.kernel"):
+        cudakit.core.graph.GraphDefinition().launch(LaunchConfig(grid=1, block=1), fill)
+    with pytest.raises(TypeError, match=r"pass its \.kernel"):
         launch(stream, ONE, fill, None, 1)
 
 

@@ -163,12 +163,14 @@ class Device(DeviceBase):
         self, obj: IsStreamType | None = None, options: StreamOptions | dict[str, Any] | None = None
     ) -> Stream:
         """Creates a stream, or wraps and keeps alive `obj`: another library's stream, with `__cuda_stream__`."""
+        from .options import StreamOptions
+
         if obj is not None:
             if options is not None:
                 raise ValueError("give either a stream to wrap or options for a new one, not both")
+            if isinstance(obj, StreamOptions | dict):
+                raise TypeError("the first argument is a stream to wrap: pass options as options=")
             return stream_of(stream_handle(obj))
-        from .options import StreamOptions
-
         chosen, context = as_options(StreamOptions, options), context_on(self._id)
         priority = checked_priority(chosen.priority, context)
         with within(context):

@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 from cudakit.core._device.current cimport context_on
 from cudakit.core._launch.config cimport MOST_ATTRIBUTES, LaunchConfig, fill_config
-from cudakit.core._launch.launcher cimport Launchable
+from cudakit.core._launch.launcher cimport Launchable, as_kernel
 from cudakit.core._launch.packer cimport Arguments
 from cudakit.core._native cimport driver as cu
 from cudakit.core._native.resource cimport Handle, check, enter, leave
@@ -54,9 +54,7 @@ cpdef Arguments write_launch(uintptr_t params, Handle context, config, kernel, t
     """Checks a launch, writes it into the zeroed `CUgraphNodeParams` at an address, and returns its arguments."""
     if not isinstance(config, LaunchConfig):
         raise TypeError(f"config must be of type LaunchConfig, not {type(config).__name__}")
-    if not isinstance(kernel, Launchable):
-        raise TypeError(f"kernel must be of type Kernel, not {type(kernel).__name__}")
-    cdef Arguments arguments = pack_for_node(kernel, config, values, context)
+    cdef Arguments arguments = pack_for_node(as_kernel(kernel), config, values, context)
     cdef cu.CUlaunchConfig shape
     cdef cu.CUlaunchAttribute[MOST_ATTRIBUTES] attributes
     cdef CUDA_KERNEL_NODE_PARAMS_v3* node = &(<CUgraphNodeParams*>params).kernel

@@ -14,3 +14,9 @@ cdef class Launchable:
 
 cpdef Plan plan_of(Launchable kernel, Handle context)
 cdef int submit(Launchable kernel, LaunchConfig config, Arguments arguments, uintptr_t stream, Handle context) except -1
+
+
+cdef inline Launchable as_kernel(kernel):
+    if not isinstance(kernel, Launchable):
+        raise TypeError(f"expected a Kernel, not {type(kernel).__name__}. For a cudakit.kernel, pass its .kernel.")
+    return <Launchable>kernel

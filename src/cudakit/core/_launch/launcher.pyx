@@ -61,9 +61,7 @@ launch = with_fast_entry(launch_by_python_rules, launch_quickly)
 
 
 cdef inline int launch_with(stream, LaunchConfig config, kernel, PyObject* const* values, Py_ssize_t count) except -1:
-    if not isinstance(kernel, Launchable):
-        raise TypeError(f"expected a Kernel, not {type(kernel).__name__}. For a cudakit.kernel, pass its .kernel.")
-    cdef Launchable loaded = <Launchable>kernel
+    cdef Launchable loaded = as_kernel(kernel)
     cdef Handle on = stream_handle(stream), context = context_for_stream(on)
     cdef Plan plan = loaded.plan if loaded.plan is not None else plan_of(loaded, context)
     cdef Arguments arguments = pack(plan, values, count)
