@@ -264,6 +264,16 @@ def test_what_the_device_lacks_is_named(s):
 
 
 @pytest.mark.cpu
+def test_a_call_with_a_null_output_makes_nothing(s):
+    create = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_uint)
+    before = live_handles()
+    for name in (b"cuStreamCreate", b"cuEventCreate", b"cuGraphCreate"):
+        address, _ = ok(cu.cuGetProcAddress(name, 12000, 0))
+        assert create(int(address))(None, 0) == cu.CUresult.CUDA_ERROR_INVALID_VALUE
+    assert not live_handles() - before
+
+
+@pytest.mark.cpu
 def test_a_stale_handle_is_refused(s):
     stream, event = ok(cu.cuStreamCreate(0)), ok(cu.cuEventCreate(0))
     ok(cu.cuStreamDestroy(stream))

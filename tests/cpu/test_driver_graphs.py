@@ -4,7 +4,7 @@ import ctypes
 import threading
 
 import pytest
-from cpu.driver_scene import Mode, Scene, node_params, ok
+from cpu.driver_scene import Mode, Scene, filled, node_params, ok
 
 from cudakit.bindings import driver as cu
 
@@ -91,6 +91,40 @@ def test_an_executable_takes_new_parameters_and_switches_nodes_off(s):
     assert run(s, executable) == 2101
     ok(cu.cuGraphNodeSetEnabled(executable, root, 0))
     assert run(s, executable) == 3101
+
+
+def test_each_kind_of_node_has_functions_of_its_own(s):
+    def fill(value):
+        members = {"dst": s.memory + 4, "value": value, "elementSize": 4, "width": 1, "height": 1}
+        return filled(cu.CUDA_MEMSET_NODE_PARAMS(), **members)
+
+    def copy(offset):
+        kinds = dict.fromkeys(("srcMemoryType", "dstMemoryType"), cu.CUmemorytype.CU_MEMORYTYPE_DEVICE)
+        sides = {"srcDevice": s.memory + 4, "dstDevice": s.memory + offset}
+        return filled(cu.CUDA_MEMCPY3D(), WidthInBytes=4, Height=1, Depth=1, **sides, **kinds)
+
+    def host(word):
+        return filled(cu.CUDA_HOST_NODE_PARAMS(), fn=s.host_function(lambda: calls.append(word)))
+
+    calls, event, children = [], s.new_event(), [graph_that_adds(s, amount) for amount in (1, 20)]
+    filling = ok(cu.cuGraphAddMemsetNode(s.graph, [], 0, fill(1), s.context))
+    copying = ok(cu.cuGraphAddMemcpyNode(s.graph, [filling], 1, copy(8), s.context))
+    calling = ok(cu.cuGraphAddHostNode(s.graph, [copying], 1, host("old")))
+    child = ok(cu.cuGraphAddChildGraphNode(s.graph, [calling], 1, children[0]))
+    empty = ok(cu.cuGraphAddEmptyNode(s.graph, [child], 1))
+    recording = ok(cu.cuGraphAddEventRecordNode(s.graph, [empty], 1, s.event))
+    ok(cu.cuGraphEventRecordNodeSetEvent(recording, event))
+    assert int(ok(cu.cuGraphEventRecordNodeGetEvent(recording))) == int(event)
+    assert int(ok(cu.cuGraphMemcpyNodeGetParams(copying)).dstDevice) == s.memory + 8
+    assert len(nodes_of(ok(cu.cuGraphChildGraphNodeGetGraph(child)))) == 1
+
+    executable = s.instantiate()
+    ok(cu.cuGraphExecMemsetNodeSetParams(executable, filling, fill(7), s.context))
+    ok(cu.cuGraphExecMemcpyNodeSetParams(executable, copying, copy(12), s.context))
+    ok(cu.cuGraphExecHostNodeSetParams(executable, calling, host("new")))
+    ok(cu.cuGraphExecChildGraphNodeSetParams(executable, child, children[1]))
+    run(s, executable)
+    assert (s.read(s.memory, 4), calls) == ([20, 7, 0, 7], ["new"])
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,9 @@
 add_subdirectory(runtime)
 
-file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cpp)
-add_library(cudakit_cpu MODULE ${driver_sources})
-# One translation unit reads the standard headers once, which makes the build several times faster.
-set_target_properties(cudakit_cpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 INSTALL_RPATH $ORIGIN)
+add_library(cudakit_cpu MODULE driver/entry_points.cpp)
+set_target_properties(cudakit_cpu PROPERTIES INSTALL_RPATH $ORIGIN)
 # The driver only keeps the books, so a quick build is worth more than quick code.
-target_compile_options(cudakit_cpu PRIVATE -O1 -Wall -Wextra)
+target_compile_options(cudakit_cpu PRIVATE -O1 -Wall -Wextra -Wno-missing-field-initializers)
 target_link_libraries(cudakit_cpu PRIVATE cudakit_runtime Threads::Threads)
 cudakit_place(cudakit_cpu cudakit/cpu)
 

@@ -1,27 +1,19 @@
-// How a call enters the driver, and how it fails.
+// How a call enters the driver, and how tests make one fail.
 //
-// One lock guards all of the driver's state. Each function that ENTRY defines holds it, and so does a
-// stream's thread, except inside an Unlocked scope and while it waits. A function fails by throwing.
+// One lock guards all of the driver's state. Each function that is offered holds it, and so does a
+// stream's thread, except inside an Unlocked scope and while it waits.
 #pragma once
 
+#include <atomic>
+#include <cstring>
+#include <map>
 #include <mutex>
-#include <string>
-#include <type_traits>
 
-#include "driver.h"
+#include "arguments.h"
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
-#define PRINTF_LIKE(position) __attribute__((format(printf, position, position + 1)))
 
-namespace cudakit::cpu {
-
-// State that is never destroyed, because streams may still be running when the process exits.
-template <class T>
-T& immortal() {
-  return *new T();
-}
-
-inline std::mutex& driver_lock = immortal<std::mutex>();
+std::mutex& driver_lock = immortal<std::mutex>();
 
 struct Unlocked {
   Unlocked() { driver_lock.unlock(); }
@@ -29,77 +21,110 @@ struct Unlocked {
   ~Unlocked() { driver_lock.lock(); }
 };
 
-struct Failure {
-  CUresult status = CUDA_SUCCESS;
-  std::string message;
-};
+std::atomic<bool> is_initialized, is_forked;
+thread_local Failure last_failure;
 
-[[noreturn]] PRINTF_LIKE(2) void fail(CUresult status, const char* format, ...);
-PRINTF_LIKE(3) void require(bool holds, CUresult status, const char* format, ...);
-// Fails with CUDA_ERROR_INVALID_VALUE.
-PRINTF_LIKE(2) void require(bool holds, const char* format, ...);
-// Fails with CUDA_ERROR_NOT_SUPPORTED.
-[[noreturn]] void lack(const char* feature);
-void require_flags(unsigned long long flags, unsigned long long known);
-
-// What a pointer argument points to.
-template <class T>
-T& at(T* pointer) {
-  require(pointer, "a pointer argument is null");
-  return *pointer;
-}
-
-template <class T>
-void set_if_asked(T* output, std::remove_cv_t<T> value) {
-  if (output) *output = value;
-}
-
-// Fills an output whose type depends on the attribute that was asked for.
-template <class T>
-void store(void* output, T value) {
-  at(static_cast<T*>(output)) = value;
-}
-
-struct CurrentCall {
+thread_local struct {
   const char* name = "";
   bool uses_per_thread_stream = false;  // what a null stream means
   bool is_doomed = false;               // fault injection will fail it once it has released what it should
   bool is_in_callback = false;
-};
-inline thread_local CurrentCall current_call;
+} current_call;
 
-int driver_version();  // 1000 * major + 10 * minor
-int device_count();
+thread_local struct {
+  int calls_left = 0;
+  CUresult status = CUDA_SUCCESS;
+  const char* failed_call = nullptr;
+} injection;
 
-CUresult enter(const char* name, bool uses_per_thread_stream, void (*run)(void*), void* closure);
-bool offer(const char* name, void* legacy_variant, void* per_thread_variant);
+// Makes this thread's nth call from now fail, or none if nth is 0.
+EXPORTED void cudakitFailCall(int nth, CUresult status) { injection = {nth, status}; }
 
-template <auto body, class Signature>
-struct Entry;
+// The function that has been made to fail since cudakitFailCall, or null.
+EXPORTED const char* cudakitFailedCall() { return injection.failed_call; }
 
-template <auto body, class... Arguments>
-struct Entry<body, CUresult(Arguments...)> {
-  static_assert(std::is_same_v<decltype(body), void (*)(Arguments...)>, "driver.h has other parameters");
-  static inline const char* name;
+// The kind of each handle that the user has yet to release, one a line.
+EXPORTED const char* cudakitLiveHandles() {
+  static thread_local std::string kinds;
+  std::lock_guard held(driver_lock);
+  kinds.clear();
+  for (auto [id, object] : objects)
+    if (object->claimed_as) kinds.append(object->claimed_as).append("\n");
+  return kinds.c_str();
+}
 
-  static CUresult call(bool uses_per_thread_stream, Arguments... arguments) {
-    auto closure = [&] { body(arguments...); };
-    auto run = [](void* erased) { (*static_cast<decltype(closure)*>(erased))(); };
-    return enter(name, uses_per_thread_stream, run, &closure);
+bool is_chosen_to_fail(const char* name) {
+  // The exchange only swaps a thread's variable, and has no way to fail in NVIDIA's driver.
+  if (!injection.calls_left || !std::strcmp(name, "cuThreadExchangeStreamCaptureMode")) return false;
+  if (--injection.calls_left) return false;
+  injection.failed_call = name;
+  return true;
+}
+
+// The caller cannot try these again, so an injected failure lets them take effect first.
+bool releases(const char* name) {
+  for (auto* verb : {"Destroy", "Free", "Unload", "Release", "Unmap", "Unregister", "Pop", "EndCapture"})
+    if (std::strstr(name, verb) && !std::strstr(name, "Node")) return true;
+  return false;
+}
+
+bool works_in_callback(const char* name) {
+  for (auto* allowed : {"cuEventQuery", "cuEventRecord", "cuStreamQuery", "cuStreamIsCapturing",
+                        "cuStreamGetCtx", "cuThreadExchangeStreamCaptureMode"})
+    if (!std::strcmp(name, allowed)) return true;
+  return false;
+}
+
+CUresult enter(const char* name, bool uses_per_thread_stream, void (*run)(void*), void* closure) {
+  current_call.name = name;
+  current_call.uses_per_thread_stream = uses_per_thread_stream;
+  try {
+    REQUIRE_ELSE(!is_forked, NOT_INITIALIZED, "this process was forked after CUDA was initialised");
+    REQUIRE_ELSE(is_initialized || !std::strcmp(name, "cuInit"), NOT_INITIALIZED,
+                 "cuInit has not been called");
+    REQUIRE_ELSE(!current_call.is_in_callback || works_in_callback(name), NOT_PERMITTED,
+                 "a host callback must not call CUDA");
+    current_call.is_doomed = is_chosen_to_fail(name);
+    if (!current_call.is_doomed || releases(name)) {
+      std::lock_guard held(driver_lock);
+      run(closure);
+    }
+    if (current_call.is_doomed) fail(injection.status, "an injected failure");
+    return CUDA_SUCCESS;
+  } catch (Failure& failure) {
+    last_failure = std::move(failure);
+  } catch (const std::exception& error) {  // the host has run out of memory or threads
+    last_failure = {CUDA_ERROR_OUT_OF_MEMORY, error.what()};
   }
-  static CUresult legacy(Arguments... arguments) { return call(false, arguments...); }
-  static CUresult per_thread(Arguments... arguments) { return call(true, arguments...); }
+  return last_failure.status;
+}
 
-  static bool offer_as(const char* public_name) {
-    name = public_name;
-    return offer(name, reinterpret_cast<void*>(legacy), reinterpret_cast<void*>(per_thread));
-  }
+struct Variants {
+  void *legacy, *per_thread;
 };
+auto& offered = immortal<std::map<std::string_view, Variants>>();
 
-// Begins the definition of a driver function, which other ones may call as NAME_body.
-#define ENTRY(name, ...)                                                                       \
-  static void name##_body(__VA_ARGS__);                                                        \
-  static const bool name##_is_offered = Entry<name##_body, decltype(::name)>::offer_as(#name); \
-  static void name##_body(__VA_ARGS__)
+template <class Function>
+bool offer(const char* name, Function* legacy, Function* per_thread) {
+  offered[name] = {reinterpret_cast<void*>(legacy), reinterpret_cast<void*>(per_thread)};
+  return true;
+}
 
-}  // namespace cudakit::cpu
+template <const char* name, bool uses_per_thread_stream, auto function, class... Given>
+CUresult entry_point(Given... given) {
+  auto closure = [&] { call_with(function, given...); };
+  auto run = [](void* erased) { (*static_cast<decltype(closure)*>(erased))(); };
+  return enter(name, uses_per_thread_stream, run, &closure);
+}
+
+// Makes a function the driver's, under a name that driver.h declares.
+#define OFFER(name, ...)                                  \
+  constexpr char name##_name[] = #name;                   \
+  const bool name##_is_offered = offer<decltype(::name)>( \
+      #name, entry_point<name##_name, false, __VA_ARGS__>, entry_point<name##_name, true, __VA_ARGS__>);
+
+// Begins the definition of a driver function, which other code knows as NAME_body.
+#define ENTRY(name, ...)         \
+  void name##_body(__VA_ARGS__); \
+  OFFER(name, name##_body)       \
+  void name##_body(__VA_ARGS__)

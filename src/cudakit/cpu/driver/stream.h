@@ -1,84 +1,76 @@
-// A stream is a queue of tasks with a thread of its own, so a missing sync shows as it does on a GPU.
+// Making streams, asking about them, and waiting for them.
 #pragma once
 
-#include <chrono>
-#include <condition_variable>
-#include <deque>
-#include <functional>
+#include "pool.h"
 
-#include "context.h"
+// What each sync does once it has waited.
+void end_sync(Context& context) {
+  for (Pool* pool : pools) pool->usage.trim_to(pool->release_threshold);
+  context.report_fault();
+}
 
-namespace cudakit::cpu {
+// The point that a sync or a query is about. The legacy stream answers for all blocking streams.
+Marker end_of(Stream& stream) {
+  forbid_capture_of(stream);
+  forbid_unsafe_call();
+  if (stream.is_legacy())
+    for (Stream* other : stream.context->busy_streams)
+      if (stream.waits_for(*other)) return stream.enqueue(nullptr);
+  return stream.last;
+}
 
-struct Capture;
-struct Task;
+// Of a capturing stream, NVIDIA's driver tells only the context and the priority, and only if it is valid.
+Stream& usable(Stream& stream) {
+  is_capturing(stream);
+  return stream;
+}
 
-// Runs with the lock held, and unlocks around what takes time. What it throws is its context's fault.
-using Work = std::function<void()>;
-// A point in a stream's work. A null one has always been reached.
-using Marker = std::shared_ptr<Task>;
+ENTRY(cuStreamCreateWithPriority, CUstream& handle, Flags<CU_STREAM_NON_BLOCKING> flags, int priority,
+      Context& current) {
+  handle = create<Stream>(&current, flags, std::clamp(priority, greatest_priority, 0)).handle();
+}
+OFFER(cuStreamCreate, cuStreamCreateWithPriority_body)
+OFFER(cuStreamDestroy, destroy<Stream>)
 
-struct Task {
-  Work work;
-  std::vector<Marker> after;
-  bool is_done = false;
-  std::chrono::steady_clock::time_point end_time;
-};
+ENTRY(cuStreamGetPriority, Stream& stream, int& priority) { priority = usable(stream).priority; }
+ENTRY(cuStreamGetCtx, Stream& stream, CUcontext& context) { context = usable(stream).context->handle(); }
+ENTRY(cuStreamGetGreenCtx, Stream&, CUgreenCtx& green_context) { green_context = nullptr; }
+ENTRY(cuStreamGetFlags, Stream& stream, unsigned& flags) { flags = forbid_capture_of(stream).flags; }
+ENTRY(cuStreamGetId, Stream& stream, unsigned long long& id) { id = forbid_capture_of(stream).id; }
+ENTRY(cuStreamGetDevice, Stream& stream, int& device) { device = forbid_capture_of(stream).context->device; }
 
-inline bool is_reached(const Marker& marker) { return !marker || marker->is_done; }
-// Unlocks while it waits: hold any object that is needed afterwards.
-void wait_for(Marker marker);
+ENTRY(cuStreamGetCtx_v2, Stream& stream, CUcontext* context, CUgreenCtx* green_context) {
+  set_if_asked(context, usable(stream).context->handle());
+  set_if_asked(green_context, nullptr);
+}
 
-struct Stream : Handled<CUstream> {
-  static constexpr const char* noun = "stream";
+ENTRY(cuStreamQuery, Stream& stream) {
+  REQUIRE_ELSE(is_reached(end_of(stream)), NOT_READY, "the stream has unfinished work");
+  stream.context->require_no_fault();
+}
 
-  const unsigned flags;
-  const int priority;
-  Marker last;
-  std::shared_ptr<Capture> capture;
-  std::vector<CUgraphNode> frontier;           // the nodes that the next captured one will depend on
-  std::vector<CUgraphEdgeData> frontier_data;  // all plain: edges that let kernels overlap are not captured
+ENTRY(cuStreamSynchronize, Stream& stream) {
+  Context& context = *stream.context;
+  wait_for(end_of(stream));
+  end_sync(context);
+}
 
-  Stream(Context* context, unsigned flags, int priority)
-      : Handled(context), flags(flags), priority(priority) {}
-  bool is_legacy() const { return context && context->legacy_stream.get() == this; }
-  bool is_blocking() const { return !(flags & CU_STREAM_NON_BLOCKING); }
-  Marker enqueue(Work work, Marker after = nullptr);
-  void destroy() override;
+ENTRY(cuCtxSynchronize_v2, Context& context) {
+  forbid_capture_in(context);
+  context.wait_until_idle();
+  end_sync(context);
+}
+OFFER(cuCtxSynchronize, cuCtxSynchronize_v2_body)
 
- private:
-  std::deque<Marker> tasks;
-  std::condition_variable has_news;
-  bool has_thread = false, is_destroyed = false;
+ENTRY(cuLaunchHostFunc_v2, Stream& stream, CUhostFn function, void* data, Flags<CU_HOST_TASK_SPINWAIT>) {
+  submit(stream, std::make_shared<HostCall>(function, data));
+}
+OFFER(cuLaunchHostFunc, cuLaunchHostFunc_v2_body)
 
-  void serve(std::unique_lock<std::mutex>& lock);
-  void run(Task& task);
-};
-
-// Also resolves the default streams, in the current context.
-Stream& stream_of(CUstream handle);
-
-// What a stream can run and a graph can hold. It does not change once made.
-struct Operation : std::enable_shared_from_this<Operation> {
-  CUgraphNodeParams params = {};
-
-  explicit Operation(CUgraphNodeType type) { params.type = type; }
-  Operation(const Operation&) = delete;
-  virtual ~Operation() = default;
-
-  virtual void run() const {}
-  virtual void enqueue(Stream& stream) const;
-  // Fails if a graph that holds it can no longer be launched.
-  virtual void check_launchable() const {}
-  // Frees what it allocated in its graph's last launch, if nothing else has.
-  virtual void free_last_launch() const {}
-};
-using OperationPtr = std::shared_ptr<const Operation>;
-
-// Enqueues the operation, or adds it to the graph that the stream is capturing.
-void submit(Stream& stream, const OperationPtr& operation);
-
-OperationPtr host_operation(CUhostFn function, void* data);
-void call_host(const Work& callback);
-
-}  // namespace cudakit::cpu
+ENTRY(cuStreamAddCallback, CUstream handle, CUstreamCallback callback, void* data, NoFlags) {
+  Stream& stream = resolve<Stream>(handle);
+  REQUIRE(callback, "the callback is null");
+  forbid_capture_of(stream).enqueue([=, context = stream.context] {
+    call_host([=, status = context->fault.status] { callback(handle, status, data); });
+  });
+}

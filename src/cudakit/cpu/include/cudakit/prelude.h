@@ -58,7 +58,7 @@ struct source_location {
   struct __impl { const char *_M_file_name, *_M_function_name; unsigned _M_line, _M_column; };
 };
 }
-#define CUDAKIT_COLUMN static_cast<const std::source_location::__impl*>(__builtin_source_location())->_M_column
+#define CUDAKIT_COLUMN ((const std::source_location::__impl*)__builtin_source_location())->_M_column
 #endif
 
 typedef __SIZE_TYPE__ size_t;

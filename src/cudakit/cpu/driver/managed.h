@@ -1,12 +1,7 @@
 // Advice, prefetch and discard for managed memory.
-#include <algorithm>
+#pragma once
 
-#include "capture.h"
-#include "copy.h"
-#include "memory.h"
-
-namespace cudakit::cpu {
-namespace {
+#include "allocation.h"
 
 // The advice on the pages that a range touches.
 struct Pages {
@@ -14,11 +9,11 @@ struct Pages {
 
   Pages(CUdeviceptr address, size_t size) {
     Allocation* found = live_allocation_at(address);
-    require(found && found->is_managed && size && size <= found->end() - address,
+    REQUIRE(found && found->is_managed && size && size <= found->end() - address,
             "the %zu bytes at %#llx are not managed memory", size, address);
-    found->advice.resize(round_up(found->size, page_size()) / page_size(), {false, found->preferred, {}, 0});
-    first = &found->advice[(address - found->start) / page_size()];
-    last = &found->advice[(address + size - 1 - found->start) / page_size()];
+    found->advice.resize(round_up(found->size, page_size) / page_size, {false, found->preferred, {}, 0});
+    first = &found->advice[(address - found->start) / page_size];
+    last = &found->advice[(address + size - 1 - found->start) / page_size];
   }
   PageAdvice* begin() const { return first; }
   PageAdvice* end() const { return last + 1; }
@@ -55,7 +50,7 @@ void advise(PageAdvice& page, CUmem_advise advice, CUmemLocation location) {
     case CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION: page.preferred = {}; return;
     case CU_MEM_ADVISE_SET_ACCESSED_BY:
     case CU_MEM_ADVISE_UNSET_ACCESSED_BY:
-      require(resolved(location).type != CU_MEM_LOCATION_TYPE_HOST_NUMA, "a NUMA node cannot be an accessor");
+      REQUIRE(resolved(location).type != CU_MEM_LOCATION_TYPE_HOST_NUMA, "a NUMA node cannot be an accessor");
       page.accessed_by &= ~bit_of(place_of(location));
       if (advice == CU_MEM_ADVISE_SET_ACCESSED_BY) page.accessed_by |= bit_of(place_of(location));
       return;
@@ -71,63 +66,43 @@ int id_or_invalid(CUmemLocation location) {
   return location.type == CU_MEM_LOCATION_TYPE_HOST_NUMA ? location.id : place_or_invalid(location);
 }
 
-void check_batch(const CUdeviceptr* addresses, const size_t* sizes, size_t count, unsigned long long flags,
-                 CUstream handle) {
-  Stream& stream = stream_of(handle);
-  require(addresses && sizes && count && !stream.is_legacy(),
-          "a batch needs ranges, and a stream of its own");
-  require_flags(flags, 0);
-  forbid_capture_of(stream);
-  for (size_t i = 0; i < count; i++) Pages{addresses[i], sizes[i]};
-}
-
-}  // namespace
-
-ENTRY(cuMemAdvise, CUdeviceptr address, size_t size, CUmem_advise advice, CUmemLocation location) {
-  current_context();
+ENTRY(cuMemAdvise, CUdeviceptr address, size_t size, CUmem_advise advice, CUmemLocation location, Context&) {
   forbid_unsafe_call();
-  require(location.type != CU_MEM_LOCATION_TYPE_DEVICE || is_device(location.id), "there is no device %d",
+  REQUIRE(location.type != CU_MEM_LOCATION_TYPE_DEVICE || is_device(location.id), "there is no device %d",
           location.id);
   for (PageAdvice& page : Pages(address, size)) advise(page, advice, location);
 }
 
-ENTRY(cuMemPrefetchAsync, CUdeviceptr address, size_t size, CUmemLocation location, unsigned flags,
-      CUstream stream) {
-  require_flags(flags, 0);
-  forbid_capture_of(stream_of(stream));
+ENTRY(cuMemPrefetchAsync, CUdeviceptr address, size_t size, CUmemLocation location, NoFlags, Stream& stream) {
+  forbid_capture_of(stream);
   for (PageAdvice& page : Pages(address, size)) page.last_prefetch = resolved(location);
 }
 
 // Discarded memory may hold anything, its old contents included.
-ENTRY(cuMemDiscardBatchAsync, CUdeviceptr* addresses, size_t* sizes, size_t count, unsigned long long flags,
-      CUstream stream) {
-  check_batch(addresses, sizes, count, flags, stream);
+ENTRY(cuMemDiscardBatchAsync, CUdeviceptr* addresses, size_t* sizes, size_t count, NoFlags, Stream& stream) {
+  REQUIRE(addresses && sizes && count && !stream.is_legacy(),
+          "a batch needs ranges, and a stream of its own");
+  forbid_capture_of(stream);
+  for (size_t i = 0; i < count; i++) Pages{addresses[i], sizes[i]};
 }
 
 ENTRY(cuMemPrefetchBatchAsync, CUdeviceptr* addresses, size_t* sizes, size_t count, CUmemLocation* locations,
-      size_t* first_ranges, size_t location_count, unsigned long long flags, CUstream stream) {
-  check_batch(addresses, sizes, count, flags, stream);
-  require(locations, "the locations are null");
+      size_t* first_ranges, size_t location_count, NoFlags flags, Stream& stream) {
+  cuMemDiscardBatchAsync_body(addresses, sizes, count, flags, stream);  // which only checks
+  REQUIRE(locations, "the locations are null");
   check_runs(first_ranges, location_count, count);
   for (size_t i = 0, run = 0; i < count; i++) {
     if (run + 1 < location_count && first_ranges[run + 1] == i) run++;
-    cuMemPrefetchAsync_body(addresses[i], sizes[i], locations[run], 0, stream);
+    cuMemPrefetchAsync_body(addresses[i], sizes[i], locations[run], flags, stream);
   }
 }
-
-ENTRY(cuMemDiscardAndPrefetchBatchAsync, CUdeviceptr* addresses, size_t* sizes, size_t count,
-      CUmemLocation* locations, size_t* first_ranges, size_t location_count, unsigned long long flags,
-      CUstream stream) {
-  cuMemPrefetchBatchAsync_body(addresses, sizes, count, locations, first_ranges, location_count, flags,
-                               stream);
-}
+OFFER(cuMemDiscardAndPrefetchBatchAsync, cuMemPrefetchBatchAsync_body)
 
 ENTRY(cuMemRangeGetAttribute, void* value, size_t value_size, CUmem_range_attribute name, CUdeviceptr address,
-      size_t size) {
-  current_context();
+      size_t size, Context&) {
   PageAdvice all = Pages(address, size).common();
   bool is_list = name == CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY;
-  require(value && (is_list ? value_size && value_size % 4 == 0 : value_size == 4),
+  REQUIRE(value && (is_list ? value_size && value_size % 4 == 0 : value_size == 4),
           "the value's size is wrong");
   switch (name) {
     case CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY: return store<int>(value, all.is_read_mostly);
@@ -141,7 +116,7 @@ ENTRY(cuMemRangeGetAttribute, void* value, size_t value_size, CUmem_range_attrib
       return store(value, id_or_invalid(all.last_prefetch));
     case CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY: {
       int *next = static_cast<int*>(value), *end = next + value_size / 4;
-      for (CUdevice place = CU_DEVICE_CPU; place < device_count() && next < end; place++)
+      for (CUdevice place = CU_DEVICE_CPU; place < device_count && next < end; place++)
         if (all.accessed_by & bit_of(place)) *next++ = place;
       return std::fill(next, end, CU_DEVICE_INVALID);
     }
@@ -150,16 +125,14 @@ ENTRY(cuMemRangeGetAttribute, void* value, size_t value_size, CUmem_range_attrib
 }
 
 ENTRY(cuMemRangeGetAttributes, void** values, size_t* value_sizes, CUmem_range_attribute* names, size_t count,
-      CUdeviceptr address, size_t size) {
-  require(values && value_sizes && names && count, "there are no attributes to get");
+      CUdeviceptr address, size_t size, Context& current) {
+  REQUIRE(values && value_sizes && names && count, "there are no attributes to get");
   for (size_t i = 0; i < count; i++)
-    cuMemRangeGetAttribute_body(values[i], value_sizes[i], names[i], address, size);
+    cuMemRangeGetAttribute_body(values[i], value_sizes[i], names[i], address, size, current);
 }
 
-ENTRY(cuStreamAttachMemAsync, CUstream stream, CUdeviceptr address, size_t size, unsigned flags) {
-  require_flags(flags, CU_MEM_ATTACH_GLOBAL | CU_MEM_ATTACH_HOST | CU_MEM_ATTACH_SINGLE);
-  forbid_capture_of(stream_of(stream));
+ENTRY(cuStreamAttachMemAsync, Stream& stream, CUdeviceptr address, size_t size,
+      Flags<CU_MEM_ATTACH_GLOBAL | CU_MEM_ATTACH_HOST | CU_MEM_ATTACH_SINGLE>) {
+  forbid_capture_of(stream);
   Pages{address, std::max<size_t>(size, 1)};
 }
-
-}  // namespace cudakit::cpu

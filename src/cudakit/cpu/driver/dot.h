@@ -1,11 +1,7 @@
 // A graph in Graphviz's DOT language.
-#include <cstdio>
+#pragma once
 
-#include "graph.h"
-#include "launch.h"
-
-namespace cudakit::cpu {
-namespace {
+#include "node.h"
 
 const char* title_of(CUgraphNodeType type) {
   switch (type) {
@@ -42,7 +38,7 @@ void print_node(FILE* file, const Node& node, bool is_detailed) {
   std::fprintf(file, "node_%zx [label=\"%s", node.id, title_of(node.type()));
   if (node.type() == CU_GRAPH_NODE_TYPE_KERNEL) {
     std::fputs("\\n", file);
-    for (char letter : symbol_of(*node.operation))
+    for (char letter : launch_of(node).launch.kernel->symbol)
       std::fprintf(file, letter == '"' || letter == '\\' ? "\\%c" : "%c", letter);
   }
   if (is_detailed) print_details(file, node.operation->params);
@@ -52,12 +48,9 @@ void print_node(FILE* file, const Node& node, bool is_detailed) {
     std::fprintf(file, "node_%zx -> node_%zx;\n", edge.other->id, node.id);
 }
 
-}  // namespace
-
-ENTRY(cuGraphDebugDotPrint, CUgraph handle, const char* path, unsigned flags) {
-  Graph& whole = get<Graph>(handle);
+ENTRY(cuGraphDebugDotPrint, Graph& whole, const char* path, unsigned flags) {
   FILE* file = std::fopen(&at(path), "we");
-  require(file, CUDA_ERROR_OPERATING_SYSTEM, "%s cannot be written", path);
+  REQUIRE_ELSE(file, OPERATING_SYSTEM, "%s cannot be written", path);
   std::fputs("digraph dot {\n", file);
   whole.for_each_graph([&](Graph& graph) {
     std::fprintf(file, "subgraph cluster_%zx {\nlabel=\"graph_%zx\";\n", graph.id, graph.id);
@@ -65,7 +58,5 @@ ENTRY(cuGraphDebugDotPrint, CUgraph handle, const char* path, unsigned flags) {
     std::fputs("}\n", file);
   });
   std::fputs("}\n", file);
-  require(!std::fclose(file), CUDA_ERROR_OPERATING_SYSTEM, "%s cannot be written", path);
+  REQUIRE_ELSE(!std::fclose(file), OPERATING_SYSTEM, "%s cannot be written", path);
 }
-
-}  // namespace cudakit::cpu
