@@ -94,11 +94,11 @@ def test_the_hosts_headers_may_follow_ours():
     assert build(source, "mine.cu").log == ""
 
 
-def test_an_error_gives_the_users_line_and_none_of_our_rewriting():
+def test_an_error_gives_the_users_line_and_none_of_our_rewriting(each_compiler):
     log = error_of(
         "template <class T> __global__ void k(T* x) {\n\n  x->oops = 1;\n}", name_expressions=["k<int>"]
     )
-    assert re.search(r"mine\.cu:3:\d+: error: .*\n  x->oops = 1;", log)
+    assert re.search(r"mine\.cu:3: error: .*\n  x->oops = 1;", log)
     assert "cudakit" not in log
 
 
@@ -176,3 +176,9 @@ def test_identity_follows_checking_and_the_compiler(monkeypatch, tmp_path):
 def test_the_device_is_selected_in_either_case(monkeypatch, setting, expected):
     monkeypatch.setenv("CUDAKIT_DEVICE", setting)
     assert cpu.is_selected() is expected
+
+
+def test_a_misspelt_device_is_refused(monkeypatch):
+    monkeypatch.setenv("CUDAKIT_DEVICE", "cpuu")
+    with pytest.raises(ValueError, match="CUDAKIT_DEVICE is 'cpuu', but must be 'cpu'"):
+        cpu.is_selected()

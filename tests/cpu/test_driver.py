@@ -264,6 +264,13 @@ def test_what_the_device_lacks_is_named(s):
 
 
 @pytest.mark.cpu
+def test_a_status_that_no_call_has_returned_is_put_in_words():
+    statuses = cu.CUresult.CUDA_SUCCESS, cu.CUresult.CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+    texts = on_thread(lambda: [ok(cu.cuGetErrorString(status)) for status in statuses])
+    assert texts == [b"no error", b"stream capture unsupported"]
+
+
+@pytest.mark.cpu
 def test_a_call_with_a_null_output_makes_nothing(s):
     create = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_uint)
     before = live_handles()

@@ -6,8 +6,16 @@ __all__ = ["driver_path", "is_selected"]
 
 
 def is_selected() -> bool:
-    """Returns whether the environment asks for the CPU device, with `CUDAKIT_DEVICE=cpu`."""
-    return os.environ.get("CUDAKIT_DEVICE", "").strip().lower() == "cpu"
+    """Returns whether the environment asks for the CPU device, with `CUDAKIT_DEVICE=cpu`.
+
+    Raises:
+        ValueError: If the variable is neither `cpu`, `gpu` nor blank.
+    """
+    setting = os.environ.get("CUDAKIT_DEVICE", "")
+    device = setting.strip().lower()
+    if device not in ("cpu", "gpu", ""):
+        raise ValueError(f"CUDAKIT_DEVICE is {setting!r}, but must be 'cpu', or 'gpu' or blank for the GPU")
+    return device == "cpu"
 
 
 def driver_path() -> str:

@@ -26,11 +26,13 @@ _MAX_STATIC_SHARED_BYTES = 48 * 1024
 
 # Kernels pun types and let integers wrap, and a GPU's compiler lets them.
 _LANGUAGE = "-fPIC -fno-exceptions -fno-rtti -fno-strict-aliasing -fwrapv -fno-math-errno"
+# A column would count the preprocessed and rewritten text, which the user never sees.
+_MESSAGES = "-fno-show-column -fdiagnostics-color=never"
 _CODE = (
     "-fvisibility=hidden -fdata-sections -fno-plt -fno-threadsafe-statics -fno-stack-protector "
     "-fno-sized-deallocation -fno-builtin-printf "
     "-fno-delete-null-pointer-checks -ffp-contract=off -Wno-narrowing -Wno-attributes "
-    "-Wno-pragmas -Wno-psabi -fdiagnostics-color=never"
+    "-Wno-pragmas -Wno-psabi"
 )
 
 # The runtime has its own version of each of these.
@@ -167,7 +169,8 @@ class _Job:
         self.family = _family(self.compiler)
         # Our headers need C++17, which accepts nearly all older code.
         standard = "c++17" if std in ("c++03", "c++11", "c++14") else std
-        self.language = [f"-std={standard}", *_LANGUAGE.split(), *([] if warnings else ["-w"])]
+        self.language = [f"-std={standard}", *_LANGUAGE.split(), *_MESSAGES.split()]
+        self.language += [] if warnings else ["-w"]
         self.log = ""
         self.includes: list[str] = []
         self.system_files: set[str] = set()
@@ -232,7 +235,7 @@ class _Job:
         for line in dict.fromkeys(re.sub(r"::cudakit_body::cudakit_run(\(.*?\))?", "", log).splitlines()):
             if re.search(r": (In (static member )?function|At global scope)|compilation terminated", line):
                 continue
-            if match := re.match(r"(.*?:(\d+):\d+: )(?:fatal )?(error|warning): (.*)", line):
+            if match := re.match(r"(.*?:(\d+): )(?:fatal )?(error|warning): (.*)", line):
                 place, number, severity, message = match.groups()
                 missing = re.match(r"'?(.+?)(: No such file|' file not found)", message)
                 lacking = _headers.lacking_header(missing[1]) if missing else None

@@ -5,17 +5,23 @@
 #include "node_kinds.h"
 #include "virtual_memory.h"
 
-const char* name_of(CUresult status) {
-#define CASE(name) \
-  case name: return #name;
-  switch (status) {
-#include "statuses.inc"
+struct Wording {
+  const char* name;
+  std::string meaning;  // the name in plain words
+
+  Wording(CUresult status, const char* name) : name(name) {
+    meaning = status ? name + std::strlen("CUDA_ERROR_") : "no error";
+    for (char& letter : meaning) letter = letter == '_' ? ' ' : std::tolower(letter);
   }
-  return nullptr;
-}
+};
+
+#define STATUS(name) {name, {name, #name}},
+auto& wordings = *new std::map<CUresult, Wording>{
+#include "statuses.inc"
+};
 
 CUresult get_error_name(CUresult status, const char** name) {
-  set_if_asked(name, name_of(status));
+  set_if_asked(name, wordings.count(status) ? wordings.at(status).name : nullptr);
   return name && *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -23,8 +29,8 @@ CUresult get_error_name(CUresult status, const char** name) {
 // which driver they are on. That text lasts until the thread's next failure.
 CUresult get_error_string(CUresult status, const char** text) {
   if (CUresult failure = get_error_name(status, text)) return failure;
-  if (status == CUDA_SUCCESS) *text = "no error";
-  else if (status == last_failure.status) *text = last_failure.message.c_str();
+  bool has_detail = status && status == last_failure.status;
+  *text = (has_detail ? last_failure.message : wordings.at(status).meaning).c_str();
   return CUDA_SUCCESS;
 }
 
