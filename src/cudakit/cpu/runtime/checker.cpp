@@ -270,10 +270,10 @@ struct TypeCheck {
 }  // namespace
 
 #define CALLER __builtin_return_address(0)
-#define HOOKS(size, name, kind)                                                                 \
-  void __tsan_##name##size(void* at) { on_access<size, kind>(at, CALLER); }                     \
-  void __tsan_unaligned_##name##size(void* at) { on_range(at, size, kind, CALLER); }            \
-  void __tsan_volatile_##name##size(void* at) { on_volatile(at, size, kind, THIS_FRAME); }      \
+#define HOOKS(size, name, kind)                                                              \
+  void __tsan_##name##size(void* at) { on_access<size, kind>(at, CALLER); }                  \
+  void __tsan_unaligned_##name##size(void* at) { on_range(at, size, kind, CALLER); }         \
+  void __tsan_volatile_##name##size(void* at) { on_volatile(at, size, kind, THIS_FRAME); }   \
   void __tsan_unaligned_volatile_##name##size(void* at) { on_volatile(at, size, kind, THIS_FRAME); }
 #define HOOKS_OF_SIZE(size) HOOKS(size, read, is_read) HOOKS(size, write, is_write)
 

@@ -41,7 +41,7 @@
 #else
 #define CUDAKIT_INLINE inline __attribute__((always_inline))
 #endif
-#define CUDAKIT_UNCHECKED __attribute__((no_sanitize_thread))
+#define CUDAKIT_UNCHECKED __attribute__((no_sanitize("thread", "alignment")))
 
 // A last parameter, which is the place of the call. GCC tells the column only through std::source_location.
 #define CUDAKIT_SITE ::cudakit::Site site = {__builtin_FILE(), unsigned(__builtin_LINE()), CUDAKIT_COLUMN}
