@@ -257,6 +257,9 @@ bool prepare(const Plan& plan, PyObject* const* given, Frame& frame) {
 // As zip() does, fills the last result again, which its caller has dropped.
 PyObject* refill(const Plan& plan, const Frame& frame) {
   Ref tuple = Py_NewRef(plan.last_result);
+#if PY_VERSION_HEX >= 0x030E0000
+  tuple.as<PyTupleObject>()->ob_hash = -1;
+#endif
   PyObject** item = tuple.as<PyTupleObject>()->ob_item + (plan.success != Py_None);
   for (int i : plan.outputs) {
     PyObject* value = load(*frame.codecs[i], &frame.targets[i]);
@@ -282,8 +285,9 @@ PyObject* call(PyObject* holder, PyObject* const* given, Py_ssize_t count, PyObj
     if (!address || !(plan.address = PyLong_AsVoidPtr(address))) return nullptr;
   }
   if (plan.may_block) {
+    void* const address = plan.address;  // Another thread that is making its first call may store it again.
     PyThreadState* thread = PyEval_SaveThread();
-    plan.thunk(plan.address, frame.values, frame.result);
+    plan.thunk(address, frame.values, frame.result);
     if (plan.fail == Py_None) last_errno = errno;
     PyEval_RestoreThread(thread);
   } else {
