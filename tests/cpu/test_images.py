@@ -1,3 +1,7 @@
+import pickle
+import platform
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -52,6 +56,15 @@ def test_an_image_of_another_release_is_refused(device, monkeypatch):
     monkeypatch.setattr(_assembly, "IMAGE_FORMAT", 0)
     with pytest.raises(CUDAError, match="another release"):
         ObjectCode.from_cubin(build(SOURCE, "old.cu").image).get_kernel("count")
+
+
+@pytest.mark.cpu
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the sample is x86-64 code")
+def test_an_image_in_format_2_still_runs(stream):
+    stored = Path(__file__).parent.parent / "core/compiler/stored/cpu-image-2-x86_64.pickle"
+    code, pair = pickle.loads(stored.read_bytes()), to_device(np.int32([3, 4]))
+    launch(stream, LaunchConfig(grid=1, block=2), code.get_kernel("swap_pair"), pair)
+    assert pair.to_numpy().tolist() == [4, 3]
 
 
 @pytest.mark.cpu
