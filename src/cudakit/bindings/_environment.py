@@ -14,6 +14,11 @@ def envvar_bool(name: str, default: bool = False) -> bool:
         return text not in ("false", "no", "off") if text else default
 
 
+def uses_per_thread_stream() -> bool:
+    """Whether each thread is to have a default stream of its own."""
+    return envvar_bool("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM")
+
+
 def warn_if_cuda_major_version_mismatch() -> None:
     """Warns, once in a process, if the driver is of an older major version than the bindings declare.
 

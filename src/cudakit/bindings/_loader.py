@@ -4,7 +4,7 @@ import os
 from ctypes import CDLL, CFUNCTYPE, byref, c_int, c_uint64, c_void_p, cast
 
 from cudakit import cpu, pathfinder
-from cudakit.bindings._environment import envvar_bool
+from cudakit.bindings._environment import uses_per_thread_stream
 from cudakit.bindings._generated.entry_points import CUDA_VERSION, DRIVER
 from cudakit.pathfinder._floors import as_version, dotted
 
@@ -55,13 +55,9 @@ def _open(library: str) -> CDLL:
     return CDLL(found.abs_path, handle=found._handle_uint)
 
 
-def _uses_per_thread_stream() -> bool:
-    return envvar_bool("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM")
-
-
 def _find_in_driver(driver: CDLL, function: str) -> int:
     name, versions, twin_versions = DRIVER[function]
-    flags = _PER_THREAD_DEFAULT_STREAM if twin_versions and _uses_per_thread_stream() else 0
+    flags = _PER_THREAD_DEFAULT_STREAM if twin_versions and uses_per_thread_stream() else 0
     address = c_void_p()
     # A driver refuses a version above its own, so this gives the newest with our signature that it has.
     for version in twin_versions if flags else versions:
@@ -74,7 +70,7 @@ def _find_in_driver(driver: CDLL, function: str) -> int:
 def _find(library: str, opened: CDLL, function: str) -> int:
     if library == "driver":
         return _find_in_driver(opened, function)
-    for suffix in ("_ptsz", "_ptds", "") if library == "runtime" and _uses_per_thread_stream() else ("",):
+    for suffix in ("_ptsz", "_ptds", "") if library == "runtime" and uses_per_thread_stream() else ("",):
         if found := getattr(opened, function + suffix, None):
             return cast(found, c_void_p).value or 0
     return 0

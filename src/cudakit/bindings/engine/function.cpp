@@ -257,9 +257,6 @@ bool prepare(const Plan& plan, PyObject* const* given, Frame& frame) {
 // As zip() does, fills the last result again, which its caller has dropped.
 PyObject* refill(const Plan& plan, const Frame& frame) {
   Ref tuple = Py_NewRef(plan.last_result);
-#if PY_VERSION_HEX >= 0x030E0000
-  tuple.as<PyTupleObject>()->ob_hash = -1;
-#endif
   PyObject** item = tuple.as<PyTupleObject>()->ob_item + (plan.success != Py_None);
   for (int i : plan.outputs) {
     PyObject* value = load(*frame.codecs[i], &frame.targets[i]);

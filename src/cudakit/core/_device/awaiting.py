@@ -11,9 +11,7 @@ from .callbacks import SIGNAL_AND_CLOSE
 from .captures import is_stream_capturing
 from .current import context_for_stream, within
 from .event import Event
-from .stream import Stream, stream_of
-
-_NON_BLOCKING = 1
+from .stream import Stream
 
 
 async def finish_stream(stream: Stream) -> None:
@@ -29,10 +27,7 @@ async def finish_event(event: Event) -> None:
     if event.is_done:
         return event.sync()
     # A callback can be put only on a stream, and on a new one it holds up nothing else.
-    context = event._use().context
-    with within(context):
-        side = stream_of(Handle(call("cuStreamCreate", _NON_BLOCKING), "cuStreamDestroy", context=context))
-    with side:
+    with event.context.create_stream() as side:
         side.wait(event)
         await _reached(side.record(), side._use())
 

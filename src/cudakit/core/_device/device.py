@@ -7,7 +7,7 @@ from functools import partial
 from operator import index
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from cudakit.bindings._environment import envvar_bool
+from cudakit.bindings._environment import uses_per_thread_stream
 
 from .._driver import ILLEGAL_IN_CAPTURE, call, error_for
 from .._native.resource import Handle
@@ -135,8 +135,7 @@ class Device(DeviceBase):
     @property
     def default_stream(self) -> Stream:
         """The legacy default stream; the per-thread one under CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1."""
-        is_per_thread = envvar_bool("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM")
-        return PER_THREAD_DEFAULT_STREAM if is_per_thread else LEGACY_DEFAULT_STREAM
+        return PER_THREAD_DEFAULT_STREAM if uses_per_thread_stream() else LEGACY_DEFAULT_STREAM
 
     def to_system_device(self) -> SystemDevice:
         """The same GPU in `core.system`, found by its UUID."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from cudakit.bindings import driver
 
-from .._device.current import context_on, within
+from .._device.current import within
 from .._device.stream import stream_handle
 from .._driver import NOT_SUPPORTED, call, error_for
 from .._errors import CUDAError
@@ -73,8 +73,7 @@ class Graph(Replay):
         return super()._use()
 
     def _instantiate(self, source: GraphDefinition, options: object) -> None:
-        graph, params = source._use(), driver.CUDA_GRAPH_INSTANTIATE_PARAMS()
-        context = graph.context or context_on(-1)
+        graph, context, params = source._use(), source._context(), driver.CUDA_GRAPH_INSTANTIATE_PARAMS()
         if options is not None:
             chosen = as_options(GraphCompleteOptions, options)
             params.flags = instantiate_flags(chosen)

@@ -52,7 +52,7 @@ cdef class Ledger:
             self.retire(self.kept)
 
     cdef int note_launch(self, Handle stream) except -1:
-        cdef Handle context = stream.context if stream.context is not None else context_for_stream(stream)
+        cdef Handle context = context_for_stream(stream)
         cdef Handle _old_stream = self.stream, _old_event = self.event  # See resource.pxd.
         if context is self.context if stream.value <= cu.LEGACY_STREAM else is_lasting(stream):
             self.stream = stream
