@@ -22,15 +22,6 @@ class Parameter:
         self.is_native = role in NATIVE_ROLES and not self.options.keys() & {"optional", "held", "ends"}
 
 
-def make_function(library: Library, name: str) -> Callable[..., Any]:
-    parameters = [Parameter(*row) for row in library.tables.FUNCTIONS[name][4]]
-    if all(parameter.is_native for parameter in parameters):
-        return make_native(library, name, parameters, raises=library.fail is not None)
-    from cudakit.bindings._stages import make_staged
-
-    return make_staged(library, name, parameters)
-
-
 def make_native(
     library: Library, name: str, parameters: list[Parameter], *, raises: bool
 ) -> Callable[..., Any]:

@@ -34,7 +34,7 @@ class Library:
 
     With `fail`, which raises for a status, the library has Python-style structs, text and results.
     Without it, a function returns its status before its outputs. `too_small` is the status that asks
-    for a larger list.
+    for a larger list. A name such as "driver.CUstream" in the tables is looked up in the namespace.
     """
 
     def __init__(
@@ -101,7 +101,7 @@ class Library:
         tables = self.tables
         if "." in name:
             module, _, name = name.partition(".")
-            return getattr(_import(f"cudakit.bindings.{module}"), name)
+            return getattr(self._namespace[module], name)
         if name in tables.CONSTANTS:
             return tables.CONSTANTS[name]
         if name in tables.ALIASES:
@@ -109,7 +109,7 @@ class Library:
         if name in tables.ENUMS:
             return _enums.make_enum(self.module, name, *tables.ENUMS[name][1:])
         if name in tables.FUNCTIONS:
-            return _functions.make_function(self, name)
+            return self._make_function(name)
         if name in tables.ERRORS:
             doc = f"A call failed with the status {tables.ERRORS[name]}."
             return type(name, (self.error,), {"__module__": self.module, "__doc__": doc})
@@ -120,6 +120,12 @@ class Library:
         if self.fail:
             return _import("cudakit.bindings._records").make_record(self, name)
         return _structs.make_struct(self, name)
+
+    def _make_function(self, name: str) -> Any:
+        parameters = [_functions.Parameter(*row) for row in self.tables.FUNCTIONS[name][4]]
+        if all(parameter.is_native for parameter in parameters):
+            return _functions.make_native(self, name, parameters, raises=self.fail is not None)
+        return _import("cudakit.bindings._stages").make_staged(self, name, parameters)
 
     def codec(self, described: Any) -> Codec:
         """The converter for a type in the tables."""

@@ -5,7 +5,7 @@ Its streams, events and graphs are the driver's too.
 
 from __future__ import annotations
 
-from cudakit.bindings import _library
+from cudakit.bindings import _library, driver  # noqa: F401 (the tables name its types)
 from cudakit.bindings._structs import sizeof as sizeof
 
 TYPE_CHECKING = False
