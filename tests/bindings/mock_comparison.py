@@ -13,10 +13,10 @@ from bindings.likeness import differences
 from bindings.mock_library import Mock
 from bindings.samples import sample_arguments
 from bindings.tables import functions_of, ours, parameters_of, theirs
+from differences import is_declared
 
 # docs/bindings.md lists these differences.
 KNOWN = {
-    "cuDeviceGetLuid": "the reference cuts these 8 bytes at a NUL",
     "cuTexRef[GS]etBorderColor": "the reference passes one float where C uses four",
     "cuStreamAddCallback|cuLogsRegisterCallback|cuDeviceRegisterAsyncNotification": "it passes C a wrapper",
     "cuGLGetDevices": "the reference gives C room for one device, whatever the count",
@@ -68,6 +68,7 @@ def compare(mock, function, change):
     if not received and not mock.status:
         return [f"never reached C: {mine!r}"]
     is_known = any(re.fullmatch(pattern, function) for pattern in KNOWN)
+    is_known |= is_declared(f"bindings.{mock.library}.{function}")
     if is_known or not hasattr(theirs(mock.library), function):
         return [repr(mine)] if isinstance(mine, Exception) and not mock.status else []
     reference, expected = call(mock, theirs(mock.library), function, change)
