@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cudakit import KernelArgumentError
-from cudakit.core._compiler.kernels import records_in_ptx, signature_of
+from cudakit.core._compiler.contents import records_in_ptx
+from cudakit.core._compiler.kernels import signature_of
 from cudakit.core._compiler.signature import Parameter
 from cudakit.core._launch.packer import Plan
 

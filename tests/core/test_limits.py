@@ -6,7 +6,8 @@ import pytest
 import cudakit
 from cudakit.core import NVRTCError, Program
 from cudakit.core._compiler import source
-from cudakit.core._compiler.kernels import records_in_ptx, signature_of
+from cudakit.core._compiler.contents import records_in_ptx
+from cudakit.core._compiler.kernels import signature_of
 
 
 def test_source_past_the_limit_is_refused_unread(tmp_path, monkeypatch):

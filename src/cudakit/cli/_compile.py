@@ -92,6 +92,7 @@ def _write_and_report(arguments: argparse.Namespace) -> None:
 
 
 def _compile(arguments: argparse.Namespace, source: str, arch: str, target: str) -> Output:
+    from cudakit.core._compiler.backends.choice import native_backend_for
     from cudakit.core._compiler.job import make_job
 
     options = {
@@ -103,7 +104,7 @@ def _compile(arguments: argparse.Namespace, source: str, arch: str, target: str)
         "ptxas_options": "-v",
     }
     job = make_job(source, "c++", options).aimed_at(target, arguments.kernel)
-    return job.native_backend().compile(job, trace_includes=False)
+    return native_backend_for(job).compile(job, trace_includes=False)
 
 
 def _bundle(name: str, cubins: dict[str, Output], newest: str, ptx: bytes) -> bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -10,6 +11,22 @@ from typing import NamedTuple
 # signatures, and what is stored does not depend on the form of `Signature`.
 Record = tuple[str, str | None]
 NO_RECORD: Record = ("", None)
+
+# What is never closed must not be scanned again from each opening, or the time would be quadratic.
+_PTX_COMMENT_OR_STRING = r'//.*|/\*(?s:.*?)(?:\*/|\Z)|"[^"\n]*"'
+_PTX_ENTRY = r"\.entry\s+([\w$%]+)\s*(?:\(([^()]*)\))?"
+_PTX_TYPE = r"\.([busf](?:8|16|32|64|128))\s[^[]*(\[\d+\])?"
+
+
+def records_in_ptx(ptx: bytes) -> dict[str, Record]:
+    """Returns a record for each kernel in PTX, by its symbol."""
+    code = re.sub(_PTX_COMMENT_OR_STRING, " ", ptx.decode("latin-1"))
+    records: dict[str, Record] = {}
+    for symbol, declared in re.findall(_PTX_ENTRY, code):
+        types = [re.search(_PTX_TYPE, parameter) for parameter in declared.split(",") if parameter.strip()]
+        spelled = " ".join("".join(found.groups("")) for found in types if found)
+        records[symbol] = ("", spelled if all(types) else None)
+    return records
 
 
 class Contents(NamedTuple):
@@ -24,8 +41,6 @@ class Contents(NamedTuple):
 
     @classmethod
     def in_ptx(cls, ptx: bytes) -> Contents:
-        from .kernels import records_in_ptx
-
         return cls(records_in_ptx(ptx), True, {})
 
     @classmethod

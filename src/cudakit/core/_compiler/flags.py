@@ -10,7 +10,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from .._errors import CUDAError
-from .caching.folders import bundled_headers_folder
+from .folders import bundled_headers_folder
 from .source import encode
 
 # The options that are set, each with its checked values. Every value becomes one flag.

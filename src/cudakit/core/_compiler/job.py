@@ -1,31 +1,17 @@
-"""The checked inputs of one compile, and the choice of its back end."""
+"""The checked inputs of one compile."""
 
 from __future__ import annotations
 
-import functools
-import importlib
 import warnings
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from cudakit import cpu
+from typing import NamedTuple
 
 from .._options import as_options
 from . import flags
 from .options import DEFAULT_NAME, ProgramOptions, settings_for
 from .source import check_length, decode, encode
 
-if TYPE_CHECKING:
-    from .backends.interface import Backend, NativeBackend
-
 TARGETS = {"c++": ("ptx", "cubin", "ltoir"), "ptx": ("cubin",), "nvvm": ("ptx", "ltoir")}
-_BACKENDS = {"c++": ("nvrtc", "Nvrtc"), "ptx": ("ptx", "Assembler"), "nvvm": ("nvvm", "Nvvm")}
-
-
-@functools.cache
-def _backend_class(module: str, name: str) -> Any:
-    """Imports a back end when it is first needed, since each brings its library's bindings."""
-    return getattr(importlib.import_module(f"{__package__}.backends.{module}"), name)
 
 
 class Job(NamedTuple):
@@ -45,16 +31,6 @@ class Job(NamedTuple):
         # A backslash at the end of a line can split the word.
         is_spliced = b"\\\n" in self.code or b"\\\r" in self.code
         return b"include" in self.code or is_spliced or "pre_include" in self.settings
-
-    def backend(self) -> Backend:
-        if self.code_type == "c++" and self.target == "cubin" and cpu.is_selected():
-            host: Backend = _backend_class("host", "Host")()
-            return host
-        return self.native_backend()
-
-    def native_backend(self) -> NativeBackend:
-        backend: NativeBackend = _backend_class(*_BACKENDS[self.code_type])()
-        return backend
 
     def aimed_at(self, target_type: str, name_expressions: Iterable[str | bytes]) -> Job:
         """Returns this job with its target and names. Raises ValueError if it could make nothing."""

@@ -1,4 +1,4 @@
-"""Finds the kernels in PTX, and works out names and signatures from kernels' symbols and records."""
+"""Works out names and signatures from kernels' symbols and records."""
 
 from __future__ import annotations
 
@@ -9,22 +9,7 @@ from . import mangling
 from .contents import NO_RECORD, Record
 from .signature import Kind, Parameter, Signature
 
-# What is never closed must not be scanned again from each opening, or the time would be quadratic.
-_PTX_COMMENT_OR_STRING = re.compile(r'//.*|/\*(?s:.*?)(?:\*/|\Z)|"[^"\n]*"')
-_PTX_ENTRY = re.compile(r"\.entry\s+([\w$%]+)\s*(?:\(([^()]*)\))?")
-_PTX_TYPE = re.compile(r"\.([busf](?:8|16|32|64|128))\s[^[]*(\[\d+\])?")
 _PTX_KINDS: dict[str, Kind] = {"u": "integer", "s": "integer", "f": "float", "b": "unknown"}
-
-
-def records_in_ptx(ptx: bytes) -> dict[str, Record]:
-    """Returns a record for each kernel in PTX, by its symbol."""
-    code = _PTX_COMMENT_OR_STRING.sub(" ", ptx.decode("latin-1"))
-    records: dict[str, Record] = {}
-    for symbol, declared in _PTX_ENTRY.findall(code):
-        types = [_PTX_TYPE.search(parameter) for parameter in declared.split(",") if parameter.strip()]
-        spelled = " ".join("".join(found.groups("")) for found in types if found)
-        records[symbol] = ("", spelled if all(types) else None)
-    return records
 
 
 def ptx_origin(ptx: bytes) -> str:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _driver
 from .._errors import CUDAError
-from .caching.entry import Entry
 from .contents import NO_RECORD, UNKNOWN, Contents
+from .entry import Entry
 from .source import decode, encode
 
 if TYPE_CHECKING:

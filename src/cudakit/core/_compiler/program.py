@@ -45,10 +45,11 @@ class Program(Resource):
         code_type: str,
         options: ProgramOptions | dict[str, Any] | None = None,
     ) -> None:
+        import cudakit.core._compiler.backends.choice as choice
         import cudakit.core._compiler.job as jobs
 
         self._job = jobs.make_job(code, code_type, options)
-        self._compiler = self._job.native_backend()
+        self._compiler = choice.native_backend_for(self._job)
         self._compiler.check(self._job)
         self._pch_status: str | None = None
         self._unreplayed: Job | None = None

@@ -15,8 +15,8 @@ import zlib
 from contextlib import suppress
 from typing import NamedTuple
 
-from .entry import FORMAT_VERSION, Entry
-from .folders import cache_folder
+from ..entry import FORMAT_VERSION, Entry
+from ..folders import cache_folder
 from .stores import Key, ProgramCacheResource, Value, as_entry, checked_cap, key_bytes
 
 # The size of the notes, a checksum of the file's name and of all before the trailer, and the format.

@@ -7,11 +7,12 @@ import os
 import re
 from collections.abc import Iterable
 
+from ..backends.choice import backend_for, native_backend_for
 from ..backends.interface import Identity
+from ..entry import FORMAT_VERSION
 from ..job import Job, make_job
 from ..options import ProgramOptions
 from ..source import decode
-from .entry import FORMAT_VERSION
 
 # A hit would not write the files, or measure the times, that these ask for.
 SIDE_EFFECTS = ("time", "fdevice_time_trace", "create_pch")
@@ -76,9 +77,9 @@ def make_program_cache_key(
         job = make_job(code, code_type, options).aimed_at(target_type, name_expressions)
     except RuntimeError as error:
         raise ValueError(str(error)) from error
-    job.native_backend().check(job)
+    native_backend_for(job).check(job)
     refuse(job, SIDE_EFFECTS, ": a hit would skip its side effect")
-    compiler = job.backend().identity(job).portable
+    compiler = backend_for(job).identity(job).portable
     if extra_digest is not None:
         return key_of(job, compiler, bytes(extra_digest))
     refuse(job, _READ_FILES, " without an extra_digest of the files that it reads")

@@ -12,14 +12,15 @@ from typing import Any
 from cudakit.bindings._environment import envvar_bool
 
 from ..._errors import CUDAWarning
+from ..backends.choice import backend_for
 from ..backends.interface import Backend, Output
 from ..backends.nvrtc import Nvrtc
 from ..contents import UNKNOWN, Contents
+from ..entry import Entry
+from ..folders import cache_folder
 from ..job import Job
 from . import dependencies, keys, sources
 from .disk import FileStreamProgramCache
-from .entry import Entry
-from .folders import cache_folder
 from .stores import ProgramCacheResource
 
 DEFAULT_CAP = 1 << 30
@@ -44,7 +45,7 @@ def _default_cache(*environment: str | None) -> FileStreamProgramCache:
 
 
 def compile_or_fetch(job: Job, cache: ProgramCacheResource | None) -> Output:
-    backend = job.backend()
+    backend = backend_for(job)
     if cache is None and is_enabled() and isinstance(backend, Nvrtc):
         job = sources.with_source_file(job)
     if cache is not None:

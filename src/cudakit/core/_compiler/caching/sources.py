@@ -5,10 +5,10 @@ from __future__ import annotations
 import hashlib
 import os
 
+from ..folders import cache_folder
 from ..job import Job
 from ..options import DEFAULT_NAME
 from ..source import encode
-from .folders import cache_folder
 
 
 def _path(digest: str) -> str:

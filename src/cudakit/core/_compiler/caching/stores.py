@@ -8,8 +8,8 @@ from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from typing import Self
 
+from ..entry import Entry
 from ..object_code import ObjectCode
-from .entry import Entry
 
 Key = bytes | str
 Value = bytes | bytearray | memoryview | ObjectCode
