@@ -11,7 +11,7 @@ import cuda.core
 import cuda.core.graph
 
 import cudakit.core
-from cudakit.core._driver import call
+from cudakit.core._native.driver import call
 
 from .harness import CLoops, race, statement
 

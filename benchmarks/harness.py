@@ -10,7 +10,7 @@ import time
 import timeit
 from pathlib import Path
 
-from cudakit.core._driver import address_of
+from cudakit.core._native.driver import address_of
 
 # Few enough launches that the driver's queue never fills: this is the host's time, not the GPU's.
 CALLS = 100

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from cudakit import __version__
-from cudakit.core._errors import CUDAError
+from cudakit.core._native.errors import CUDAError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudakit.core._errors import NVRTCError
+from cudakit.core._native.errors import NVRTCError
 
 if TYPE_CHECKING:
     from cudakit.core._compiler.backends.interface import Output

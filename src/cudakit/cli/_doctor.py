@@ -111,7 +111,7 @@ def _find_driver(report: Report) -> Version | None:
 
 def _list_devices(report: Report) -> None:
     from cudakit.core import Device
-    from cudakit.core._driver import call
+    from cudakit.core._native.driver import call
 
     for device in Device.get_all_devices():
         memory_bytes = call("cuDeviceTotalMem", device.device_id)

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from cudakit.bindings import driver
 
-from ._device.current import context_on, within
-from ._device.stream import stream_handle
-from ._driver import call
-from ._errors import CUDAError
+from ._context.current import context_on, within
 from ._memory.buffer import Buffer
+from ._native.driver import call
+from ._native.errors import CUDAError
 from ._native.resource import Handle, Resource
+from ._stream.stream import stream_handle
 from ._texture.arrays import OpaqueArray
 
 if TYPE_CHECKING:
-    from ._device.protocol import IsStreamType
+    from ._stream.protocol import IsStreamType
 
 _FLAGS = {"none": 0, "read_only": 1, "write_discard": 2, "surface_load_store": 4, "texture_gather": 8}
 

@@ -9,17 +9,27 @@ from dataclasses import dataclass, fields
 from enum import IntEnum
 from math import prod
 from operator import index
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cudakit.bindings import driver
 
-from ._device.current import context_on, within
-from ._device.device import Device
-from ._driver import call
-from ._memory import dtypes
-from ._memory.description import Description, describe
+from ._arrays import dtypes
+from ._arrays.description import Description, describe
+from ._context.current import context_on, within
+from ._context.devices import (
+    arch_of,
+    capability_of,
+    device_at,
+    name_of,
+    ordinal_of,
+    properties_of,
+)
 from ._memory.placement import placement_of
-from ._options import as_member, as_options
+from ._native.driver import call
+from ._native.options import as_member, as_options
+
+if TYPE_CHECKING:
+    from ._device.device import Device
 
 # The values are the driver's, so the members of its enums, and plain ints, serve as well.
 TensorMapDataType = IntEnum(
@@ -85,7 +95,7 @@ class TensorMapDescriptor:
     @property
     def device(self) -> Device:
         """The device whose kernels can use it."""
-        return Device(self._device_id)
+        return device_at(self._device_id)
 
     def replace_address(self, tensor: object) -> None:
         """Points it at another array with the same layout. Launches and graphs made before keep the old one.
@@ -123,10 +133,10 @@ def options_of(options: object, *values: object) -> TensorMapDescriptorOptions:
 def tensor_map_of(tensor: Description, options: TensorMapDescriptorOptions) -> TensorMapDescriptor:
     """Checks each of the hardware's rules, since the driver says only "invalid argument", and makes the map."""
     alignment = 32 if options.interleave == TensorMapInterleave.INTERLEAVE_32B else 16
-    device = Device(_device_of(tensor, alignment))
-    if device.compute_capability.major < 9:
+    device = _device_of(tensor, alignment)
+    if capability_of(device).major < 9:
         raise RuntimeError(
-            f"a tensor map needs compute capability 9.0, and {device.name} has sm_{device.arch}"
+            f"a tensor map needs compute capability 9.0, and {name_of(device)} has sm_{arch_of(device)}"
         )
     strides = _outer_strides(tensor, alignment)
     data_type = _data_type(options.data_type, tensor)
@@ -144,9 +154,9 @@ def tensor_map_of(tensor: Description, options: TensorMapDescriptorOptions) -> T
     # The driver wants a list of strides even for one axis, which has none.
     axes = (tensor.shape[::-1], strides[::-1] or (0,), options.box_dim[::-1], steps[::-1])
     modes = (options.interleave, options.swizzle, options.l2_promotion, options.oob_fill)
-    with within(context_on(device.device_id)):
+    with within(context_on(device)):
         descriptor._map = call("cuTensorMapEncodeTiled", data_type, len(steps), tensor.address, *axes, *modes)
-    descriptor._tensor, descriptor._device_id, descriptor._alignment = tensor, device.device_id, alignment
+    descriptor._tensor, descriptor._device_id, descriptor._alignment = tensor, device, alignment
     return descriptor
 
 
@@ -160,7 +170,7 @@ def _device_of(tensor: Description, alignment: int) -> int:
         raise ValueError(
             f"the tensor must start at a multiple of {alignment} bytes, and is {excess} past one"
         )
-    return Device().device_id if placement.is_host_accessible else placement.device_id
+    return ordinal_of() if placement.is_host_accessible else placement.device_id
 
 
 def _strides_of(tensor: Description) -> tuple[int, ...]:
@@ -232,7 +242,7 @@ def _check_interleave(options: TensorMapDescriptorOptions) -> None:
 
 
 def _check_box(
-    options: TensorMapDescriptorOptions, steps: tuple[int, ...], itemsize: int, device: Device
+    options: TensorMapDescriptorOptions, steps: tuple[int, ...], itemsize: int, device: int
 ) -> None:
     row = options.box_dim[-1] * itemsize
     if row % 16:
@@ -242,7 +252,7 @@ def _check_box(
     size = row * prod(
         -(-extent // step) for extent, step in zip(options.box_dim[:-1], steps[:-1], strict=True)
     )
-    if size > (room := device.properties.max_shared_memory_per_multiprocessor):
+    if size > (room := properties_of(device).max_shared_memory_per_multiprocessor):
         raise ValueError(f"a box is {size} bytes, which is more than this device's {room} of shared memory")
 
 

@@ -9,8 +9,8 @@ from typing import Any, Literal
 from cudakit.bindings import driver
 from cudakit.pathfinder._floors import require
 
-from ._driver import call, driver_version
-from ._errors import CUDAError
+from ._native.driver import call, driver_version
+from ._native.errors import CUDAError
 
 __all__ = ["Process"]
 

@@ -2,9 +2,8 @@ from cudakit.core._compiler.kinds import CompilerBackendType as CompilerBackendT
 from cudakit.core._compiler.kinds import ObjectCodeFormatType as ObjectCodeFormatType
 from cudakit.core._compiler.kinds import PCHStatusType as PCHStatusType
 from cudakit.core._compiler.kinds import SourceCodeType as SourceCodeType
-from cudakit.core._device.protocol import IsStreamType as IsStreamType
-from cudakit.core._device.resources import DeviceResourcesType as DeviceResourcesType
-from cudakit.core._device.resources import WorkqueueSharingScopeType as WorkqueueSharingScopeType
+from cudakit.core._context.device_resources import DeviceResourcesType as DeviceResourcesType
+from cudakit.core._context.device_resources import WorkqueueSharingScopeType as WorkqueueSharingScopeType
 from cudakit.core._graph.kinds import GraphConditionalType as GraphConditionalType
 from cudakit.core._graph.kinds import GraphMemoryType as GraphMemoryType
 from cudakit.core._memory.kinds import DevicePointerType as DevicePointerType
@@ -14,6 +13,7 @@ from cudakit.core._memory.kinds import VirtualMemoryAllocationType as VirtualMem
 from cudakit.core._memory.kinds import VirtualMemoryGranularityType as VirtualMemoryGranularityType
 from cudakit.core._memory.kinds import VirtualMemoryHandleType as VirtualMemoryHandleType
 from cudakit.core._memory.kinds import VirtualMemoryLocationType as VirtualMemoryLocationType
+from cudakit.core._stream.protocol import IsStreamType as IsStreamType
 from cudakit.core._texture.kinds import AddressModeType as AddressModeType
 from cudakit.core._texture.kinds import ArrayFormatType as ArrayFormatType
 from cudakit.core._texture.kinds import FilterModeType as FilterModeType

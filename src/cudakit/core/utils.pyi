@@ -1,13 +1,13 @@
+from cudakit.core._arrays.copying import CopyOptions as CopyOptions
+from cudakit.core._arrays.copying import copy_batch as copy_batch
+from cudakit.core._arrays.view import StridedMemoryView as StridedMemoryView
+from cudakit.core._arrays.view import args_viewable_as_strided_memory as args_viewable_as_strided_memory
 from cudakit.core._compiler.caching.disk import FileStreamProgramCache as FileStreamProgramCache
 from cudakit.core._compiler.caching.keys import make_program_cache_key as make_program_cache_key
 from cudakit.core._compiler.caching.stores import InMemoryProgramCache as InMemoryProgramCache
 from cudakit.core._compiler.caching.stores import ProgramCacheResource as ProgramCacheResource
-from cudakit.core._memory.copying import CopyOptions as CopyOptions
-from cudakit.core._memory.copying import copy_batch as copy_batch
 from cudakit.core._memory.kinds import MemcpyOverlapMode as MemcpyOverlapMode
 from cudakit.core._memory.kinds import MemcpySrcAccessOrder as MemcpySrcAccessOrder
 from cudakit.core._memory.managed import discard_batch as discard_batch
 from cudakit.core._memory.managed import discard_prefetch_batch as discard_prefetch_batch
 from cudakit.core._memory.managed import prefetch_batch as prefetch_batch
-from cudakit.core._memory.view import StridedMemoryView as StridedMemoryView
-from cudakit.core._memory.view import args_viewable_as_strided_memory as args_viewable_as_strided_memory

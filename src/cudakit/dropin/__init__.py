@@ -3,7 +3,7 @@
 import os
 import sys
 
-from . import _finder
+from cudakit.dropin import _finder
 
 __all__ = ["install"]
 

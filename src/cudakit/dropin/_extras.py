@@ -12,9 +12,9 @@ from typing import Any
 
 from cudakit import bindings
 from cudakit.bindings import _enums, _loader
-from cudakit.core._device.device import ComputeCapability
-from cudakit.core._driver import OUT_OF_MEMORY, error_for
-from cudakit.core._errors import CUDAError, CUDAOutOfMemoryError, NVRTCError
+from cudakit.core._context.devices import ComputeCapability
+from cudakit.core._native.driver import OUT_OF_MEMORY, error_for
+from cudakit.core._native.errors import CUDAError, CUDAOutOfMemoryError, NVRTCError
 
 
 class NotSupportedError(RuntimeError):

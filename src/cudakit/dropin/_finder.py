@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 
-from . import _refusals, _versions
+from cudakit.dropin import _refusals, _versions
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Finder:
         """Answers `importlib.metadata` for one name. Lists of what is installed, such as pip's, stay true."""
         if context is None or not context.name or context.path is not sys.path:
             return []
-        from ._metadata import distributions_named
+        from cudakit.dropin._metadata import distributions_named
 
         return distributions_named(context.name)
 
@@ -117,7 +117,7 @@ def _served(ours: str) -> ModuleType:
     module = import_module(ours)
     _versions.report_in(module)
     if ours == "cudakit.core":
-        from . import _libraries, _pickles
+        from cudakit.dropin import _libraries, _pickles
 
         _libraries.register()
         _pickles.register()
@@ -127,6 +127,6 @@ def _served(ours: str) -> ModuleType:
 
 
 def _extra(name: str) -> ModuleType:
-    from ._extras import module_named
+    from cudakit.dropin._extras import module_named
 
     return module_named(name) or _refusals.refuse_private_module(name)

@@ -6,8 +6,7 @@ from importlib.metadata import Distribution
 from pathlib import Path
 
 import cudakit
-
-from ._versions import version_of
+from cudakit.dropin._versions import version_of
 
 # cuda-python is a bundle of the others, numbered as the bindings are.
 _PACKAGES = {

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cudakit.core import ObjectCode
-from cudakit.core._device.device import ComputeCapability
+from cudakit.core._context.devices import ComputeCapability
 
 # An entry in the symbol mapping, which NVIDIA's package carries along. It keeps the kernels' signatures.
 _STATE = "__cudakit_state__"

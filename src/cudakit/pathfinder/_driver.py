@@ -1,10 +1,10 @@
 """Opens the display driver's libraries, which only the system's loader can supply."""
 
-from . import _platform
-from ._catalogue import MAJORS
-from ._floors import Version, as_version
-from ._installs import ALREADY_LOADED, library_files
-from ._results import LoadedDL
+from cudakit.pathfinder import _platform
+from cudakit.pathfinder._catalogue import MAJORS
+from cudakit.pathfinder._floors import Version, as_version
+from cudakit.pathfinder._installs import ALREADY_LOADED, library_files
+from cudakit.pathfinder._results import LoadedDL
 
 _opened: dict[str, LoadedDL] = {}
 

@@ -4,11 +4,11 @@ import functools
 import os
 from collections.abc import Collection
 
-from . import _platform
-from ._catalogue import BITCODE_LIBRARIES, STATIC_LIBRARIES, TOOLS, Package
-from ._errors import BitcodeLibNotFoundError, StaticLibNotFoundError
-from ._results import LocatedBitcodeLib, LocatedStaticLib
-from ._toolkit import toolkit
+from cudakit.pathfinder import _platform
+from cudakit.pathfinder._catalogue import BITCODE_LIBRARIES, STATIC_LIBRARIES, TOOLS, Package
+from cudakit.pathfinder._errors import BitcodeLibNotFoundError, StaticLibNotFoundError
+from cudakit.pathfinder._results import LocatedBitcodeLib, LocatedStaticLib
+from cudakit.pathfinder._toolkit import toolkit
 
 
 @functools.cache

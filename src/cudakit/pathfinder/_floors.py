@@ -4,8 +4,8 @@ A floor moves only when code needs more. A test holds the package's extras and t
 docs/installation.md to these.
 """
 
-from ._catalogue import LIBRARIES, MAJORS
-from ._errors import VersionError
+from cudakit.pathfinder._catalogue import LIBRARIES, MAJORS
+from cudakit.pathfinder._errors import VersionError
 
 Version = tuple[int, int]
 

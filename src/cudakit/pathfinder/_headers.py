@@ -3,10 +3,10 @@
 import functools
 import os
 
-from ._catalogue import COMPILER_LIBRARIES, HEADERS, KERNEL_HEADERS, LIBRARIES, Package
-from ._floors import dotted
-from ._results import LocatedHeaderDir
-from ._toolkit import nvrtc_version, toolkit
+from cudakit.pathfinder._catalogue import COMPILER_LIBRARIES, HEADERS, KERNEL_HEADERS, LIBRARIES, Package
+from cudakit.pathfinder._floors import dotted
+from cudakit.pathfinder._results import LocatedHeaderDir
+from cudakit.pathfinder._toolkit import nvrtc_version, toolkit
 
 _MUST_MATCH_COMPILER = {
     *(LIBRARIES[name].package for name in COMPILER_LIBRARIES),

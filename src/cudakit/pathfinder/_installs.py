@@ -6,8 +6,8 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator
 
-from . import _platform
-from ._catalogue import LIBRARIES, MAJORS, Package
+from cudakit.pathfinder import _platform
+from cudakit.pathfinder._catalogue import LIBRARIES, MAJORS, Package
 
 ALREADY_LOADED = "was-already-loaded-from-elsewhere"
 _WHEEL_FOLDERS = {

@@ -3,13 +3,17 @@
 import itertools
 import os
 
-from . import _platform
-from ._catalogue import COMPILER_LIBRARIES, DRIVER, LIBRARIES, MAJORS, Package
-from ._driver import open_driver_library
-from ._errors import DynamicLibNotAvailableError, DynamicLibNotFoundError, DynamicLibUnknownError
-from ._installs import ALREADY_LOADED, library_files, loader_installs
-from ._results import LoadedDL, LocatedDynamicLib
-from ._toolkit import VARIABLE, Found, already_loaded, copies, lock, nvrtc_builtins, toolkit
+from cudakit.pathfinder import _platform
+from cudakit.pathfinder._catalogue import COMPILER_LIBRARIES, DRIVER, LIBRARIES, MAJORS, Package
+from cudakit.pathfinder._driver import open_driver_library
+from cudakit.pathfinder._errors import (
+    DynamicLibNotAvailableError,
+    DynamicLibNotFoundError,
+    DynamicLibUnknownError,
+)
+from cudakit.pathfinder._installs import ALREADY_LOADED, library_files, loader_installs
+from cudakit.pathfinder._results import LoadedDL, LocatedDynamicLib
+from cudakit.pathfinder._toolkit import VARIABLE, Found, already_loaded, copies, lock, nvrtc_builtins, toolkit
 
 _by_name: dict[str, LoadedDL] = {}
 _by_path: dict[str, LoadedDL] = {}

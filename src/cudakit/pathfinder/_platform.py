@@ -3,8 +3,8 @@
 import os
 import sys
 
-from ._catalogue import Library
-from ._errors import UnsupportedArchError
+from cudakit.pathfinder._catalogue import Library
+from cudakit.pathfinder._errors import UnsupportedArchError
 
 
 class Linux:

@@ -6,12 +6,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ._catalogue import COMPILER_LIBRARIES, DRIVER, LIBRARIES, MAJORS
-from ._errors import DynamicLibNotFoundError, ToolkitError, VersionError
-from ._floors import FLOORS, TITLES, Version, as_version, dotted, require_floor, upgrade_advice
-from ._headers import kernel_header_sets
-from ._libraries import find, load_nvidia_dynamic_lib
-from ._toolkit import VARIABLE, toolkit
+from cudakit.pathfinder._catalogue import COMPILER_LIBRARIES, DRIVER, LIBRARIES, MAJORS
+from cudakit.pathfinder._errors import DynamicLibNotFoundError, ToolkitError, VersionError
+from cudakit.pathfinder._floors import (
+    FLOORS,
+    TITLES,
+    Version,
+    as_version,
+    dotted,
+    require_floor,
+    upgrade_advice,
+)
+from cudakit.pathfinder._headers import kernel_header_sets
+from cudakit.pathfinder._libraries import find, load_nvidia_dynamic_lib
+from cudakit.pathfinder._toolkit import VARIABLE, toolkit
 
 # These report the version of CUDA that they are part of.
 _VERSION_FUNCTIONS = {"nvrtc": "nvrtcVersion", "nvJitLink": "nvJitLinkVersion", "nvfatbin": "nvFatbinVersion"}

@@ -5,12 +5,20 @@ import os
 from _thread import RLock
 from collections.abc import Iterable, Iterator
 
-from . import _platform
-from ._catalogue import COMPILER_LIBRARIES, LIBRARIES, MAJORS, Package
-from ._driver import driver_version
-from ._errors import ToolkitError
-from ._floors import Version, floor
-from ._installs import ALREADY_LOADED, Install, Tree, Wheels, install_around, installs, library_files
+from cudakit.pathfinder import _platform
+from cudakit.pathfinder._catalogue import COMPILER_LIBRARIES, LIBRARIES, MAJORS, Package
+from cudakit.pathfinder._driver import driver_version
+from cudakit.pathfinder._errors import ToolkitError
+from cudakit.pathfinder._floors import Version, floor
+from cudakit.pathfinder._installs import (
+    ALREADY_LOADED,
+    Install,
+    Tree,
+    Wheels,
+    install_around,
+    installs,
+    library_files,
+)
 
 VARIABLE = "CUDAKIT_TOOLKIT"
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from .._errors import CUDAError
+from .._native.errors import CUDAError
 from .folders import bundled_headers_folder
 from .source import encode
 

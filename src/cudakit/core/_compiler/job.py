@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .._options import as_options
+from .._native.options import as_options
 from . import flags
 from .options import DEFAULT_NAME, ProgramOptions, settings_for
 from .source import check_length, decode, encode

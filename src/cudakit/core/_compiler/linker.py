@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._native.options import as_options
 from .._native.resource import Handle, Resource
-from .._options import as_options
 from .backends import linkers
 from .contents import Contents
 from .kinds import CompilerBackendType

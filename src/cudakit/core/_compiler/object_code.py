@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from .. import _driver
-from .._errors import CUDAError
+from .._native import driver as _driver
+from .._native.errors import CUDAError
 from .contents import NO_RECORD, UNKNOWN, Contents
 from .entry import Entry
 from .source import decode, encode

@@ -17,9 +17,9 @@ Macro = str | tuple[str, str | int]
 
 
 def current_arch() -> str:
-    from cudakit.core import Device
+    from .._context.devices import arch_of, ordinal_of
 
-    return f"sm_{Device().arch}"
+    return f"sm_{arch_of(ordinal_of())}"
 
 
 @dataclass(repr=False)

@@ -1,1 +1,1 @@
-"""Devices, contexts, streams and events."""
+"""`Device`, a facade that makes the objects of the layers below."""

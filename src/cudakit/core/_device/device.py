@@ -4,47 +4,39 @@ from __future__ import annotations
 
 from _thread import _local
 from functools import partial
-from operator import index
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from cudakit.bindings._environment import uses_per_thread_stream
-
-from .._driver import ILLEGAL_IN_CAPTURE, call, error_for
-from .._native.resource import Handle
-from .._options import as_options
-from .captures import has_open_capture
-from .context import Context
-from .current import context_on, current_on, primary_context, within
+from .._context import devices
+from .._context.context import Context
+from .._context.current import context_on, current_on, primary_context
+from .._context.devices import ComputeCapability
+from .._native.driver import call
+from .._stream.stream import (
+    Stream,
+    default_stream,
+)
+from .._stream.waiting import sync_context
 from .device_base import DeviceBase, speed_up_calls
-from .holding import release_finished
-from .stream import LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, Stream, stream_handle, stream_of
 
 if TYPE_CHECKING:
+    from .._context.device_resources import DeviceResources
+    from .._context.green import ContextOptions
+    from .._context.properties import DeviceProperties
     from .._graph.builder import GraphBuilder
+    from .._stream.options import StreamOptions
+    from .._stream.protocol import IsStreamType
     from .._texture.arrays import MipmappedArray, OpaqueArray
     from .._texture.descriptor import ResourceDescriptor
     from .._texture.objects import SurfaceObject, TextureObject
     from .._texture.options import MipmappedArrayOptions, OpaqueArrayOptions, TextureObjectOptions
     from ..system._device import Device as SystemDevice
-    from .green import ContextOptions
-    from .options import StreamOptions
-    from .properties import DeviceProperties
-    from .protocol import IsStreamType
-    from .resources import DeviceResources
 
 _devices: dict[int, Device] = {}
 # Keeps alive the context that `set_current` gave this thread.
 _thread = _local()
 
 
-class ComputeCapability(NamedTuple):
-    """The version of a GPU's architecture."""
-
-    major: int
-    minor: int
-
-
-class Device(DeviceBase):
+class Device(DeviceBase, devices.HasOrdinal):
     """One GPU, by its ordinal; with none, the current one. There is one object for each device.
 
     Its methods work in the current context if that is on this device, and else in the device's primary context,
@@ -54,29 +46,20 @@ class Device(DeviceBase):
         ValueError: There is no such device.
     """
 
-    __slots__ = ("__weakref__", "_properties")  # With a dict, finding a method takes longer.
-    _properties: DeviceProperties | None
+    __slots__ = ("__weakref__",)  # With a dict, finding a method takes longer.
 
     def __new__(cls, device_id: Device | int | None = None) -> Device:
-        if isinstance(device_id, Device):
-            return device_id
-        if device_id is None:
-            context = current_on(-1)
-            device_id = 0 if context is None else context.device
-        ordinal = index(device_id)
+        ordinal = devices.ordinal_of(device_id)
         if ordinal not in _devices:
-            count = call("cuDeviceGetCount")
-            if not 0 <= ordinal < count:
-                raise ValueError(f"device_id must be within [0, {count}), got {ordinal}")
             device = super().__new__(cls)
-            device._id, device._properties = ordinal, None
+            device._bind(ordinal)
             _devices.setdefault(ordinal, device)
         return _devices[ordinal]
 
     @classmethod
     def get_all_devices(cls) -> tuple[Device, ...]:
         """Every device that this process can see."""
-        return tuple(map(cls, range(call("cuDeviceGetCount"))))
+        return tuple(map(cls, range(devices.device_count())))
 
     @property
     def device_id(self) -> int:
@@ -86,39 +69,32 @@ class Device(DeviceBase):
     @property
     def name(self) -> str:
         """Its product name."""
-        return _text(call("cuDeviceGetName", 256, self._id))
+        return devices.name_of(self._id)
 
     @property
     def pci_bus_id(self) -> str:
         """Its PCI address, as domain:bus:device.function."""
-        return _text(call("cuDeviceGetPCIBusId", 32, self._id))
+        return devices.pci_bus_id_of(self._id)
 
     @property
     def uuid(self) -> str:
         """Its UUID, which unlike the ordinal is the same in every process."""
-        from uuid import UUID
-
-        return str(UUID(bytes=bytes(call("cuDeviceGetUuid", self._id).bytes)))
+        return devices.uuid_of(self._id)
 
     @property
     def properties(self) -> DeviceProperties:
         """Its limits and abilities."""
-        if self._properties is None:
-            from .properties import DeviceProperties
-
-            self._properties = DeviceProperties(self._id)
-        return self._properties
+        return devices.properties_of(self._id)
 
     @property
     def compute_capability(self) -> ComputeCapability:
         """The version of its architecture, such as (9, 0)."""
-        properties = self.properties
-        return ComputeCapability(properties.compute_capability_major, properties.compute_capability_minor)
+        return devices.capability_of(self._id)
 
     @property
     def arch(self) -> str:
         """Its compute capability as the compiler writes it, such as "90"."""
-        return "{}{}".format(*self.compute_capability)
+        return devices.arch_of(self._id)
 
     @property
     def context(self) -> Context:
@@ -128,14 +104,14 @@ class Device(DeviceBase):
     @property
     def resources(self) -> DeviceResources:
         """All its multiprocessors and work queues, to be split among green contexts."""
-        from .resources import DeviceResources
+        from .._context.device_resources import DeviceResources
 
         return DeviceResources._of(lambda kind: call("cuDeviceGetDevResource", self._id, kind), self._id)
 
     @property
     def default_stream(self) -> Stream:
         """The legacy default stream; the per-thread one under CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1."""
-        return PER_THREAD_DEFAULT_STREAM if uses_per_thread_stream() else LEGACY_DEFAULT_STREAM
+        return default_stream()
 
     def to_system_device(self) -> SystemDevice:
         """The same GPU in `core.system`, found by its UUID."""
@@ -145,8 +121,7 @@ class Device(DeviceBase):
 
     def can_access_peer(self, peer: Device | int) -> bool:
         """Whether its kernels can be given access to the memory of `peer`."""
-        other = Device(peer)
-        return other is self or bool(call("cuDeviceCanAccessPeer", self._id, other._id))
+        return devices.can_access(self._id, devices.ordinal_of(peer))
 
     def set_current(self, ctx: Context | None = None) -> Context | None:
         """Makes its primary context, or `ctx`, current on this thread. With `ctx`, returns the previous one."""
@@ -162,23 +137,13 @@ class Device(DeviceBase):
         self, obj: IsStreamType | None = None, options: StreamOptions | dict[str, Any] | None = None
     ) -> Stream:
         """Creates a stream, or wraps and keeps alive `obj`: another library's stream, with `__cuda_stream__`."""
-        from .options import StreamOptions
+        from .._stream.creation import create_stream, wrap_stream
 
-        if obj is not None:
-            if options is not None:
-                raise ValueError("give either a stream to wrap or options for a new one, not both")
-            if isinstance(obj, StreamOptions | dict):
-                raise TypeError("the first argument is a stream to wrap: pass options as options=")
-            return stream_of(stream_handle(obj))
-        chosen, context = as_options(StreamOptions, options), context_on(self._id)
-        priority = checked_priority(chosen.priority, context)
-        with within(context):
-            stream = call("cuStreamCreateWithPriority", int(bool(chosen.nonblocking)), priority)
-            return stream_of(Handle(stream, "cuStreamDestroy", context=context), bool(chosen.nonblocking))
+        return create_stream(context_on(self._id), options) if obj is None else wrap_stream(obj, options)
 
     def create_context(self, options: ContextOptions | dict[str, Any] | None = None) -> Context:
         """Creates a green context, whose kernels use only the resources in `options`. It is not made current."""
-        from .green import create_green_context
+        from .._context.green import create_green_context
 
         return create_green_context(self._id, options)
 
@@ -214,13 +179,7 @@ class Device(DeviceBase):
 
     def sync(self) -> None:
         """Waits until all the work of its context has finished. Raises CUDAError if a kernel has failed."""
-        context = context_on(self._id)
-        # The driver would refuse too, but would spoil the captures, other threads' among them.
-        if has_open_capture(context):
-            raise error_for(ILLEGAL_IN_CAPTURE, "cuCtxSynchronize")
-        with within(context):
-            call("cuCtxSynchronize")
-        release_finished()
+        sync_context(context_on(self._id))
 
     def __enter__(self) -> Device:
         call("cuCtxPushCurrent", context_on(self._id).value)
@@ -242,23 +201,8 @@ class Device(DeviceBase):
 speed_up_calls(Device, partial(Device.__new__, Device))
 
 
-def checked_priority(priority: int | None, context: Handle) -> int:
-    """The priority of a stream or a launch. The driver would silently clamp one that is out of range."""
-    if priority is None:
-        return 0
-    with within(context):
-        lowest, highest = call("cuCtxGetStreamPriorityRange")
-    if not highest <= index(priority) <= lowest:
-        raise ValueError(f"priority={priority} is out of range [{highest}, {lowest}]")
-    return index(priority)
-
-
 def _device_with_uuid(uuid: str) -> Device:
     for device in Device.get_all_devices():
         if device.uuid == uuid:
             return device
     raise RuntimeError(f"the device with UUID {uuid} is not visible to this process")
-
-
-def _text(padded: bytes) -> str:
-    return padded.partition(b"\0")[0].decode()

@@ -2,10 +2,10 @@
 
 from cpython.object cimport PyObject
 
-from cudakit.core._device.current cimport current_on, primary_context
-from cudakit.core._device.event cimport new_event, new_event_in
-from cudakit.core._memory.pool cimport Pool
-from cudakit.core._native.calls cimport (
+from cudakit.core._context.current cimport current_on, primary_context
+from cudakit.core._stream.event cimport new_event, new_event_in
+from cudakit.core._memory.allocator cimport Allocator, allocator_of
+from cudakit.core._native.vectorcall cimport (
     PyObject_Vectorcall, PyVectorcall_NARGS, call_type_through, own_inherited_methods
 )
 from cudakit.core._native.resource cimport Handle
@@ -16,27 +16,19 @@ cdef object find_device = None
 
 cdef class DeviceBase:
     cdef public int _id
-    cdef object resource
-    cdef Pool pool  # The resource, if it allocates as a plain pool does.
+    cdef Allocator allocator
+
+    def _bind(self, int ordinal):
+        self._id, self.allocator = ordinal, allocator_of(ordinal)
 
     @property
     def memory_resource(self):
         """Where `allocate` gets its memory: the device's current pool, until another is assigned."""
-        if self.resource is None:
-            from cudakit.core._memory.pools import DeviceMemoryResource
-
-            self.memory_resource = DeviceMemoryResource(self)
-        return self.resource
+        return self.allocator.resource
 
     @memory_resource.setter
     def memory_resource(self, resource):
-        from cudakit.core._memory.memory_resource import MemoryResource
-        from cudakit.core._memory.pools import DeviceMemoryResource
-
-        if not isinstance(resource, MemoryResource):
-            raise TypeError(f"expected a MemoryResource, not {type(resource).__name__}")
-        _old = self.resource  # See resource.pxd.
-        self.resource, self.pool = resource, resource if type(resource) is DeviceMemoryResource else None
+        self.allocator.resource = resource
 
     def create_event(self, options=None):
         """Creates an event, to be recorded later. `options` are EventOptions, or a dict of its fields."""
@@ -48,8 +40,7 @@ cdef class DeviceBase:
 
         Raises CUDAOutOfMemoryError if too little is free.
         """
-        cdef Pool pool = self.pool
-        return self.memory_resource.allocate(size, stream=stream) if pool is None else pool.allocate_on(size, stream)
+        return self.allocator.allocate(size, stream)
 
 
 cdef object construct(object kind, PyObject* const* arguments, size_t count, PyObject* keywords):

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from operator import index
 from typing import TYPE_CHECKING, Any
 
-from .._device.captures import swap_thread_capture
-from .._device.current import context_for_stream, within
-from .._device.device import Device
-from .._device.stream import Stream
-from .._driver import CAPTURE_INVALIDATED, call, error_for
+from .._context.current import context_for_stream
+from .._native.driver import CAPTURE_INVALIDATED, call, error_for
 from .._native.resource import Handle, Resource
+from .._stream.creation import create_stream
+from .._stream.open_captures import swap_thread_capture
+from .._stream.stream import Stream
 from . import work
 from .capture import Capture
 from .condition import GraphCondition, new_condition
@@ -264,9 +264,7 @@ class GraphBuilder(Resource):
         return self._capture.definition
 
     def _sibling(self) -> GraphBuilder:
-        context = context_for_stream(self._use())
-        with within(context):
-            return Device(context.device).create_graph_builder()
+        return self._on(create_stream(context_for_stream(self._use()), None))
 
     def _append(self, capture: Capture, task: work.Work) -> int:
         """Adds a node after the work so far, and makes later work follow it."""

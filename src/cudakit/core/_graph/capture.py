@@ -10,12 +10,12 @@ from contextlib import suppress
 
 from cudakit.bindings import driver
 
-from .._device.captures import unwatch_capture, watch_capture
-from .._device.current import context_for_stream
-from .._device.holding import release_finished
-from .._driver import CAPTURE_INVALIDATED, ILLEGAL_IN_CAPTURE, call, started
-from .._errors import CUDAError
+from .._context.current import context_for_stream
+from .._native.driver import CAPTURE_INVALIDATED, ILLEGAL_IN_CAPTURE, call, started
+from .._native.errors import CUDAError
 from .._native.resource import Handle
+from .._stream.holding import release_finished
+from .._stream.open_captures import unwatch_capture, watch_capture
 from .definition import GraphDefinition
 
 _MODES = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from operator import index
 
-from .._driver import call
+from .._native.driver import call
 from .._native.resource import Handle
 
 _ASSIGN_DEFAULT = 1

@@ -10,11 +10,11 @@ from weakref import ref
 from cudakit.bindings import driver
 from cudakit.pathfinder._floors import supports
 
-from .._device.captures import keep_with_graph
-from .._device.current import context_on, within
-from .._driver import call, driver_version
+from .._context.current import context_on, within
+from .._native.driver import call, driver_version
+from .._native.options import as_options
 from .._native.resource import Handle
-from .._options import as_options
+from .._stream.open_captures import keep_with_graph
 from .condition import GraphCondition, new_condition
 from .graph import Graph
 from .kinds import GraphConditionalType

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .._driver import call
+from .._native.driver import call
 from . import nodes, work
 from .node import GraphNode
 
 if TYPE_CHECKING:
-    from .._device.event import Event
     from .._launch.config import LaunchConfig
     from .._launch.kernel import Kernel
+    from .._stream.event import Event
     from .definition import GraphDefinition
     from .graph import Graph
 

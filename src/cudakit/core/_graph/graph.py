@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from cudakit.bindings import driver
 
-from .._device.current import within
-from .._device.stream import stream_handle
-from .._driver import NOT_SUPPORTED, call, error_for
-from .._errors import CUDAError
+from .._context.current import within
+from .._native.driver import NOT_SUPPORTED, call, error_for
+from .._native.errors import CUDAError
+from .._native.options import as_options
 from .._native.resource import Handle
-from .._options import as_options
+from .._stream.stream import stream_handle
 from .executable_nodes import view_of
 from .node import GraphNode, identifier
 from .options import GraphCompleteOptions, instantiate_flags
@@ -19,7 +19,7 @@ from .replay import Ledger, Replay, try_update
 from .work import Work
 
 if TYPE_CHECKING:
-    from .._device.protocol import IsStreamType
+    from .._stream.protocol import IsStreamType
     from .builder import GraphBuilder
     from .definition import GraphDefinition
 

@@ -3,11 +3,11 @@
 from libc.stdint cimport uintptr_t
 from libc.string cimport memset
 
-from cudakit.core._device.current cimport context_on
+from cudakit.core._context.current cimport context_on
 from cudakit.core._launch.config cimport MOST_ATTRIBUTES, LaunchConfig, fill_config
 from cudakit.core._launch.launcher cimport Launchable, as_kernel
 from cudakit.core._launch.packer cimport Arguments
-from cudakit.core._native cimport driver as cu
+from cudakit.core._native cimport driver_api as cu
 from cudakit.core._native.resource cimport Handle, check, enter, leave
 
 from cudakit.core._launch.launcher import pack_for_node

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cudakit.bindings import driver
 from cudakit.pathfinder._floors import require
 
-from .._driver import call, driver_version
+from .._native.driver import call, driver_version
 from .origin import Origin
 from .work import Uses, Work, expect
 

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from cudakit.bindings import driver
 
-from .._device.event import Event, borrow_event
-from .._driver import call, started
 from .._launch.config import LaunchConfig
 from .._launch.kernel import Kernel
+from .._native.driver import call, started
+from .._stream.event import Event, borrow_event
 from . import work
 from .kernel_node import set_attributes
 from .kinds import GraphConditionalType

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from cudakit.bindings import driver
 
 if TYPE_CHECKING:
-    from .._device.protocol import IsStreamType
+    from .._stream.protocol import IsStreamType
 
 
 @dataclass

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from .._device.current import context_on
-from .._device.device import Device
+from .._context.current import context_on
+from .._context.devices import (
+    ordinal_of,
+)
 from . import work
 from .kernel_node import add_launch
 from .kinds import GraphConditionalType, GraphMemoryType
 
 if TYPE_CHECKING:
-    from .._device.event import Event
+    from .._device.device import Device
     from .._launch.config import LaunchConfig
     from .._launch.kernel import Kernel
+    from .._stream.event import Event
     from . import nodes
     from .condition import GraphCondition
     from .definition import GraphDefinition
@@ -103,7 +106,7 @@ class Origin:
         Its `dptr` is the same in every launch, and valid in the nodes that follow it. The devices of `peer_access`
         can read and write it too.
         """
-        task = work.allocate(size, Device(device), memory_type, peer_access)
+        task = work.allocate(size, ordinal_of(device), memory_type, peer_access)
         return cast("nodes.AllocNode", self._follow(task))
 
     def deallocate(self, dptr: int) -> nodes.FreeNode:

@@ -1,7 +1,7 @@
 from typing import Any, final
 
-from cudakit.core._device.protocol import IsStreamType
 from cudakit.core._native.resource import Handle, Resource
+from cudakit.core._stream.protocol import IsStreamType
 
 @final
 class Ledger:

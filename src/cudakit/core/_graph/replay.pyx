@@ -7,16 +7,16 @@ so it is enough to remember the last.
 cimport cython
 from libc.stdint cimport uintptr_t
 
-from cudakit.core._device.current cimport context_for_stream
-from cudakit.core._device.holding cimport hold_until_done, hold_until_event
-from cudakit.core._device.ordering cimport mark, record
-from cudakit.core._device.stream cimport stream_handle
-from cudakit.core._native cimport driver as cu
+from cudakit.core._context.current cimport context_for_stream
+from cudakit.core._stream.holding cimport hold_until_done, hold_until_event
+from cudakit.core._stream.ordering cimport mark, record
+from cudakit.core._stream.stream cimport stream_handle
+from cudakit.core._native cimport driver_api as cu
 from cudakit.core._native.resource cimport Handle, Resource, check
 
 import sys
 
-from cudakit.core._driver import call
+from cudakit.core._native.driver import call
 
 
 @cython.final

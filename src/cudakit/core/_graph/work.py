@@ -10,20 +10,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from cudakit.bindings import driver
 from cudakit.pathfinder._floors import require
 
-from .._device.device import Device
-from .._device.event import Event
-from .._driver import driver_version
+from .._arrays.copying import region_of
+from .._context.devices import (
+    device_at,
+)
 from .._launch.config import LaunchConfig
 from .._launch.kernel import Kernel
 from .._memory import locations
 from .._memory.buffer import fill_pattern
-from .._memory.copying import region_of
+from .._native.driver import driver_version
 from .._native.resource import Handle, Resource
+from .._stream.event import Event
 from .condition import GraphCondition
 from .kernel_node import write_launch
 from .kinds import GraphConditionalType, GraphMemoryType
 
 if TYPE_CHECKING:
+    from .._device.device import Device
     from .definition import GraphDefinition
 
 NodeType = driver.CUgraphNodeType
@@ -124,7 +127,7 @@ def memset(context: Handle, dst: Operand, value: Any, width: int, height: int, p
 
 
 def callback(fn: Callable[..., object], user_data: Any) -> Work:
-    from .._device.host_functions import host_function
+    from .._stream.host_functions import host_function
 
     function = host_function(fn, user_data)
     work = Work(NodeType.CU_GRAPH_NODE_TYPE_HOST, {"function": function})
@@ -155,9 +158,7 @@ def embed(child: GraphDefinition) -> Work:
     return work
 
 
-def allocate(
-    size: int, device: Device, memory_type: str | None, peers: Iterable[Device | int] | None
-) -> Work:
+def allocate(size: int, device: int, memory_type: str | None, peers: Iterable[Device | int] | None) -> Work:
     memory_type = GraphMemoryType.DEVICE if memory_type is None else memory_type
     if memory_type not in MEMORY_PLACES:
         raise ValueError(f"memory_type must be 'device', 'host' or 'managed', not {memory_type!r}")
@@ -166,9 +167,9 @@ def allocate(
     work = Work(NodeType.CU_GRAPH_NODE_TYPE_MEM_ALLOC, {})
     node, pool = work.params.alloc, work.params.alloc.poolProps
     pool.allocType, pool.location.type = MEMORY_PLACES[GraphMemoryType(memory_type)]
-    pool.location.id = 0 if memory_type == GraphMemoryType.HOST else device.device_id
+    pool.location.id = 0 if memory_type == GraphMemoryType.HOST else device
     peers = () if peers is None else peers
-    grants = [locations.access(Device(peer), locations.READ_WRITE) for peer in peers]
+    grants = [locations.access(device_at(peer), locations.READ_WRITE) for peer in peers]
     node.bytesize, node.accessDescs, node.accessDescCount = _positive("size", size), grants, len(grants)
     return work
 

@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from cudakit.bindings.driver import CUfunction_attribute
 
-from .._device.device import Device
-from .._driver import call
+from .._context.devices import (
+    ordinal_of,
+)
+from .._native.driver import call
 
 if TYPE_CHECKING:
+    from .._device.device import Device
     from .kernel import Kernel
 
 Value = TypeVar("Value", int, bool)
@@ -51,14 +54,14 @@ class KernelAttributes:
 
     __slots__ = ("_device", "_kernel")
 
-    def __init__(self, kernel: Kernel, device: Device | None) -> None:
+    def __init__(self, kernel: Kernel, device: int | None) -> None:
         self._kernel, self._device = kernel, device
 
     def __getitem__(self, device: Device | int) -> KernelAttributes:
-        return KernelAttributes(self._kernel, Device(device))
+        return KernelAttributes(self._kernel, ordinal_of(device))
 
     def _target(self) -> tuple[int, int]:
-        return self._kernel._handle.value, Device(self._device).device_id
+        return self._kernel._handle.value, ordinal_of(self._device)
 
     max_threads_per_block = _Attribute(int, "The most threads that a block of it can have.")
     shared_size_bytes = _Attribute(int, "The bytes of static shared memory that a block uses.")

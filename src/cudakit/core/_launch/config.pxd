@@ -1,4 +1,4 @@
-from cudakit.core._native cimport driver as cu
+from cudakit.core._native cimport driver_api as cu
 
 cdef enum:
     MOST_ATTRIBUTES = 5

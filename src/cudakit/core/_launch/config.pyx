@@ -4,7 +4,7 @@ cimport cython
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 
-from cudakit.core._errors import LaunchLimitError
+from cudakit.core._native.errors import LaunchLimitError
 
 # Every GPU that CUDA 12 supports has these limits. A cluster's real limit is the driver's to tell.
 cdef unsigned int[3] GRID_LIMITS = [2147483647, 65535, 65535]
@@ -119,8 +119,8 @@ cdef class LaunchConfig:
 
     @priority.setter
     def priority(self, value):
-        from cudakit.core._device.current import context_on
-        from cudakit.core._device.device import checked_priority
+        from cudakit.core._context.current import context_on
+        from cudakit.core._stream.creation import checked_priority
 
         self._priority = checked_priority(value, context_on(-1)) if value else 0
 

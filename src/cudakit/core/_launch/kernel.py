@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, SupportsInt
 
 from .._compiler.signature import Parameter, Signature
-from .._device.current import context_on, within
-from .._device.waiting import expect_printing
-from .._driver import call, error_for, started
+from .._context.current import context_on, within
+from .._native.driver import call, error_for, started
 from .._native.resource import Handle
+from .._stream.waiting import expect_printing
 from .launcher import Launchable
 
 if TYPE_CHECKING:

@@ -1,10 +1,10 @@
 from typing_extensions import disjoint_base
 
-from cudakit.core._device.protocol import IsStreamType
 from cudakit.core._launch.config import LaunchConfig
 from cudakit.core._launch.kernel import Kernel
 from cudakit.core._launch.packer import Arguments, Plan
 from cudakit.core._native.resource import Handle
+from cudakit.core._stream.protocol import IsStreamType
 
 @disjoint_base
 class Launchable:
@@ -20,4 +20,3 @@ def query_clusters(kernel: Kernel, config: LaunchConfig, stream: IsStreamType, f
 def pack_for_node(
     kernel: Kernel, config: LaunchConfig, values: tuple[object, ...] | None, context: Handle
 ) -> Arguments | None: ...
-def kernels_launched_last() -> list[str]: ...

@@ -5,24 +5,23 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
-from cudakit.core._device cimport stream as streams
-from cudakit.core._device.captures cimport give_last_node, is_graph_memory, open_captures
-from cudakit.core._device.current cimport context_for_stream, context_on, is_green
-from cudakit.core._device.holding cimport hold_until_done
-from cudakit.core._device.ordering cimport wait_for_producer
-from cudakit.core._device.stream cimport stream_handle
+from cudakit.core._stream cimport stream as streams
+from cudakit.core._stream.open_captures cimport give_last_node, is_graph_memory, open_captures
+from cudakit.core._context.current cimport context_for_stream, context_on, is_green
+from cudakit.core._stream.holding cimport hold_until_done
+from cudakit.core._stream.ordering cimport wait_for_producer
+from cudakit.core._stream.stream cimport stream_handle
 from cudakit.core._launch.config cimport MOST_ATTRIBUTES, fill_config
 from cudakit.core._launch.packer cimport ArrayArgument, pack, recycle
-from cudakit.core._memory.dlpack cimport HOST
-from cudakit.core._native cimport driver as cu
-from cudakit.core._native.calls cimport PyObject_Vectorcall, PySequence_Fast_ITEMS, with_fast_entry
+from cudakit.core._arrays.dlpack cimport HOST
+from cudakit.core._native cimport driver_api as cu
+from cudakit.core._native.vectorcall cimport PyObject_Vectorcall, PySequence_Fast_ITEMS, with_fast_entry
 from cudakit.core._native.resource cimport check, enter, leave
 
-cdef enum:
-    REMEMBERED = 4
+from cudakit.core._context.devices import properties_of
+from cudakit.core._native import driver
 
-cdef list latest_kernels = [None] * REMEMBERED
-cdef Py_ssize_t newest = 0
+cdef list latest_kernels = driver.latest_kernels
 
 
 cdef class Launchable:
@@ -102,17 +101,11 @@ cdef int submit(Launchable kernel, LaunchConfig config, Arguments arguments, uin
 
 
 cdef inline int note_launch(str title) except -1:
-    global newest
     streams.uses += 1
-    if <PyObject*>title != PyList_GET_ITEM(latest_kernels, newest):
-        newest = (newest + 1) % REMEMBERED
-        latest_kernels[newest] = title
+    if <PyObject*>title != PyList_GET_ITEM(latest_kernels, 0):
+        latest_kernels.pop()
+        latest_kernels.insert(0, title)
     return 0
-
-
-def kernels_launched_last():
-    """The last few kernels that this process has launched, newest first. A run of one kernel counts once."""
-    return [title for age in range(REMEMBERED) if (title := latest_kernels[newest - age])]
 
 
 cdef tuple captured_launch(Launchable kernel, Arguments arguments, Handle context):
@@ -180,12 +173,10 @@ cdef int check_reachable(Plan plan, const ArrayArgument* array, Handle context) 
     leave(pushed)
     if status == cu.CUDA_SUCCESS and seen == array.facts.address:
         return 0
-    from cudakit.core._device.device import Device
-
     rule = plan.rules[array.position]
     if array.facts.device != HOST:
         raise rule.error(f"is on device {array.facts.device}, which device {context.device} has no access to")
-    if not Device(context.device).properties.pageable_memory_access:
+    if not properties_of(context.device).pageable_memory_access:
         raise rule.error("is in host memory that the device cannot reach: copy it with cudakit.to_device()")
     return 0
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from math import prod
 from typing import TYPE_CHECKING, NoReturn
 
-from .._device.current import within
-from .._device.device import Device
-from .._driver import INVALID_VALUE, KERNEL_FAULTS, raise_for
-from .._errors import CUDAError, LaunchLimitError
+from .._context.current import within
+from .._context.devices import (
+    properties_of,
+)
+from .._native.driver import INVALID_VALUE, KERNEL_FAULTS, raise_for
+from .._native.errors import CUDAError, LaunchLimitError
 
 if TYPE_CHECKING:
     from .._native.resource import Handle
@@ -24,7 +26,7 @@ def shared_room(kernel: Kernel, size: int, device: int) -> int:
     if size > attributes.max_dynamic_shared_size_bytes:
         static, most = (
             attributes.shared_size_bytes,
-            Device(device).properties.max_shared_memory_per_block_optin,
+            properties_of(device).max_shared_memory_per_block_optin,
         )
         if size + static > most:
             raise LaunchLimitError.saying(
@@ -39,7 +41,7 @@ def shared_room(kernel: Kernel, size: int, device: int) -> int:
 def check_cooperative(kernel: Kernel, config: LaunchConfig, context: Handle) -> None:
     with within(context):
         each = kernel.occupancy.max_active_blocks_per_multiprocessor(prod(config.block), config.shmem_size)
-    most = each * Device(context.device).properties.multiprocessor_count
+    most = each * properties_of(context.device).multiprocessor_count
     blocks = prod(config.grid) * prod(config.cluster or ())
     if blocks > most:
         raise ValueError(

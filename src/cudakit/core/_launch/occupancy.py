@@ -5,15 +5,17 @@ from __future__ import annotations
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._device.current import context_on, within
-from .._device.device import Device
-from .._driver import call
+from .._context.current import context_on, within
+from .._context.devices import (
+    properties_of,
+)
+from .._native.driver import call
 from .launcher import query_clusters
 
 if TYPE_CHECKING:
     from cudakit.bindings.driver import CUoccupancyB2DSize
 
-    from .._device.protocol import IsStreamType
+    from .._stream.protocol import IsStreamType
     from .config import LaunchConfig
     from .kernel import Kernel
 
@@ -67,7 +69,7 @@ class KernelOccupancy:
     def _ask(self, question: str, shared: int, *arguments: object) -> Any:
         with within(context := context_on(-1)):
             # Count as a launch would, which raises the kernel's limit. Past the device's, the answer is "none".
-            room = Device(context.device).properties.max_shared_memory_per_block_optin
+            room = properties_of(context.device).max_shared_memory_per_block_optin
             if 0 < shared <= room - self._kernel.attributes.shared_size_bytes:
                 self._kernel._make_shared_room(shared, context.device)
             return call(question, call("cuKernelGetFunction", self._kernel._handle.value), *arguments)

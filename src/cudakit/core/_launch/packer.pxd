@@ -3,7 +3,7 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_XDECREF
 from libc.stdint cimport uint32_t, uintptr_t
 
-from cudakit.core._memory.reader cimport Facts
+from cudakit.core._arrays.reader cimport Facts
 from cudakit.core._native.resource cimport Handle
 
 

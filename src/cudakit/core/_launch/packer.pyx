@@ -13,10 +13,10 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from cudakit.core._memory.buffer cimport Buffer
-from cudakit.core._memory.reader cimport is_known_array, read_array, read_plain_tensor
-from cudakit.core._native.calls cimport PySequence_Fast_ITEMS
+from cudakit.core._arrays.reader cimport is_known_array, read_array, read_plain_tensor
+from cudakit.core._native.vectorcall cimport PySequence_Fast_ITEMS
 
-from cudakit.core._errors import KernelArgumentError
+from cudakit.core._native.errors import KernelArgumentError
 
 cdef uint32_t NO_DTYPE = 0xFFFFFFFF
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from .._memory import dtypes
+from .._arrays import dtypes
 
 
 class Pointee(NamedTuple):

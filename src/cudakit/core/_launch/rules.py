@@ -11,9 +11,9 @@ import sys
 from numbers import Complex, Integral, Real
 from typing import Any, NamedTuple
 
+from .._arrays import dtypes
 from .._compiler.signature import Parameter
-from .._errors import KernelArgumentError
-from .._memory import dtypes
+from .._native.errors import KernelArgumentError
 from .pointees import Pointee, pointee_of
 
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}

@@ -1,1 +1,1 @@
-"""Memory, and the arrays of this and other libraries."""
+"""Buffers, the resources that allocate them, and their sharing between processes."""

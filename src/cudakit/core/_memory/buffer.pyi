@@ -2,10 +2,10 @@ from typing import Any, Self, SupportsInt, TypeVar, overload
 
 from typing_extensions import disjoint_base
 
-from cudakit.core._device.protocol import IsStreamType
-from cudakit.core._memory.copying import CopyOptions
+from cudakit.core._arrays.copying import CopyOptions
 from cudakit.core._memory.memory_resource import MemoryResource
 from cudakit.core._native.resource import Handle, Resource
+from cudakit.core._stream.protocol import IsStreamType
 
 _Destination = TypeVar("_Destination")
 

@@ -3,14 +3,15 @@
 from cpython.buffer cimport PyObject_CheckBuffer
 from libc.string cimport memcpy
 
-from cudakit.core._device.captures cimport keep_in_capture, open_captures
-from cudakit.core._device.current cimport context_for_stream
-from cudakit.core._device.stream cimport stream_handle
-from cudakit.core._memory.dlpack cimport CPU_DEVICE, CUDA_DEVICE, MANAGED_DEVICE, PINNED_DEVICE
-from cudakit.core._native cimport driver as cu
+from cudakit.core._stream.open_captures cimport keep_in_capture, open_captures
+from cudakit.core._context.current cimport context_for_stream
+from cudakit.core._stream.stream cimport stream_handle
+from cudakit.core._arrays.dlpack cimport CPU_DEVICE, CUDA_DEVICE, MANAGED_DEVICE, PINNED_DEVICE
+from cudakit.core._native cimport driver_api as cu
 from cudakit.core._native.resource cimport adopt, check, disown, use
 
-from cudakit.core._memory import dlpack, dtypes
+from cudakit.core._arrays import dlpack, dtypes
+from cudakit.core._stream.stream import default_stream
 
 cdef object INT8 = dtypes.KEYS["int8"]
 
@@ -210,7 +211,7 @@ cdef class Buffer(Resource):
         cdef Handle memory = use(self)
         device = self.__dlpack_device__()
         if stream != -1 and device[0] in (CUDA_DEVICE, MANAGED_DEVICE) and self._stream:
-            from cudakit.core._memory.description import order_streams
+            from cudakit.core._arrays.description import order_streams
 
             order_streams(stream or cu.LEGACY_STREAM, self._stream, self.device_id)
         return dlpack.make_capsule(memory, memory.value, (self._size,), INT8, device, max_version, dl_device, copy)
@@ -247,9 +248,7 @@ cdef Buffer new_buffer(Handle memory, size_t size, memory_resource):
 
 
 def import_on_default_stream(memory_resource, descriptor):
-    from cudakit.core._device.device import Device
-
-    return memory_resource._import_buffer(descriptor, Device().default_stream)
+    return memory_resource._import_buffer(descriptor, default_stream())
 
 
 class BufferNotSharedError(RuntimeError, TypeError):
@@ -290,7 +289,7 @@ cdef object placement(Buffer buffer):
 
 cdef int copy(destination, source, Handle stream, options) except -1:
     if options is not None or not (isinstance(destination, Buffer) and isinstance(source, Buffer)):
-        from cudakit.core._memory.copying import copy_one
+        from cudakit.core._arrays.copying import copy_one
 
         copy_one(destination, source, stream, options)
         return 0

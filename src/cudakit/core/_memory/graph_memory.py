@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, SupportsInt
 
-from .._device.captures import is_stream_capturing
-from .._device.current import context_for_stream
-from .._device.device import Device
-from .._device.stream import stream_handle
-from .._driver import INVALID_VALUE, call, call_relaxed
-from .._errors import CUDAError
+from .._context.current import context_for_stream
+from .._context.devices import (
+    device_at,
+    ordinal_of,
+)
+from .._native.driver import INVALID_VALUE, call, call_relaxed
+from .._native.errors import CUDAError
 from .._native.resource import Handle
-from .attributes import GraphMemoryResourceAttributes
+from .._stream.open_captures import is_stream_capturing
+from .._stream.stream import stream_handle
 from .buffer import Buffer
 from .memory_resource import DriverResource
+from .usage import GraphMemoryResourceAttributes
 
 if TYPE_CHECKING:
-    from .._device.protocol import IsStreamType
+    from .._device.device import Device
+    from .._stream.protocol import IsStreamType
 
 _resources: dict[int, GraphMemoryResource] = {}
 
@@ -29,7 +33,7 @@ class GraphMemoryResource(DriverResource):
 
     def __new__(cls, device_id: Device | int) -> GraphMemoryResource:
         resource = super().__new__(cls)
-        resource._device_id = Device(device_id).device_id
+        resource._device_id = ordinal_of(device_id)
         return _resources.setdefault(resource._device_id, resource)
 
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
@@ -48,7 +52,7 @@ class GraphMemoryResource(DriverResource):
         call("cuMemFreeAsync", int(ptr), on.value)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (Device(self._device_id),)
+        return type(self), (device_at(self._device_id),)
 
     def close(self) -> None:
         """Does nothing: the memory is the device's."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from .._device.host_functions import HOST_COPY_ARGUMENTS
+from .._stream.host_functions import HOST_COPY_ARGUMENTS
 from .buffer import Buffer
 
 _ADDRESSES = range(2 * (sys.maxsize + 1))

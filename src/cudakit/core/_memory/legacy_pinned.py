@@ -5,16 +5,16 @@ from __future__ import annotations
 from operator import index
 from typing import TYPE_CHECKING, SupportsInt
 
-from .._device.current import context_on, within
-from .._device.stream import stream_handle, stream_of
-from .._driver import call_relaxed
-from .._errors import CUDAOutOfMemoryError
+from .._context.current import context_on, within
+from .._native.driver import call_relaxed
+from .._native.errors import CUDAOutOfMemoryError
+from .._stream.stream import stream_handle, stream_of
 from .buffer import Buffer
 from .memory_resource import DriverResource
-from .pool import with_sizes
+from .pool_allocation import with_sizes
 
 if TYPE_CHECKING:
-    from .._device.protocol import IsStreamType
+    from .._stream.protocol import IsStreamType
 
 
 class LegacyPinnedMemoryResource(DriverResource):

@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, MutableSet
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cudakit.bindings.driver import CUmemAccessDesc, CUmemLocation
 
-from .._device.device import Device
+from .._context.devices import (
+    device_at,
+    is_device,
+    ordinal_of,
+    properties_of,
+)
+
+if TYPE_CHECKING:
+    from .._device.device import Device
+
 
 # The values of CUmemLocationType, CUmemAccess_flags, CUmemAllocationType and CUmemAllocationHandleType.
 NOWHERE, DEVICE, HOST, HOST_NUMA, HOST_NUMA_CURRENT = range(5)
@@ -68,7 +77,7 @@ def location(kind: int, number: int = 0) -> CUmemLocation:
 
 def location_of(place: object) -> CUmemLocation:
     """The driver's name for a Device or Host."""
-    if isinstance(place, Device):
+    if is_device(place):
         return location(DEVICE, place.device_id)
     if not isinstance(place, Host):
         error = ValueError if place is None else TypeError
@@ -86,7 +95,7 @@ def access(place: Device | Host, flags: int) -> CUmemAccessDesc:
 
 def nearest_numa_node() -> int:
     """The node next to the current device. Without NUMA the driver reports -1, and expects 0."""
-    return max(Device().properties.host_numa_id, 0)
+    return max(properties_of(ordinal_of()).host_numa_id, 0)
 
 
 class Grantees(MutableSet[Place]):
@@ -100,7 +109,7 @@ class Grantees(MutableSet[Place]):
         return set(places)
 
     def __contains__(self, place: object) -> bool:
-        return any(place is each or (isinstance(each, Device) and place == int(each)) for each in self)
+        return any(place is each or (is_device(each) and place == int(each)) for each in self)
 
     def __iter__(self) -> Iterator[Place]:
         return iter(self._read())
@@ -145,4 +154,4 @@ class Grantees(MutableSet[Place]):
 
 
 def _places(*groups: Iterable[object]) -> set[Any]:
-    return {Device(place) if isinstance(place, int) else place for group in groups for place in group}
+    return {device_at(place) if isinstance(place, int) else place for group in groups for place in group}

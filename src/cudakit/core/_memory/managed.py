@@ -8,19 +8,22 @@ from typing import TYPE_CHECKING, Any
 from cudakit.bindings.driver import CUmem_advise, CUmem_range_attribute
 from cudakit.pathfinder._floors import require, supports
 
-from .._device.current import context_on, within
-from .._device.device import Device
-from .._device.stream import stream_handle
-from .._driver import NOT_SUPPORTED, call, call_relaxed, driver_version
-from .._errors import CUDAError
+from .._context.current import context_on, within
+from .._context.devices import (
+    device_at,
+    device_count,
+)
+from .._native.driver import NOT_SUPPORTED, call, call_relaxed, driver_version
+from .._native.errors import CUDAError
 from .._native.resource import Handle
+from .._stream.stream import LEGACY_DEFAULT_STREAM, stream_handle
 from . import locations
 from .buffer import Buffer
-from .description import LEGACY_STREAM
 from .locations import Grantees, Host, location_of
 
 if TYPE_CHECKING:
-    from .._device.protocol import IsStreamType
+    from .._device.device import Device
+    from .._stream.protocol import IsStreamType
 
 _CPU = -1  # In place of an ordinal.
 _NO_ADVICE_FOR_POOLS = (
@@ -85,8 +88,8 @@ class ManagedBuffer(Buffer):
         return ManagedBuffer
 
     def _accessors(self) -> list[Device | Host]:
-        ordinals = self._ask("ACCESSED_BY", len(Device.get_all_devices()) + 1) or ()
-        return [Host() if ordinal == _CPU else Device(ordinal) for ordinal in ordinals if ordinal >= _CPU]
+        ordinals = self._ask("ACCESSED_BY", device_count() + 1) or ()
+        return [Host() if ordinal == _CPU else device_at(ordinal) for ordinal in ordinals if ordinal >= _CPU]
 
     def _set_accessor(self, place: Device | Host, has_access: bool) -> None:
         if isinstance(place, Host) and place is not Host():
@@ -96,7 +99,7 @@ class ManagedBuffer(Buffer):
     def _place(self, name: str) -> Device | Host | None:
         kind = int(self._ask(f"{name}_TYPE") or locations.NOWHERE)
         if kind == locations.DEVICE:
-            return Device(self._ask(f"{name}_ID"))
+            return device_at(self._ask(f"{name}_ID"))
         if kind == locations.HOST_NUMA:
             return Host(self._ask(f"{name}_ID"))
         return None if kind == locations.NOWHERE else Host()
@@ -129,7 +132,11 @@ def prefetch_batch(
     on, (addresses, sizes, places) = stream_handle(stream), _ranges(buffers, locations)
     count = len(sizes)
     # The driver's batches refuse the legacy stream.
-    if count > 1 and on.value > LEGACY_STREAM and supports("a batch as one call", driver_version()):
+    if (
+        count > 1
+        and on.value > LEGACY_DEFAULT_STREAM._value
+        and supports("a batch as one call", driver_version())
+    ):
         firsts = list(range(count))
         call("cuMemPrefetchBatchAsync", addresses, sizes, count, places, firsts, count, 0, on.value)
     else:
@@ -157,7 +164,7 @@ def discard_prefetch_batch(
 def _discarding(stream: IsStreamType) -> Handle:
     require("discarding managed memory", driver_version())
     on = stream_handle(stream)
-    if on.value <= LEGACY_STREAM:
+    if on.value <= LEGACY_DEFAULT_STREAM._value:
         raise TypeError("the driver cannot discard on the legacy default stream: use any other")
     return on
 

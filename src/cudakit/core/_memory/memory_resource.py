@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, SupportsInt
 
-from .._device.current import context_on
-from .._device.device import Device
-from .._device.stream import LEGACY_DEFAULT_STREAM, stream_handle, stream_of
+from .._context.current import context_on
+from .._stream.stream import LEGACY_DEFAULT_STREAM, default_stream, stream_handle, stream_of
 
 if TYPE_CHECKING:
-    from .._device.protocol import IsStreamType
     from .._native.resource import Handle
+    from .._stream.protocol import IsStreamType
     from .buffer import Buffer
 
 
@@ -95,6 +94,6 @@ def hand_over(memory: Handle, size: int, resource: MemoryResource, stream: IsStr
         on = LEGACY_DEFAULT_STREAM if stream is None else stream
         memory.destroy = lambda address: resource.deallocate(address, size, stream=on)
         return
-    memory.stream = stream_handle(Device().default_stream if stream is None else stream)
+    memory.stream = stream_handle(default_stream() if stream is None else stream)
     memory.context = memory.stream.context or context_on(-1)
     memory.destroy = lambda address, on: resource.deallocate(address, size, stream=stream_of(on))

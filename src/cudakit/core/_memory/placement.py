@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cudakit.bindings.driver import CUmemorytype, CUpointer_attribute
 
-from .._driver import call
+from .._native.driver import call
 
 _NAMES = ("MEMORY_TYPE", "IS_MANAGED", "DEVICE_ORDINAL")
 _QUESTIONS = [CUpointer_attribute[f"CU_POINTER_ATTRIBUTE_{name}"] for name in _NAMES]

@@ -2,35 +2,31 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass
 from operator import index
-from typing import TYPE_CHECKING, Any, Self, SupportsInt
+from typing import TYPE_CHECKING, Any, Self
 
-from cudakit.bindings.driver import CUmemLocation, CUmemoryPool, CUmemPoolProps
 from cudakit.pathfinder._floors import require, supports
 
-from .._device.device import Device
-from .._driver import call_relaxed, driver_version
-from .._native.resource import Handle
-from .._options import as_member, as_options
+from .._context.devices import (
+    device_at,
+    device_count,
+    ordinal_of,
+)
+from .._native.driver import call_relaxed, driver_version
+from .._native.options import as_member, as_options
 from . import locations
-from .attributes import PoolAttributes
 from .kinds import ManagedMemoryLocationType
-from .locations import HANDLE_TYPES, MANAGED, PINNED, Grantees, Host, access, location, location_of
+from .locations import MANAGED, PINNED, Grantees, Host, access, location, location_of
 from .managed import ManagedBuffer
-from .memory_resource import DriverResource
-from .pool import Pool
+from .pool_resource import PoolResource, ShareablePool
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
-    from uuid import UUID
 
-    from .._device.protocol import IsStreamType
-    from .buffer import Buffer
-    from .sharing import IPCAllocationHandle, IPCBufferDescriptor
-
-_KEEP_ALL = 2**64 - 1
+    from .._device.device import Device
+    from .._stream.protocol import IsStreamType
+    from .sharing import IPCAllocationHandle
 
 
 @dataclass
@@ -75,141 +71,25 @@ class ManagedMemoryResourceOptions:
     preferred_location_type: ManagedMemoryLocationType | str | None = None
 
 
-class PoolResource(Pool, DriverResource):
-    """A stream-ordered pool: one that the process shares, or one that this object owns."""
-
-    _is_owned = False
-    _allocation_handle: IPCAllocationHandle | None = None
-
-    def _own(self, pool: SupportsInt, destroy: str | None = "cuMemPoolDestroy") -> None:
-        handle = Handle(pool, destroy)
-        handle.device, self._is_owned = self._device_id, destroy is not None
-        self._adopt(handle)
-
-    def _borrow(self, pool: SupportsInt) -> None:
-        self._own(pool, None)
-        # At the driver's default of 0, each sync would hand all free memory back to the system.
-        if not self.attributes.release_threshold:
-            self.attributes.release_threshold = _KEEP_ALL
-
-    def _create(self, where: CUmemLocation, kind: int, ipc_enabled: bool = False, max_size: int = 0) -> None:
-        if not 0 <= index(max_size) <= sys.maxsize:
-            raise ValueError(f"max_size={max_size} is not a size")
-        properties = CUmemPoolProps()
-        properties.allocType, properties.location, properties.maxSize = kind, where, max_size
-        properties.handleTypes = HANDLE_TYPES["posix_fd" if ipc_enabled else None]
-        self._own(call_relaxed("cuMemPoolCreate", properties))
-        if ipc_enabled:
-            _sharing().export_pool(self)
-
-    def close(self) -> None:
-        """Destroys an owned pool once its buffers have gone. Does nothing to one that the process shares."""
-        if self._is_owned:
-            self._is_owned, self._allocation_handle = False, None
-            super().close()
-
-    def trim(self, min_bytes_to_keep: int = 0) -> None:
-        """Returns unused memory to the system. A free counts once a sync has seen it finish."""
-        pool = self._use()
-        call_relaxed("cuMemPoolTrimTo", pool.value, min_bytes_to_keep)
-
-    @property
-    def attributes(self) -> PoolAttributes:
-        """Its usage in bytes, and its settings."""
-        self._use()
-        return PoolAttributes(self)
-
-    @property
-    def handle(self) -> CUmemoryPool:
-        """The driver's handle, which is null once closed."""
-        return CUmemoryPool(self._value)
-
-    @property
-    def is_handle_owned(self) -> bool:
-        """Whether `close` destroys the pool."""
-        return self._is_owned
-
-    @property
-    def is_ipc_enabled(self) -> bool:
-        """Whether other processes can map it."""
-        return self._allocation_handle is not None
-
-    @property
-    def is_mapped(self) -> bool:
-        """Whether it is another process's pool. If so it imports buffers, and cannot allocate."""
-        return self._is_mapped
-
-    @property
-    def uuid(self) -> UUID | None:
-        """Its name in every process that shares it, or None."""
-        return None if self._allocation_handle is None else self._allocation_handle.uuid
-
-
-class ShareablePool(PoolResource):
-    """A pool that, with `ipc_enabled`, can be sent through `multiprocessing`, as can its buffers."""
-
-    @property
-    def allocation_handle(self) -> IPCAllocationHandle:
-        """The file descriptor from which another process maps the pool. RuntimeError without `ipc_enabled`."""
-        self._use()
-        if self._allocation_handle is None:
-            raise RuntimeError(
-                f"this {type(self).__name__} is not IPC-enabled: create it with ipc_enabled=True"
-            )
-        return self._allocation_handle
-
-    @staticmethod
-    def from_registry(uuid: UUID) -> Any:
-        """The open pool that is registered under a UUID in this process. RuntimeError if there is none."""
-        return _sharing().registered_pool(uuid)
-
-    def register(self, uuid: UUID) -> Self:
-        """Lets pickled buffers find this pool by its exporter's UUID. Returns the first pool registered so."""
-        registered: Self = _sharing().register_pool(self, uuid)
-        return registered
-
-    def _export_buffer(self, buffer: Buffer) -> IPCBufferDescriptor:
-        descriptor: IPCBufferDescriptor = _sharing().export_buffer(self, buffer)
-        return descriptor
-
-    def _import_buffer(self, descriptor: object, stream: IsStreamType) -> Buffer:
-        buffer: Buffer = _sharing().import_buffer(self, descriptor, stream)
-        return buffer
-
-    def _is_imported(self, memory: Handle) -> bool:
-        return self._is_mapped
-
-    def __reduce__(self) -> tuple[object, ...]:
-        # Only multiprocessing can carry the file descriptor, so plain pickle carries the name.
-        return ShareablePool.from_registry, (self.allocation_handle.uuid,)
-
-
-def _sharing() -> Any:
-    """That module, which is too slow to import for programs that share nothing."""
-    from . import sharing
-
-    return sharing
-
-
 class DeviceMemoryResource(ShareablePool):
     """Allocates a device's memory: from its current pool, or, given `options`, from a new pool."""
 
     def __init__(
         self, device_id: Device | int, options: DeviceMemoryResourceOptions | dict[str, Any] | None = None
     ) -> None:
-        device = Device(device_id)
-        self._device_id = device.device_id
+        self._device_id = ordinal_of(device_id)
         if options is None:
             self._borrow(call_relaxed("cuDeviceGetMemPool", self._device_id))
         else:
             chosen = as_options(DeviceMemoryResourceOptions, options)
-            self._create(location_of(device), PINNED, chosen.ipc_enabled, chosen.max_size)
+            self._create(
+                location(locations.DEVICE, self._device_id), PINNED, chosen.ipc_enabled, chosen.max_size
+            )
 
     @classmethod
     def from_allocation_handle(cls, device_id: Device | int, alloc_handle: int | IPCAllocationHandle) -> Self:
         """Maps another process's pool on a device. The caller still owns `alloc_handle`."""
-        mapped: Self = _sharing().import_pool(cls, Device(device_id).device_id, alloc_handle)
-        return mapped
+        return cls._map(ordinal_of(device_id), alloc_handle)
 
     @property
     def peer_accessible_by(self) -> Grantees[Device]:
@@ -223,11 +103,11 @@ class DeviceMemoryResource(ShareablePool):
 
     def _peers(self) -> list[Device]:
         pool = self._use()
-        others = (each for each in Device.get_all_devices() if each.device_id != self._device_id)
+        others = (device_at(each) for each in range(device_count()) if each != self._device_id)
         return [each for each in others if call_relaxed("cuMemPoolGetAccess", pool.value, location_of(each))]
 
     def _set_peer(self, device: Device | int, has_access: bool) -> None:
-        pool, peer = self._use(), device if isinstance(device, Device) else Device(index(device))
+        pool, peer = self._use(), device_at(device)
         if peer.device_id == self._device_id:
             return
         if not peer.can_access_peer(self._device_id):
@@ -263,12 +143,12 @@ class PinnedMemoryResource(ShareablePool):
     @classmethod
     def from_allocation_handle(cls, alloc_handle: int | IPCAllocationHandle) -> Self:
         """Maps another process's pool. The caller still owns `alloc_handle`."""
-        mapped: Self = _sharing().import_pool(cls, -1, alloc_handle)
+        mapped = cls._map(-1, alloc_handle)
         mapped._admit_current_device()
         return mapped
 
     def _admit_current_device(self) -> None:
-        call_relaxed("cuMemPoolSetAccess", self._value, [access(Device(), locations.READ_WRITE)], 1)
+        call_relaxed("cuMemPoolSetAccess", self._value, [access(device_at(), locations.READ_WRITE)], 1)
 
     @property
     def numa_id(self) -> int:
@@ -290,7 +170,7 @@ class ManagedMemoryResource(PoolResource):
         kind, number = self._preference or ("nowhere", None)
         where = location(getattr(locations, kind.upper()), number or 0)
         if kind == "device":
-            self._device_id = Device(number).device_id
+            self._device_id = ordinal_of(number)
         if options is None:
             self._borrow(call_relaxed("cuMemGetMemPool", where, MANAGED))
         else:

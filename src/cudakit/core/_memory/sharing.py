@@ -7,26 +7,23 @@ import threading
 from dataclasses import dataclass
 from multiprocessing import context, reduction
 from operator import index
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID, uuid4
-from weakref import WeakValueDictionary
 
 from cudakit.bindings.driver import CUmemPoolPtrExportData
 
-from .._device.current import context_on, within
-from .._device.device import Device
-from .._device.protocol import IsStreamType
-from .._device.stream import stream_handle
-from .._driver import call, call_relaxed
+from .._context.current import context_on, within
+from .._native.driver import call, call_relaxed
 from .._native.resource import Handle, Resource
 from .buffer import Buffer
 from .locations import HANDLE_TYPES
-from .pools import ShareablePool
+from .memory_resource import MemoryResource
+
+if TYPE_CHECKING:
+    pass
 
 _POSIX_FD = HANDLE_TYPES["posix_fd"]
 _RANGE_SIZE = 12  # CUpointer_attribute
-
-_pools: WeakValueDictionary[UUID, ShareablePool] = WeakValueDictionary()
 
 # The driver gives every import of an allocation the same address, to be freed once. These are the address and
 # the number of Buffers of each. The lock is reentrant because the collector may free a Buffer while it is held.
@@ -89,48 +86,14 @@ def _receive_handle(carrier: Any, uuid: UUID | None) -> IPCAllocationHandle:
 reduction.register(IPCAllocationHandle, _send_handle)
 
 
-def export_pool(pool: ShareablePool) -> None:
-    descriptor = call_relaxed("cuMemPoolExportToShareableHandle", pool._value, _POSIX_FD, 0)
-    pool._allocation_handle = IPCAllocationHandle._of(int(descriptor), uuid4())
-    reduction.register(type(pool), _send_pool)
+def export_pool(pool: Handle) -> IPCAllocationHandle:
+    descriptor = call_relaxed("cuMemPoolExportToShareableHandle", pool.value, _POSIX_FD, 0)
+    return IPCAllocationHandle._of(int(descriptor), uuid4())
 
 
-def import_pool(kind: type[ShareablePool], device: int, given: int | IPCAllocationHandle) -> ShareablePool:
-    handle = IPCAllocationHandle._copy_of(given)
-    known = _pools.get(handle.uuid) if handle.uuid else None
-    if isinstance(known, kind) and known.is_mapped and not known.is_closed:
-        return known
-    pool = kind.__new__(kind)
-    pool._device_id, pool._is_mapped, pool._allocation_handle = device, True, handle
+def import_pool(handle: IPCAllocationHandle, device: int) -> int:
     with within(context_on(device)):
-        pool._own(call_relaxed("cuMemPoolImportFromShareableHandle", int(handle), _POSIX_FD, 0))
-    reduction.register(kind, _send_pool)
-    if handle.uuid:
-        _pools[handle.uuid] = pool
-    return pool
-
-
-def _send_pool(pool: Any) -> tuple[Any, ...]:
-    # A Device travels as its UUID, because its ordinal may differ there.
-    device = (Device(pool.device_id),) if pool.device_id >= 0 else ()
-    return type(pool).from_allocation_handle, (*device, pool.allocation_handle)
-
-
-def registered_pool(uuid: UUID) -> ShareablePool:
-    pool = _pools.get(uuid)
-    if pool is None or pool.is_closed:
-        raise RuntimeError(f"Memory resource {uuid} was not found: send it through multiprocessing first")
-    return pool
-
-
-def register_pool(pool: ShareablePool, uuid: UUID) -> ShareablePool:
-    handle, known = pool.allocation_handle, _pools.get(uuid)
-    if known is not None and not known.is_closed:
-        return known
-    if handle.uuid not in (None, uuid):
-        raise ValueError(f"this memory resource already has the UUID {handle.uuid}")
-    handle._uuid, _pools[uuid] = uuid, pool
-    return pool
+        return int(call_relaxed("cuMemPoolImportFromShareableHandle", int(handle), _POSIX_FD, 0))
 
 
 @dataclass(frozen=True)
@@ -142,8 +105,7 @@ class IPCBufferDescriptor:
     size: int
 
 
-def export_buffer(pool: ShareablePool, buffer: Buffer) -> IPCBufferDescriptor:
-    pool.allocation_handle  # noqa: B018 - raises unless the pool is shared
+def export_buffer(buffer: Buffer) -> IPCBufferDescriptor:
     whole = buffer._whole()
     if isinstance(whole.parent, _Import):
         allocation = whole.parent.allocation
@@ -184,15 +146,10 @@ class _Import:
                     call("cuStreamSynchronize", stream.value)
 
 
-def import_buffer(pool: ShareablePool, descriptor: object, stream: IsStreamType) -> Buffer:
-    pool.allocation_handle  # noqa: B018 - raises unless the pool is shared
-    if not isinstance(descriptor, IPCBufferDescriptor):
-        raise TypeError(
-            f"a pool imports the descriptor of a pool's buffer, not a {type(descriptor).__name__}"
-        )
-    if not pool.is_mapped:
-        raise TypeError("this pool is the exporter's: import with the one from from_allocation_handle()")
-    on, share = stream_handle(stream), _Import(pool._use(), descriptor._allocation)
+def import_buffer(
+    pool: MemoryResource, mapped: Handle, descriptor: IPCBufferDescriptor, on: Handle
+) -> Buffer:
+    share = _Import(mapped, descriptor._allocation)
     if not share.allocation:
         return Buffer._of(Handle(0, parent=share), 0, pool)
     end = descriptor._offset + descriptor.size

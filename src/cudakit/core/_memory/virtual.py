@@ -10,21 +10,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsInt
 
 from cudakit.bindings.driver import CUmemAccessDesc, CUmemAllocationProp
 
-from .._device.current import context_on, within
-from .._device.device import Device
-from .._device.stream import LEGACY_DEFAULT_STREAM, stream_handle, stream_of
-from .._driver import call, call_relaxed
-from .._errors import CUDAError, CUDAOutOfMemoryError
+from .._context.current import context_on, within
+from .._context.devices import (
+    device_at,
+)
+from .._native.driver import call, call_relaxed
+from .._native.errors import CUDAError, CUDAOutOfMemoryError
+from .._native.options import as_member, as_options
 from .._native.resource import Handle
-from .._options import as_member, as_options
+from .._stream.stream import LEGACY_DEFAULT_STREAM, stream_handle, stream_of
 from . import kinds, locations
 from .buffer import Buffer
 from .locations import HANDLE_TYPES, PINNED, Host, access, location_of
 from .memory_resource import DriverResource
-from .pool import with_sizes
+from .pool_allocation import with_sizes
 
 if TYPE_CHECKING:
-    from .._device.protocol import IsStreamType
+    from .._device.device import Device
+    from .._stream.protocol import IsStreamType
     from .virtual_sharing import VirtualMemoryDescriptor
 
 _ACCESS = {"rw": locations.READ_WRITE, "r": locations.READ}
@@ -109,7 +112,7 @@ class VirtualMemoryResource(DriverResource):
     def __init__(
         self, device_id: Device | int, config: VirtualMemoryResourceOptions | dict[str, Any] | None = None
     ) -> None:
-        self._home = Device(device_id)
+        self._home = device_at(device_id)
         self._config = replace(self._checked(config))  # The caller may change its options, to use them again.
         self._is_on_host = self._config.location_type != "device"
         self._device_id = -1 if self._is_on_host else self._home.device_id
@@ -220,7 +223,9 @@ class VirtualMemoryResource(DriverResource):
         return properties
 
     def _grants(self, config: VirtualMemoryResourceOptions) -> list[CUmemAccessDesc]:
-        wishes: dict[Device | Host, str | None] = {Device(peer): config.peer_access for peer in config.peers}
+        wishes: dict[Device | Host, str | None] = {
+            device_at(peer): config.peer_access for peer in config.peers
+        }
         wishes[self._place] = config.self_access
         return [access(place, _ACCESS[rights]) for place, rights in wishes.items() if rights is not None]
 
@@ -281,7 +286,7 @@ class VirtualMemoryResource(DriverResource):
 
     def __reduce__(self) -> tuple[object, ...]:
         # Devices travel as their UUIDs, because their ordinals may differ there.
-        return type(self), (self._home, replace(self.config, peers=map(Device, self.config.peers)))
+        return type(self), (self._home, replace(self.config, peers=map(device_at, self.config.peers)))
 
     def __repr__(self) -> str:
         return f"<VirtualMemoryResource device={self.device}>"

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 from cudakit.bindings.driver import CUmemFabricHandle
 
-from .._device.current import context_on, within
-from .._driver import call_relaxed
+from .._context.current import context_on, within
+from .._native.driver import call_relaxed
 from .._native.resource import Handle
 from .buffer import Buffer
 from .kinds import VirtualMemoryHandleType

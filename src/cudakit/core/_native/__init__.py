@@ -1,1 +1,1 @@
-"""Compiled code that all of core stands on: calls into the driver, and ownership of its handles."""
+"""What all of core stands on: calls into the driver, its errors, and ownership of its handles."""

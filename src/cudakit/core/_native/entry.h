@@ -26,7 +26,7 @@ class Address {
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    PyObject* module = PyImport_ImportModule("cudakit.core._driver");
+    PyObject* module = PyImport_ImportModule("cudakit.core._native.driver");
     PyObject* number = module ? PyObject_CallMethod(module, "address_of", "s", name_) : nullptr;
     void* address = number ? PyLong_AsVoidPtr(number) : nullptr;
     Py_XDECREF(number);

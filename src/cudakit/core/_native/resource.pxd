@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport uintptr_t
 
-from cudakit.core._native.driver cimport CUresult
+from cudakit.core._native.driver_api cimport CUresult
 
 ctypedef CUresult (*Destructor)(uintptr_t value, uintptr_t stream) noexcept nogil
 

@@ -8,11 +8,11 @@ the GIL) holds another, so nothing is destroyed while in use, and the GIL is the
 cimport cython
 from cpython.pylifecycle cimport Py_IsInitialized
 
-from cudakit.core._native cimport driver as cu
+from cudakit.core._native cimport driver_api as cu
 from cudakit.core._native.gil cimport release_gil, retake_gil
 
-from cudakit.core import _driver
-from cudakit.core._errors import CUDAError, CUDAWarning
+from cudakit.core._native import driver as _driver
+from cudakit.core._native.errors import CUDAError, CUDAWarning
 
 cdef extern from * nogil:
     "static thread_local bool is_in_callback = false;"

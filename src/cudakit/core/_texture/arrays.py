@@ -8,24 +8,28 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from cudakit.bindings import driver
 
-from .._device.captures import keep_in_capture
-from .._device.current import context_for_stream, context_on, within
-from .._device.device import Device
-from .._device.holding import hold_until_done
-from .._device.ordering import wait_for_producer
-from .._device.stream import stream_handle
-from .._driver import call
-from .._errors import CUDAError
-from .._memory import dtypes
-from .._memory.copying import region_of
-from .._memory.description import Description
+from .._arrays import dtypes
+from .._arrays.copying import region_of
+from .._arrays.description import Description
+from .._context.current import context_for_stream, context_on, within
+from .._context.devices import (
+    device_at,
+    properties_of,
+)
+from .._native.driver import call
+from .._native.errors import CUDAError
+from .._native.options import as_options
 from .._native.resource import Handle, Resource
-from .._options import as_options
+from .._stream.holding import hold_until_done
+from .._stream.open_captures import keep_in_capture
+from .._stream.ordering import wait_for_producer
+from .._stream.stream import stream_handle
 from .kinds import FORMAT_CODES, ArrayFormatType, Element, element_of
 from .options import MipmappedArrayOptions, OpaqueArrayOptions
 
 if TYPE_CHECKING:
-    from .._device.protocol import IsStreamType
+    from .._device.device import Device
+    from .._stream.protocol import IsStreamType
 
 Destination = TypeVar("Destination")
 _AXES = ("width", "height", "depth")
@@ -81,7 +85,7 @@ class _Texels(Resource):
     @property
     def device(self) -> Device:
         """The device that holds it."""
-        return Device(self._device_id)
+        return device_at(self._device_id)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} shape={self.shape} format={self.format} channels={self.num_channels}>"
@@ -211,7 +215,7 @@ def _allocate(context: Handle, function: str, layout: driver.CUDA_ARRAY3D_DESCRI
             shape = tuple(extent for extent in (layout.Width, layout.Height, layout.Depth) if extent)
             kind = f"{'surface' if layout.Flags else 'texture'}{len(shape)}d"
             kind += "_mipmapped" if levels and not layout.Flags and len(shape) < 3 else ""
-            properties = Device(context.device).properties
+            properties = properties_of(context.device)
             limits = tuple(getattr(properties, f"maximum_{kind}_{axis}") for axis in _AXES[: len(shape)])
             if any(extent > limit for extent, limit in zip(shape, limits, strict=True)):
                 raise ValueError(f"the shape {shape} is past this device's limit of {limits}") from error

@@ -13,7 +13,7 @@ from .arrays import MipmappedArray, OpaqueArray
 from .kinds import FORMAT_CODES, ArrayFormatType, Element, element_of
 
 if TYPE_CHECKING:
-    from .._device.properties import DeviceProperties
+    from .._context.properties import DeviceProperties
 
 Source = OpaqueArray | MipmappedArray | Buffer
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from cudakit.bindings import driver
 
-from .._memory import dtypes
-from .._options import as_member
+from .._arrays import dtypes
+from .._native.options import as_member
 
 
 class ArrayFormatType(StrEnum):

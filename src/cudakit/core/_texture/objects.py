@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from .._device.current import within
-from .._device.device import Device
-from .._driver import call
+from .._context.current import within
+from .._context.devices import (
+    device_at,
+    properties_of,
+)
 from .._memory.buffer import Buffer
+from .._native.driver import call
+from .._native.options import as_options
 from .._native.resource import Handle, Resource
-from .._options import as_options
 from .arrays import OpaqueArray
 from .descriptor import ResourceDescriptor
 from .options import TextureObjectOptions, sampling_of
+
+if TYPE_CHECKING:
+    from .._device.device import Device
 
 
 class _Accessor(Resource):
@@ -34,7 +40,7 @@ class _Accessor(Resource):
         home = source.device_id if isinstance(source, Buffer) else memory.device
         if home != context.device and not is_shared:
             raise ValueError(f"the resource is on device {home}, not on device {context.device}")
-        struct = resource._for_driver(memory.value, Device(context.device).properties)
+        struct = resource._for_driver(memory.value, properties_of(context.device))
         with within(context):
             handle = Handle(call(f"{stem}Create", struct, *more), f"{stem}Destroy", memory, context)
         accessor = cls.__new__(cls)
@@ -55,7 +61,7 @@ class _Accessor(Resource):
     @property
     def device(self) -> Device:
         """The device whose kernels can use it."""
-        return Device(self._device_id)
+        return device_at(self._device_id)
 
     def _as_kernel_argument(self) -> tuple[int, Handle]:
         handle = self._use()

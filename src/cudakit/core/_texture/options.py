@@ -7,7 +7,7 @@ from operator import index
 
 from cudakit.bindings import driver
 
-from .._options import as_member
+from .._native.options import as_member
 from .kinds import AddressModeType, Element, FilterModeType, ReadModeType, element_of
 
 _FLAGS = {

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from cudakit.bindings import nvml
 
-from .._driver import NO_DEVICE
-from .._errors import CUDAError
+from .._native.driver import NO_DEVICE
+from .._native.errors import CUDAError
 from ._clocks import PSTATES, ClockInfo, GpuDynamicPstatesUtilization, utilizations_of
 from ._cooling import CoolerInfo, FanInfo, Temperature, cooler_of
 from ._events import DeviceEvents
@@ -181,11 +181,11 @@ class Device(Part):
 
     def to_cuda_device(self) -> CudaDevice:
         """The `core.Device` with its UUID. RuntimeError if CUDA cannot see it."""
-        from .._device.device import Device as CudaDevice
+        from .._context.devices import device_at, device_count
 
         uuid = self.uuid_without_prefix
         try:
-            visible = CudaDevice.get_all_devices()
+            visible = tuple(map(device_at, range(device_count())))
         except CUDAError as error:
             if error.status != NO_DEVICE:
                 raise

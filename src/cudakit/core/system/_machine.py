@@ -4,7 +4,7 @@ from cudakit.bindings import driver
 from cudakit.pathfinder import DynamicLibNotFoundError
 from cudakit.pathfinder._floors import as_version
 
-from .._driver import error_for
+from .._native.driver import error_for
 from ._nvml import call
 
 # The bindings come in the same package, so they always fit.

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from cudakit.bindings import nvml
 from cudakit.pathfinder import DynamicLibNotFoundError
 
-from .._options import as_member
+from .._native.options import as_member
 
 Member = TypeVar("Member", bound=Enum)
 

@@ -6,7 +6,7 @@ import os
 
 from cudakit.cpu import _compiler
 
-from ..._errors import NVRTCError
+from ..._native.errors import NVRTCError
 from ..contents import Contents
 from ..flags import UnsupportedOptionError
 from ..job import Job

@@ -13,8 +13,8 @@ from cudakit.bindings import nvjitlink
 from cudakit.bindings._loader import FunctionNotFoundError
 from cudakit.pathfinder import DynamicLibNotFoundError, VersionError, _floors
 
-from ... import _driver
-from ..._errors import CUDAError
+from ..._native import driver as _driver
+from ..._native.errors import CUDAError
 from ..._native.resource import Handle
 from .. import flags
 from ..kinds import CompilerBackendType

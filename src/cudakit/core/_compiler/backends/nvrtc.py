@@ -10,7 +10,7 @@ from typing import Any
 
 from cudakit.pathfinder import _floors
 
-from ..._errors import NVRTCError
+from ..._native.errors import NVRTCError
 from ..._native.resource import Handle
 from .. import flags, headers, probes
 from ..contents import NO_RECORD, Contents

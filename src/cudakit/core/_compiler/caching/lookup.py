@@ -11,7 +11,7 @@ from typing import Any
 
 from cudakit.bindings._environment import envvar_bool
 
-from ..._errors import CUDAWarning
+from ..._native.errors import CUDAWarning
 from ..backends.choice import backend_for
 from ..backends.interface import Backend, Output
 from ..backends.nvrtc import Nvrtc

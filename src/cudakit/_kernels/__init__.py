@@ -1,0 +1,1 @@
+"""Kernels from source: reading it, and choosing an instance, a stream and a device."""

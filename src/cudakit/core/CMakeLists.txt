@@ -1,6 +1,0 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src *.pyx)
-foreach(source IN LISTS sources)
-  string(REPLACE ".pyx" "" module ${source})
-  string(REPLACE "/" "." module ${module})
-  cudakit_cython(${module})
-endforeach()

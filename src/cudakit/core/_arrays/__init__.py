@@ -1,0 +1,1 @@
+"""The arrays of every library: how they are read, viewed and copied."""

@@ -1,0 +1,208 @@
+"""A typed array on a device, so that a first program needs no second GPU library."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from math import prod
+from operator import index
+from typing import TYPE_CHECKING, Any
+
+import numpy
+
+from .._context.current import context_for_stream, context_on, primary_context, within
+from .._context.devices import (
+    device_at,
+)
+from .._memory.allocator import allocator_of
+from .._memory.buffer import Buffer
+from .._native.driver import call
+from .._native.resource import Handle
+from .._stream.ordering import wait_for_producer
+from .._stream.stream import Stream, default_stream, stream_handle, stream_of
+from .._stream.waiting import sync_context
+from . import dlpack, dtypes
+from .description import LEGACY_STREAM, NO_ORDERING, Description
+from .reader import KnownArray
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+    from .._device.device import Device
+    from .._stream.protocol import IsStreamType
+
+
+class Array(KnownArray):
+    """A C-contiguous array on a device, from `to_device`, `empty` or `zeros`.
+
+    Kernels take it for a pointer, and torch and CuPy take it with no copy. It has no arithmetic.
+    """
+
+    _buffer: Buffer
+    _shape: tuple[int, ...]
+    _dtype: numpy.dtype[Any]
+    _stream: Stream
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise RuntimeError("Get an Array from cudakit.to_device(), cudakit.empty() or cudakit.zeros().")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Its extent along each axis."""
+        return self._shape
+
+    @property
+    def dtype(self) -> numpy.dtype[Any]:
+        """The type of its elements."""
+        return self._dtype
+
+    @property
+    def ndim(self) -> int:
+        """How many axes it has."""
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        """How many elements it has."""
+        return prod(self._shape)
+
+    @property
+    def nbytes(self) -> int:
+        """Its length in bytes."""
+        return self.size * self._dtype.itemsize
+
+    @property
+    def buffer(self) -> Buffer:
+        """Its bytes."""
+        return self._buffer
+
+    @property
+    def device(self) -> Device:
+        """The device that has it."""
+        return device_at(context_for_stream(self._stream._use()).device)
+
+    def to_numpy(self) -> NDArray[Any]:
+        """Waits for all the work of its device, on any stream, and returns a copy on the host."""
+        memory, host = self._use(), numpy.empty(self._shape, self._dtype)
+        own = context_for_stream(self._stream._use())
+        # A green context's sync covers only itself, and the primary context's covers every green one.
+        has_primary = call("cuDevicePrimaryCtxGetState", own.device)[1]
+        for context in dict.fromkeys([own, primary_context(own.device) if has_primary else own]):
+            sync_context(context)
+        with within(own):
+            call("cuMemcpyAsync", host.ctypes.data, memory.value, self.nbytes, self._stream._value)
+            self._stream.sync()
+        return host
+
+    def close(self) -> None:
+        """Frees the memory, as soon as no launch or other library's array uses it."""
+        super().close()
+        self._buffer.close()
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TypeError("a zero-dimensional array has no length")
+        return self._shape[0]
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
+        raise TypeError("the array is on a device: copy it to the host with .to_numpy()")
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return {
+            "version": 3,
+            "shape": self._shape,
+            "typestr": self._dtype.str,
+            "descr": self._dtype.descr,
+            "strides": None,
+            "data": (self._use().value, False),
+            "stream": self._stream._value or LEGACY_STREAM,
+        }
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._buffer.__dlpack_device__()
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        memory, key = self._use(), dtypes.key_of(self._dtype)
+        if dtypes.is_opaque(key):
+            raise BufferError(f"DLPack has no type for {self._dtype}")
+        if stream != NO_ORDERING:
+            with within(context := context_for_stream(self._stream._use())):
+                wait_for_producer(stream or LEGACY_STREAM, context, self._stream._value, context)
+        device = self.__dlpack_device__()
+        return dlpack.make_capsule(
+            memory, memory.value, self._shape, key, device, max_version, dl_device, copy
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __hash__(self) -> int:
+        return super().__hash__()
+
+    def __repr__(self) -> str:
+        where = "closed" if self.is_closed else f"device={self.device.device_id}"
+        return f"<Array shape={self._shape} dtype={self._dtype} {where}>"
+
+
+def empty(
+    shape: int | Sequence[int], dtype: DTypeLike = float, *, stream: IsStreamType | None = None
+) -> Array:
+    """An array whose elements are not set.
+
+    It belongs to `stream` and that stream's device: kernels that are given no stream run there, and it is freed in
+    that stream's order. The default is the current device's default stream.
+    """
+    if isinstance(shape, numpy.ndarray):
+        shape = shape.tolist()
+    extents = tuple(map(index, shape)) if isinstance(shape, Sequence) else (index(shape),)
+    element = numpy.dtype(dtype)
+    if min(extents, default=0) < 0:
+        raise ValueError(f"the shape {extents} has a negative extent")
+    if element.hasobject or element.subdtype or not element.isnative or not element.itemsize:
+        raise TypeError(f"a device cannot hold elements of type {element}")
+    if prod(extents) * element.itemsize > sys.maxsize:
+        raise ValueError(f"an array of shape {extents} is too big to address")
+    given = stream_handle(default_stream() if stream is None else stream)
+    context = given.context or context_on(-1)
+    array = Array.__new__(Array)
+    array._shape, array._dtype = extents, element
+    # A default stream is tied here to the context that it means now.
+    array._stream = stream_of(Handle(given.value, parent=given, context=context))
+    with within(context):
+        array._buffer = allocator_of(context.device).allocate(array.nbytes, array._stream)
+    memory, key, on = array._buffer._use(), dtypes.key_of(element), given.value or LEGACY_STREAM
+    array._adopt(memory)
+    array._declare(
+        Description(memory.value, extents, None, key, element.itemsize, context.device, False, on, None)
+    )
+    return array
+
+
+def zeros(
+    shape: int | Sequence[int], dtype: DTypeLike = float, *, stream: IsStreamType | None = None
+) -> Array:
+    """An array of zeros. The arguments are those of `empty`."""
+    array = empty(shape, dtype, stream=stream)
+    if array.size:
+        with within(array._stream._use().context):
+            call("cuMemsetD8Async", array._value, 0, array.nbytes, array._stream._value)
+    return array
+
+
+def to_device(host_array: ArrayLike, *, stream: IsStreamType | None = None) -> Array:
+    """A copy of anything that NumPy can make an array of. It is complete on return. `stream` is as in `empty`."""
+    host = numpy.asarray(host_array, order="C")
+    host = host.astype(host.dtype.newbyteorder("="), copy=False)
+    array = empty(host.shape, host.dtype, stream=stream)
+    with within(array._stream._use().context):
+        call("cuMemcpyAsync", array._value, host.ctypes.data, array.nbytes, array._stream._value)
+        array._stream.sync()
+    return array

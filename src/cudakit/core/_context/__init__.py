@@ -1,0 +1,1 @@
+"""Contexts, and the facts of a device, by its ordinal."""

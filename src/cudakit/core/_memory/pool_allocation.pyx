@@ -1,0 +1,67 @@
+"""Allocation from a stream-ordered memory pool."""
+
+from cpython.number cimport PyNumber_Index
+from libc.stdint cimport uintptr_t
+
+from cudakit.core._context.current cimport context_for_stream
+from cudakit.core._stream.stream cimport stream_handle
+from cudakit.core._memory.buffer cimport new_buffer
+from cudakit.core._native cimport driver_api as cu
+from cudakit.core._native.resource cimport Handle, Resource, check, is_capturing, new_handle, use
+
+from cudakit.core._context.current import context_on, within
+from cudakit.core._native.driver import call, error_for
+
+
+cdef class Pool(Resource):
+    """The per-call part of the memory resources that are driver pools."""
+
+    def allocate(self, size, *, stream):
+        """Allocates `size` bytes, for use after the work that is on `stream` now.
+
+        Raises CUDAOutOfMemoryError if too little is free.
+        """
+        return self.allocate_on(size, stream)
+
+    cdef Buffer allocate_on(self, wanted, stream):
+        cdef size_t size = byte_count(wanted)
+        cdef Handle pool = use(self), on = stream_handle(stream), context = context_for_stream(on)
+        cdef cu.CUdeviceptr address = 0
+        if self._is_mapped:
+            raise TypeError("a pool that is mapped from another process cannot allocate")
+        if is_capturing(on.value):
+            raise RuntimeError("a pool cannot allocate on a capturing stream: use GraphMemoryResource")
+        with nogil:
+            status = cu.cuMemAllocFromPoolAsync(&address, size, <cu.CUmemoryPool>pool.value, <cu.CUstream>on.value)
+        if status == cu.CUDA_ERROR_OUT_OF_MEMORY:
+            raise with_sizes(error_for(status, "cuMemAllocFromPoolAsync"), size, pool.device)
+        check(status, "cuMemAllocFromPoolAsync")
+        cdef Handle memory = new_handle(address, context, free_memory)
+        memory.stream, memory.parent, memory.device = on, pool, pool.device
+        return new_buffer(memory, size, self)
+
+    def deallocate(self, ptr, size, *, stream):
+        """Frees an allocation that no Buffer owns, after the work that is on `stream` now."""
+        cdef Handle on = stream_handle(stream)
+        call("cuMemFreeAsync", int(ptr), on.value)
+
+
+cdef inline size_t byte_count(size) except? 0:
+    if (size := PyNumber_Index(size)) < 0:
+        raise OverflowError(f"cannot allocate {size} bytes")
+    return size
+
+
+cdef cu.CUresult free_memory(uintptr_t address, uintptr_t stream) noexcept nogil:
+    return cu.cuMemFreeAsync(address, <cu.CUstream>stream)
+
+
+def with_sizes(error, size, device):
+    """Adds to an out-of-memory error what was asked for, and what the device, unless it is -1, has free."""
+    message = f"{error}. Asked for {size:,} bytes"
+    if device >= 0:
+        with within(context_on(device)):
+            free, total = call("cuMemGetInfo")
+        message += f"; device {device} has {free:,} free of {total:,}"
+    error.args = (message,)
+    return error

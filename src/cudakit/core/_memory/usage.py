@@ -1,0 +1,79 @@
+"""The usage figures and settings of pools and of graph memory."""
+
+from __future__ import annotations
+
+from typing import Any, Generic, TypeVar
+
+from cudakit.bindings.driver import CUgraphMem_attribute, CUmemPool_attribute
+
+from .._native.driver import call_relaxed
+from .._native.resource import Resource
+
+Value = TypeVar("Value", int, bool)
+
+
+class _Attribute(Generic[Value]):
+    def __init__(self, kind: type[Value], doc: str, *, is_settable: bool = True) -> None:
+        self._kind: type[Value] = kind
+        self._is_settable, self.__doc__ = is_settable, doc
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, usage: _Usage, owner: type | None = None) -> Value:
+        return self if usage is None else self._kind(int(usage._call("Get", self._name.upper())))
+
+    def __set__(self, usage: _Usage, value: Value) -> None:
+        if not self._is_settable:
+            raise AttributeError(f"{self._name} cannot be set")
+        if self._name.endswith("_high") and value != 0:
+            raise ValueError(f"{self._name} can only be set to 0, which resets it")
+        usage._call("Set", self._name.upper(), value)
+
+
+class _Usage:
+    __slots__ = ()
+
+    reserved_mem_current = _Attribute(int, "The bytes taken from the system.", is_settable=False)
+    reserved_mem_high = _Attribute(int, "The most bytes ever taken from the system. Assign 0 to reset it.")
+    used_mem_current = _Attribute(int, "The bytes in allocations.", is_settable=False)
+    used_mem_high = _Attribute(int, "The most bytes ever in allocations. Assign 0 to reset it.")
+
+    def _call(self, verb: str, name: str, *value: int) -> Any:
+        """Calls the driver's function to "Get" or "Set" an attribute."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={getattr(self, name)}" for name in dir(self) if not name.startswith("_"))
+        return f"{type(self).__name__}({shown})"
+
+
+class PoolAttributes(_Usage):
+    """A pool's usage and settings. A change is seen by every user of that pool."""
+
+    __slots__ = ("_pool",)
+
+    release_threshold = _Attribute(int, "The reserved bytes above which a sync returns memory to the system.")
+    reuse_follow_event_dependencies = _Attribute(bool, "Whether a stream that waits for a free reuses it.")
+    reuse_allow_opportunistic = _Attribute(bool, "Whether a free that has finished is reused by any stream.")
+    reuse_allow_internal_dependencies = _Attribute(bool, "Whether a stream may be made to wait for a free.")
+
+    def __init__(self, pool: Resource) -> None:
+        self._pool = pool
+
+    def _call(self, verb: str, name: str, *value: int) -> Any:
+        pool, attribute = self._pool._use(), getattr(CUmemPool_attribute, f"CU_MEMPOOL_ATTR_{name}")
+        return call_relaxed(f"cuMemPool{verb}Attribute", pool.value, attribute, *value)
+
+
+class GraphMemoryResourceAttributes(_Usage):
+    """How much of a device's memory graphs use."""
+
+    __slots__ = ("_device",)
+
+    def __init__(self, device: int) -> None:
+        self._device = device
+
+    def _call(self, verb: str, name: str, *value: int) -> Any:
+        attribute = getattr(CUgraphMem_attribute, f"CU_GRAPH_MEM_ATTR_{name}")
+        return call_relaxed(f"cuDevice{verb}GraphMemAttribute", self._device, attribute, *value)

@@ -1,0 +1,43 @@
+"""Creates streams, and wraps those of other libraries."""
+
+from __future__ import annotations
+
+from operator import index
+from typing import TYPE_CHECKING
+
+from .._context.current import within
+from .._native.driver import call
+from .._native.options import as_options
+from .._native.resource import Handle
+from .options import StreamOptions
+from .stream import Stream, stream_handle, stream_of
+
+if TYPE_CHECKING:
+    from .protocol import IsStreamType
+
+
+def create_stream(context: Handle, options: object) -> Stream:
+    chosen = as_options(StreamOptions, options)
+    priority = checked_priority(chosen.priority, context)
+    with within(context):
+        stream = call("cuStreamCreateWithPriority", int(bool(chosen.nonblocking)), priority)
+        return stream_of(Handle(stream, "cuStreamDestroy", context=context), bool(chosen.nonblocking))
+
+
+def wrap_stream(stream: IsStreamType, options: object) -> Stream:
+    if options is not None:
+        raise ValueError("give either a stream to wrap or options for a new one, not both")
+    if isinstance(stream, StreamOptions | dict):
+        raise TypeError("the first argument is a stream to wrap: pass options as options=")
+    return stream_of(stream_handle(stream))
+
+
+def checked_priority(priority: int | None, context: Handle) -> int:
+    """The priority of a stream or a launch. The driver would silently clamp one that is out of range."""
+    if priority is None:
+        return 0
+    with within(context):
+        lowest, highest = call("cuCtxGetStreamPriorityRange")
+    if not highest <= index(priority) <= lowest:
+        raise ValueError(f"priority={priority} is out of range [{highest}, {lowest}]")
+    return index(priority)

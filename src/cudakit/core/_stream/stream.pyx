@@ -1,0 +1,183 @@
+"""Streams: queues of device work, ours and other libraries'."""
+
+from libc.stdint cimport uintptr_t
+
+from cudakit.core._context.current cimport context_for_stream, context_of
+from cudakit.core._stream.event cimport Event, new_event_in
+from cudakit.core._stream.holding cimport release_finished
+from cudakit.core._stream.ordering cimport mark, record, wait_for_event
+from cudakit.core._stream.waiting cimport wait_on_host_for_stream
+from cudakit.core._native cimport driver_api as cu
+from cudakit.core._native.resource cimport adopt, check, disown, is_capturing, new_handle, ordered_releases, use
+
+from cudakit.bindings._environment import uses_per_thread_stream
+from cudakit.core._context.context import Context
+from cudakit.core._context.devices import device_at
+from cudakit.core._native import driver as _driver
+from cudakit.core._native.driver import call
+
+uses = 1
+
+
+cdef class Stream(Resource):
+    """A queue of device work that runs in order, from `Device.create_stream` or `Stream.from_handle`.
+
+    The two default streams have no context of their own: each means a stream of the context that is current
+    when it is used.
+    """
+
+    def __init__(self, *args, **kwargs):
+        raise RuntimeError("Get a Stream from Device.create_stream() or Stream.from_handle().")
+
+    @staticmethod
+    def from_handle(handle):
+        """Wraps a `CUstream`, or its address. Its owner must keep it alive."""
+        return stream_of(borrow(int(handle), None))
+
+    def sync(self):
+        """Waits until all its work has finished, or until Ctrl-C. Raises CUDAError if a kernel has failed."""
+        cdef Handle stream = use(self)
+        cdef size_t used = uses, released = ordered_releases
+        cdef bint has_our_work = used != self._uses_at_sync, has_freed = released != self._releases_at_sync
+        wait_on_host_for_stream(stream.value, has_our_work, has_freed, &self._flushed_at)
+        self._uses_at_sync, self._releases_at_sync = used, released
+        release_finished()
+
+    def record(self, Event event=None, options=None):
+        """Marks the present end of the stream with `event`, or with a new one made from `options`. Returns it."""
+        cdef Handle stream = use(self)
+        if event is None:
+            event = new_event_in(context_for_stream(stream), options)
+        record(use(event), stream.value, event._flags == cu.CU_EVENT_DISABLE_TIMING)
+        return event
+
+    def wait(self, event_or_stream):
+        """Makes later work on this stream follow an event, or what another stream holds now. Returns at once."""
+        cdef Handle stream = stream_handle(self), other
+        if isinstance(event_or_stream, Event):
+            wait_for_event(stream.value, use(event_or_stream))
+        elif hasattr(event_or_stream, "__cuda_stream__"):
+            other = stream_handle(event_or_stream)
+            wait_for_event(stream.value, mark(other.value, context_for_stream(other)))
+        else:
+            raise ValueError(f"a stream waits for an Event or a stream, not {type(event_or_stream).__name__}")
+
+    def capture(self, options=None):
+        """Records the work of a `with` block as a graph: `with stream.capture() as graph:`.
+
+        What the block queues on this stream does not run, nor do this thread's `cudakit.kernel` launches that name
+        no stream. After the block, `graph.launch(stream)` runs it all. An exception ends the capture, and leaves
+        the stream usable. `options` are GraphCompleteOptions.
+        """
+        from cudakit.core._graph.builder import capturing
+
+        return capturing(use(self), options)
+
+    def create_graph_builder(self):
+        """Creates a GraphBuilder that captures this stream."""
+        from cudakit.core._graph.builder import GraphBuilder
+
+        return GraphBuilder._on(self)
+
+    def close(self):
+        """Releases the stream. Its work still runs. The two shared default streams stay open."""
+        if self is not LEGACY_DEFAULT_STREAM and self is not PER_THREAD_DEFAULT_STREAM:
+            disown(self)
+
+    @property
+    def is_nonblocking(self):
+        """Whether it runs freely of the legacy default stream."""
+        cdef Handle stream = use(self)
+        if self._is_nonblocking is None:
+            if is_capturing(stream.value):  # The driver would refuse too, but would spoil the capture.
+                raise _driver.error_for(_driver.ILLEGAL_IN_CAPTURE, "cuStreamGetFlags")
+            self._is_nonblocking = bool(call("cuStreamGetFlags", stream.value) & cu.CU_STREAM_NON_BLOCKING)
+        return self._is_nonblocking
+
+    @property
+    def priority(self):
+        """Its priority. A lower number runs first."""
+        cdef Handle stream = use(self)
+        return call("cuStreamGetPriority", stream.value)
+
+    @property
+    def handle(self):
+        """The driver's handle, which is null once closed."""
+        from cudakit.bindings.driver import CUstream
+
+        return CUstream(self._value)
+
+    @property
+    def context(self):
+        """The context that it belongs to."""
+        return Context._of(context_for_stream(use(self)))
+
+    @property
+    def device(self):
+        """The device that it belongs to."""
+        return device_at(context_for_stream(use(self)).device)
+
+    @property
+    def resources(self):
+        """The multiprocessors and work queues that its work can use."""
+        return self.context.resources
+
+    def __await__(self):
+        from cudakit.core._stream.awaiting import finish_stream
+
+        return finish_stream(self).__await__()
+
+    def __cuda_stream__(self):
+        return 0, use(self).value
+
+    def __repr__(self):
+        if self._handle is None:
+            return "<Stream closed>"
+        context = self._handle.context
+        return f"<Stream handle={self._value:#x} context={context.value if context else 0:#x}>"
+
+
+cpdef Stream stream_of(Handle handle, is_nonblocking=None):
+    cdef Stream stream = Stream.__new__(Stream)
+    stream._is_nonblocking = is_nonblocking
+    adopt(stream, handle)
+    return stream
+
+
+def default_stream():
+    """The legacy default stream; the per-thread one under CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1."""
+    return PER_THREAD_DEFAULT_STREAM if uses_per_thread_stream() else LEGACY_DEFAULT_STREAM
+
+
+cpdef Handle stream_handle(stream):
+    """The Handle for a `stream` argument: a Stream, or anything with `__cuda_stream__`."""
+    global uses
+    uses += 1
+    if isinstance(stream, Stream):
+        return use(<Stream>stream)
+    if isinstance(stream, Resource) and hasattr(type(stream), "_is_graph_builder"):
+        return use(<Resource>stream)
+    protocol = getattr(stream, "__cuda_stream__", None)
+    if protocol is None:
+        raise TypeError(
+            f"expected a Stream or an object with __cuda_stream__, not {type(stream).__name__}. "
+            "For the default stream pass Device().default_stream, and for an address Stream.from_handle(address)."
+        )
+    # An early form of the protocol was an attribute.
+    version, value = protocol() if callable(protocol) else protocol
+    if version != 0:
+        raise RuntimeError(f"__cuda_stream__ of {type(stream).__name__} has version {version}; 0 is supported")
+    return borrow(value, stream)
+
+
+cdef Handle borrow(uintptr_t value, owner):
+    cdef cu.CUcontext context = NULL
+    if value > cu.PER_THREAD_STREAM:
+        check(cu.cuStreamGetCtx(<cu.CUstream>value, &context), "cuStreamGetCtx")
+    cdef Handle handle = new_handle(value, None if context == NULL else context_of(<uintptr_t>context), NULL)
+    handle.parent = owner
+    return handle
+
+
+LEGACY_DEFAULT_STREAM = stream_of(borrow(cu.LEGACY_STREAM, None))
+PER_THREAD_DEFAULT_STREAM = stream_of(borrow(cu.PER_THREAD_STREAM, None))
