@@ -10,6 +10,7 @@ from cudakit.bindings import driver
 
 from ._context.current import context_on, within
 from ._memory.buffer import Buffer
+from ._native import cu
 from ._native.driver import call
 from ._native.errors import CUDAError
 from ._native.resource import Handle, Resource
@@ -139,14 +140,14 @@ class GraphicsResource(Resource):
             raise RuntimeError("the GraphicsResource is already mapped")
         context = registration.context
         with within(context):
-            call("cuGraphicsMapResources", 1, driver.CUgraphicsResource(registration.value), queue.value)
+            cu.cuGraphicsMapResources(1, driver.CUgraphicsResource(registration.value), queue.value)
             mapping = Handle(registration.value, _unmap, registration, context, queue)
             if self._is_image:
-                array = call("cuGraphicsSubResourceGetMappedArray", registration.value, 0, 0)
-                layout = call("cuArray3DGetDescriptor", array)
+                array = cu.cuGraphicsSubResourceGetMappedArray(registration.value, 0, 0)
+                layout = cu.cuArray3DGetDescriptor(array)
                 self._mapped = MappedArray._of(Handle(array, parent=mapping, context=context), layout)
             else:
-                address, size = call("cuGraphicsResourceGetMappedPointer", registration.value)
+                address, size = cu.cuGraphicsResourceGetMappedPointer(registration.value)
                 self._mapped = MappedBuffer._of(Handle(address, parent=mapping, context=context), size, None)
         return self._mapped
 
@@ -172,7 +173,7 @@ class GraphicsResource(Resource):
 
 def _unmap(resource: int, stream: Any, context: Handle | None = None) -> None:
     with within(context):
-        call("cuGraphicsUnmapResources", 1, driver.CUgraphicsResource(resource), stream.value)
+        cu.cuGraphicsUnmapResources(1, driver.CUgraphicsResource(resource), stream.value)
 
 
 def _flag_bits(flags: str | Sequence[str] | None) -> int:

@@ -25,7 +25,7 @@ from ._context.devices import (
     properties_of,
 )
 from ._memory.placement import placement_of
-from ._native.driver import call
+from ._native import cu
 from ._native.options import as_member, as_options
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ class TensorMapDescriptor:
         if _span(new) < _span(self._tensor):
             raise ValueError(f"the map spans {_span(self._tensor)} bytes, but the tensor only {_span(new)}")
         with within(context_on(device)):
-            call("cuTensorMapReplaceAddress", self._map, new.address)
+            cu.cuTensorMapReplaceAddress(self._map, new.address)
         self._tensor = self._tensor._replace(address=new.address, owner=new.owner)
 
     def _as_kernel_argument(self) -> tuple[bytes, object]:
@@ -155,7 +155,7 @@ def tensor_map_of(tensor: Description, options: TensorMapDescriptorOptions) -> T
     axes = (tensor.shape[::-1], strides[::-1] or (0,), options.box_dim[::-1], steps[::-1])
     modes = (options.interleave, options.swizzle, options.l2_promotion, options.oob_fill)
     with within(context_on(device)):
-        descriptor._map = call("cuTensorMapEncodeTiled", data_type, len(steps), tensor.address, *axes, *modes)
+        descriptor._map = cu.cuTensorMapEncodeTiled(data_type, len(steps), tensor.address, *axes, *modes)
     descriptor._tensor, descriptor._device_id, descriptor._alignment = tensor, device, alignment
     return descriptor
 

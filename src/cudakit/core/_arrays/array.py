@@ -16,7 +16,7 @@ from .._context.devices import (
 )
 from .._memory.allocator import allocator_of
 from .._memory.buffer import Buffer
-from .._native.driver import call
+from .._native import cu
 from .._native.resource import Handle
 from .._stream.ordering import wait_for_producer
 from .._stream.stream import Stream, default_stream, stream_handle, stream_of
@@ -86,11 +86,11 @@ class Array(KnownArray):
         memory, host = self._use(), numpy.empty(self._shape, self._dtype)
         own = context_for_stream(self._stream._use())
         # A green context's sync covers only itself, and the primary context's covers every green one.
-        has_primary = call("cuDevicePrimaryCtxGetState", own.device)[1]
+        has_primary = cu.cuDevicePrimaryCtxGetState(own.device)[1]
         for context in dict.fromkeys([own, primary_context(own.device) if has_primary else own]):
             sync_context(context)
         with within(own):
-            call("cuMemcpyAsync", host.ctypes.data, memory.value, self.nbytes, self._stream._value)
+            cu.cuMemcpyAsync(host.ctypes.data, memory.value, self.nbytes, self._stream._value)
             self._stream.sync()
         return host
 
@@ -193,7 +193,7 @@ def zeros(
     array = empty(shape, dtype, stream=stream)
     if array.size:
         with within(array._stream._use().context):
-            call("cuMemsetD8Async", array._value, 0, array.nbytes, array._stream._value)
+            cu.cuMemsetD8Async(array._value, 0, array.nbytes, array._stream._value)
     return array
 
 
@@ -203,6 +203,6 @@ def to_device(host_array: ArrayLike, *, stream: IsStreamType | None = None) -> A
     host = host.astype(host.dtype.newbyteorder("="), copy=False)
     array = empty(host.shape, host.dtype, stream=stream)
     with within(array._stream._use().context):
-        call("cuMemcpyAsync", array._value, host.ctypes.data, array.nbytes, array._stream._value)
+        cu.cuMemcpyAsync(array._value, host.ctypes.data, array.nbytes, array._stream._value)
         array._stream.sync()
     return array

@@ -13,7 +13,8 @@ from .._context.current import context_for_stream, context_on
 from .._memory.buffer import Buffer
 from .._memory.kinds import MemcpyOverlapMode, MemcpySrcAccessOrder
 from .._memory.locations import Host, location_of
-from .._native.driver import call, driver_version
+from .._native import cu
+from .._native.driver import driver_version
 from .._native.options import as_member
 from .._native.resource import Handle, Resource
 from .._stream.holding import hold_until_done
@@ -90,11 +91,12 @@ def _copy(
     rows = [(to.address, origin.address, to.size * to.itemsize) for to, origin in pairs]
     wanted = [number for number, (_, _, size) in enumerate(rows) if size]  # The driver refuses an empty copy.
     if hints and (count := len(wanted)):
-        columns, each = zip(*(rows[number] for number in wanted), strict=True), [hints[n] for n in wanted]
-        call("cuMemcpyBatchAsync", *columns, count, each, list(range(count)), count, stream.value)
+        dsts, srcs, sizes = zip(*(rows[number] for number in wanted), strict=True)
+        each = [hints[number] for number in wanted]
+        cu.cuMemcpyBatchAsync(dsts, srcs, sizes, count, each, list(range(count)), count, stream.value)
     else:
         for number in wanted:
-            call("cuMemcpyAsync", *rows[number], stream.value)
+            cu.cuMemcpyAsync(*rows[number], stream.value)
     if keep_in_capture(stream.value, {"dst": sides[0].owner, "src": sides[1].owner}):  # No batch is captured.
         return
     if arrays := [side.owner for side in sides if not isinstance(side.owner, Handle)]:

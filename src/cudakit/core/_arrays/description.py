@@ -7,7 +7,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from .._context.current import context_on, within
-from .._native.driver import call
+from .._native import cu
 from .._stream.ordering import wait_for_producer
 from . import dlpack, dtypes
 from .reader import capsule_from
@@ -15,7 +15,6 @@ from .reader import capsule_from
 HOST = -1
 LEGACY_STREAM = 1
 NO_ORDERING = -1
-_DEVICE_ORDINAL = 9
 
 
 class Description(NamedTuple):
@@ -108,7 +107,7 @@ def describe_interface(array: Any, interface: dict[str, Any], *, is_on_host: boo
         raise BufferError("an array of Python objects means nothing to a device")
     address, is_readonly = interface["data"]
     address = int(address or 0)
-    device = HOST if is_on_host or not address else call("cuPointerGetAttribute", _DEVICE_ORDINAL, address)
+    device = HOST if is_on_host or not address else cu.cuPointerGetAttribute(9, address)
     shape, strides, stream = tuple(interface["shape"]), interface.get("strides"), interface.get("stream") or 0
     if min(shape, default=0) < 0 or (strides is not None and len(strides) != len(shape)):
         raise BufferError(f"the interface gives the shape {shape} and strides {strides}, which no array has")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .._native.driver import call, started
+from .._native import cu
+from .._native.driver import started
 from .._native.resource import Handle, Resource
 
 if TYPE_CHECKING:
@@ -53,8 +54,8 @@ class Context(Resource):
 
         def query(kind: int) -> Any:
             if context.parent is None:
-                return call("cuCtxGetDevResource", context.value, kind)
-            return call("cuGreenCtxGetDevResource", context.parent.green.value, kind)
+                return cu.cuCtxGetDevResource(context.value, kind)
+            return cu.cuGreenCtxGetDevResource(context.parent.green.value, kind)
 
         return DeviceResources._of(query, self._device_id)
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from cudakit.bindings import driver
 from cudakit.pathfinder._floors import require, supports
 
+from .._native import cu
 from .._native.driver import INVALID_RESOURCE_CONFIGURATION, call, driver_version
 from .._native.errors import CUDAError
 from .._native.options import as_member, as_options
@@ -151,7 +152,7 @@ class SMResource(_Share):
         is_plain = set(requests) == {(requests[0][0], 0, 0, 0)}
         if is_plain and not supports(_UNEVEN_SPLIT, driver_version()):
             size = requests[0][0] or self.min_partition_size
-            groups, made, rest = call("cuDevSmResourceSplitByCount", len(requests), self._struct, 0, size)
+            groups, made, rest = cu.cuDevSmResourceSplitByCount(len(requests), self._struct, 0, size)
             if made < len(requests):
                 raise ValueError(
                     f"{len(requests)} groups of {size} were asked for, but only {made} can be made"

@@ -6,7 +6,7 @@ from functools import cache
 from operator import index
 from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
-from .._native.driver import call
+from .._native import cu
 from .current import current_on
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def device_at(device: Device | int | None = None) -> Device:
 
 @cache
 def device_count() -> int:
-    count: int = call("cuDeviceGetCount")
+    count: int = cu.cuDeviceGetCount()
     return count
 
 
@@ -75,22 +75,22 @@ def arch_of(device: int) -> str:
 
 
 def name_of(device: int) -> str:
-    return _text(call("cuDeviceGetName", 256, device))
+    return _text(cu.cuDeviceGetName(256, device))
 
 
 def pci_bus_id_of(device: int) -> str:
-    return _text(call("cuDeviceGetPCIBusId", 32, device))
+    return _text(cu.cuDeviceGetPCIBusId(32, device))
 
 
 def uuid_of(device: int) -> str:
     from uuid import UUID
 
-    return str(UUID(bytes=bytes(call("cuDeviceGetUuid", device).bytes)))
+    return str(UUID(bytes=bytes(cu.cuDeviceGetUuid(device).bytes)))
 
 
 def can_access(device: int, peer: int) -> bool:
     """Whether the kernels of `device` can be given access to the memory of `peer`."""
-    return device == peer or bool(call("cuDeviceCanAccessPeer", device, peer))
+    return device == peer or bool(cu.cuDeviceCanAccessPeer(device, peer))
 
 
 def _text(padded: bytes) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from cudakit.bindings import driver
 
-from .._native.driver import call
+from .._native import cu
 from .._native.options import as_options
 from .._native.resource import Handle
 from .context import Context
@@ -46,8 +46,8 @@ def create_green_context(device: int, options: object) -> Context:
     description = call_for_shares(_WHAT_COMBINES, "cuDevResourceGenerateDesc", structs, len(structs))
     primary_context(device)  # Or each green context would build it, and tear it down.
     flags = driver.CUgreenCtxCreate_flags.CU_GREEN_CTX_DEFAULT_STREAM
-    owner = GreenOwner(Handle(call("cuGreenCtxCreate", description, device, flags), "cuGreenCtxDestroy"))
-    value = int(call("cuCtxFromGreenCtx", owner.green.value))
+    owner = GreenOwner(Handle(cu.cuGreenCtxCreate(description, device, flags), "cuGreenCtxDestroy"))
+    value = int(cu.cuCtxFromGreenCtx(owner.green.value))
     # The entry goes before the context does, so never after the driver has given the same value to another.
     green_owners[value] = weakref.ref(owner, lambda _: green_owners.pop(value))
     return Context._of(context_of(value))

@@ -6,7 +6,8 @@ from typing import Any
 
 from cudakit.bindings import driver
 
-from .._native.driver import INVALID_VALUE, call
+from .._native import cu
+from .._native.driver import INVALID_VALUE
 from .._native.errors import CUDAError
 
 # These can change while a process runs. The others are read once.
@@ -29,7 +30,7 @@ class DeviceProperties:
         if name in _CHANGING or name not in self._known:
             attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name.upper()}")
             try:
-                self._known[name] = call("cuDeviceGetAttribute", attribute, self._id)
+                self._known[name] = cu.cuDeviceGetAttribute(attribute, self._id)
             except CUDAError as error:
                 if error.status != INVALID_VALUE:
                     raise

@@ -10,7 +10,7 @@ from .._context import devices
 from .._context.context import Context
 from .._context.current import context_on, current_on, primary_context
 from .._context.devices import ComputeCapability
-from .._native.driver import call
+from .._native import cu
 from .._stream.stream import (
     Stream,
     default_stream,
@@ -106,7 +106,7 @@ class Device(DeviceBase, devices.HasOrdinal):
         """All its multiprocessors and work queues, to be split among green contexts."""
         from .._context.device_resources import DeviceResources
 
-        return DeviceResources._of(lambda kind: call("cuDeviceGetDevResource", self._id, kind), self._id)
+        return DeviceResources._of(lambda kind: cu.cuDeviceGetDevResource(self._id, kind), self._id)
 
     @property
     def default_stream(self) -> Stream:
@@ -129,7 +129,7 @@ class Device(DeviceBase, devices.HasOrdinal):
             raise TypeError(f"ctx must be a Context, not {type(ctx).__name__}")
         previous = None if ctx is None else current_on(-1)
         context = primary_context(self._id) if ctx is None else ctx._use()
-        call("cuCtxSetCurrent", context.value)
+        cu.cuCtxSetCurrent(context.value)
         _thread.context = context
         return None if previous is None else Context._of(previous)
 
@@ -182,11 +182,11 @@ class Device(DeviceBase, devices.HasOrdinal):
         sync_context(context_on(self._id))
 
     def __enter__(self) -> Device:
-        call("cuCtxPushCurrent", context_on(self._id).value)
+        cu.cuCtxPushCurrent(context_on(self._id).value)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        call("cuCtxPopCurrent")
+        cu.cuCtxPopCurrent()
 
     def __int__(self) -> int:
         return self._id

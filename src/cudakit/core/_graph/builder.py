@@ -7,8 +7,11 @@ from contextlib import contextmanager
 from operator import index
 from typing import TYPE_CHECKING, Any
 
+from cudakit.bindings.driver import CUstreamUpdateCaptureDependencies_flags
+
 from .._context.current import context_for_stream
-from .._native.driver import CAPTURE_INVALIDATED, call, error_for
+from .._native import cu
+from .._native.driver import CAPTURE_INVALIDATED, error_for
 from .._native.resource import Handle, Resource
 from .._stream.creation import create_stream
 from .._stream.open_captures import swap_thread_capture
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
 
     from .options import GraphCompleteOptions, GraphDebugPrintOptions
 
-_SET_DEPENDENCIES = 1
+_SET_DEPENDENCIES = CUstreamUpdateCaptureDependencies_flags.CU_STREAM_SET_CAPTURE_DEPENDENCIES
 
 
 @contextmanager
@@ -269,11 +272,11 @@ class GraphBuilder(Resource):
     def _append(self, capture: Capture, task: work.Work) -> int:
         """Adds a node after the work so far, and makes later work follow it."""
         stream = self._use().value
-        _, _, graph, after, edge_data, _ = call("cuStreamGetCaptureInfo", stream)
+        _, _, graph, after, edge_data, _ = cu.cuStreamGetCaptureInfo(stream)
         if not int(graph):
             raise error_for(CAPTURE_INVALIDATED, "cuStreamGetCaptureInfo")
         node = capture.definition._add(task, after, edge_data or None)
-        call("cuStreamUpdateCaptureDependencies", stream, [node], None, 1, _SET_DEPENDENCIES)
+        cu.cuStreamUpdateCaptureDependencies(stream, [node], None, 1, _SET_DEPENDENCIES)
         return node
 
     def _branch(

@@ -11,7 +11,8 @@ from contextlib import suppress
 from cudakit.bindings import driver
 
 from .._context.current import context_for_stream
-from .._native.driver import CAPTURE_INVALIDATED, ILLEGAL_IN_CAPTURE, call, started
+from .._native import cu
+from .._native.driver import CAPTURE_INVALIDATED, ILLEGAL_IN_CAPTURE, started
 from .._native.errors import CUDAError
 from .._native.resource import Handle
 from .._stream.holding import release_finished
@@ -56,16 +57,16 @@ class Capture:
         context = context_for_stream(stream)
         self._stream, self._outer = stream, outer
         if body is None:
-            call("cuStreamBeginCapture", stream.value, _MODES[mode])
+            cu.cuStreamBeginCapture(stream.value, _MODES[mode])
             try:
-                self._graph = Handle(call("cuStreamGetCaptureInfo", stream.value)[2], None, None, context)
+                self._graph = Handle(cu.cuStreamGetCaptureInfo(stream.value)[2], None, None, context)
             except CUDAError:
-                call("cuGraphDestroy", call("cuStreamEndCapture", stream.value))
+                cu.cuGraphDestroy(cu.cuStreamEndCapture(stream.value))
                 raise
             self.definition = GraphDefinition._of(self._graph, {})
         else:
             self.definition, self._graph = body, body._use()
-            call("cuStreamBeginCaptureToGraph", stream.value, self._graph.value, None, None, 0, _MODES[mode])
+            cu.cuStreamBeginCaptureToGraph(stream.value, self._graph.value, None, None, 0, _MODES[mode])
         if outer is not None:
             outer._open_inner += (self,)
         watch_capture(self._graph.value, self.definition._uses, context)
@@ -79,7 +80,7 @@ class Capture:
         if self._outer or self._open_inner or self._has_lost_body:
             self._untangle()
         try:
-            call("cuStreamEndCapture", self._stream.value)
+            cu.cuStreamEndCapture(self._stream.value)
         except CUDAError:
             self._lose_graph()
             raise

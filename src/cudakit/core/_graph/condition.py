@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from operator import index
 
-from .._native.driver import call
+from .._native import cu
 from .._native.resource import Handle
 
 _ASSIGN_DEFAULT = 1
@@ -55,4 +55,4 @@ def new_condition(graph: int, context: Handle, default_value: int | None) -> Gra
     value, flags = (0, 0) if default_value is None else (index(default_value), _ASSIGN_DEFAULT)
     if not 0 <= value < 2**32:
         raise OverflowError(f"default_value must be from 0 to {2**32 - 1}, not {value}")
-    return GraphCondition._of(int(call("cuGraphConditionalHandleCreate", graph, context.value, value, flags)))
+    return GraphCondition._of(int(cu.cuGraphConditionalHandleCreate(graph, context.value, value, flags)))

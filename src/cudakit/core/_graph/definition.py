@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsInt
 from weakref import ref
 
 from cudakit.bindings import driver
 from cudakit.pathfinder._floors import supports
 
 from .._context.current import context_on, within
-from .._native.driver import call, driver_version
+from .._native import cu
+from .._native.driver import driver_version
 from .._native.options import as_options
 from .._native.resource import Handle
 from .._stream.open_captures import keep_with_graph
@@ -48,7 +49,7 @@ class GraphDefinition(Origin):
     _is_lent = False
 
     def __init__(self) -> None:
-        self._handle = Handle(call("cuGraphCreate", 0), "cuGraphDestroy")
+        self._handle = Handle(cu.cuGraphCreate(0), "cuGraphDestroy")
         self._uses, self._bodies, self._nodes = {}, {}, {}
 
     @classmethod
@@ -74,7 +75,7 @@ class GraphDefinition(Origin):
 
     def edges(self) -> set[tuple[GraphNode, GraphNode]]:
         """Each pair of a node and one that follows it directly."""
-        starts, ends, _, _ = listed("cuGraphGetEdges", self._use().value)
+        starts, ends, _, _ = listed(cu.cuGraphGetEdges, self._use().value)
         return {
             (self._node(int(start)), self._node(int(end))) for start, end in zip(starts, ends, strict=True)
         }
@@ -92,7 +93,7 @@ class GraphDefinition(Origin):
         graph, flags = self._use(), dot_flags(as_options(GraphDebugPrintOptions, options))
         name = os.fsencode(path)
         open(path, "ab").close()  # The driver would not say what is wrong with the path.
-        call("cuGraphDebugDotPrint", graph.value, name, flags)
+        cu.cuGraphDebugDotPrint(graph.value, name, flags)
 
     @property
     def is_valid(self) -> bool:
@@ -102,7 +103,7 @@ class GraphDefinition(Origin):
     @property
     def id(self) -> int:
         """The number that it has in DOT files and profilers. Needs CUDA 13.1."""
-        return identifier("cuGraphGetId", self._use().value)
+        return identifier(cu.cuGraphGetId, self._use().value)
 
     @property
     def handle(self) -> driver.CUgraph:
@@ -140,11 +141,11 @@ class GraphDefinition(Origin):
         return self._use().context or context_on(-1)
 
     def _node_addresses(self) -> list[int]:
-        return list(map(int, listed("cuGraphGetNodes", self._use().value)[0]))
+        return list(map(int, listed(cu.cuGraphGetNodes, self._use().value)[0]))
 
     def _node(self, address: int) -> GraphNode:
         known = self._nodes[address]() if address in self._nodes else None
-        return known or self._wrap(address, call("cuGraphNodeGetType", address))
+        return known or self._wrap(address, cu.cuGraphNodeGetType(address))
 
     def _wrap(self, address: int, node_type: int) -> Any:
         kind = CLASSES.get(node_type, GraphNode)
@@ -168,12 +169,17 @@ class GraphDefinition(Origin):
     def _place(self) -> tuple[GraphDefinition, int]:
         return self, 0
 
-    def _add(self, task: Work, after: Sequence[object], edge_data: Sequence[object] | None = None) -> int:
+    def _add(
+        self,
+        task: Work,
+        after: Sequence[SupportsInt],
+        edge_data: Sequence[driver.CUgraphEdgeData] | None = None,
+    ) -> int:
         graph = self._use()
         if task.child and self._is_within(task.child._use().value):
             raise ValueError("a graph cannot be embedded in itself")  # The driver would crash.
         with within(task.uses.get("context") or self._context()):
-            address = int(call("cuGraphAddNode", graph.value, after, edge_data, len(after), task.params))
+            address = int(cu.cuGraphAddNode(graph.value, after, edge_data, len(after), task.params))
         self._uses[address] = task.uses
         if task.child:
             self._note_clone(address, task.child)
@@ -190,7 +196,7 @@ class GraphDefinition(Origin):
     def _replace(self, address: int, task: Work) -> None:
         inside = self._inside(address)
         with within(task.uses.get("context") or self._context()):
-            call("cuGraphNodeSetParams", address, task.params)
+            cu.cuGraphNodeSetParams(address, task.params)
         self._forget(address, inside)
         self._uses[address] = task.uses
         if task.child:
@@ -198,7 +204,7 @@ class GraphDefinition(Origin):
 
     def _remove(self, address: int) -> None:
         inside = self._inside(address)
-        call("cuGraphDestroyNode", address)
+        cu.cuGraphDestroyNode(address)
         del self._nodes[address]
         self._forget(address, inside)
 
@@ -231,10 +237,10 @@ class GraphDefinition(Origin):
     def _bodies_of(self, address: int) -> tuple[GraphDefinition, ...]:
         """The graphs inside a node. The driver is asked about a node that other code added."""
         if address not in self._bodies:
-            if call("cuGraphNodeGetType", address) == NodeType.CU_GRAPH_NODE_TYPE_GRAPH:
-                self._enclose(address, [call("cuGraphChildGraphNodeGetGraph", address)])
+            if cu.cuGraphNodeGetType(address) == NodeType.CU_GRAPH_NODE_TYPE_GRAPH:
+                self._enclose(address, [cu.cuGraphChildGraphNodeGetGraph(address)])
             elif supports("reading a conditional node that other code added", driver_version()):
-                node = call("cuGraphNodeGetParams", address).conditional
+                node = cu.cuGraphNodeGetParams(address).conditional
                 condition, kind = GraphCondition._of(int(node.handle)), list(GraphConditionalType)[node.type]
                 self._uses[address] = {"condition": condition, "kind": kind}
                 self._enclose(address, node.phGraph_out)
@@ -248,7 +254,7 @@ class GraphDefinition(Origin):
     def _inherit(self, original: GraphDefinition) -> None:
         for node in original._node_addresses():
             if node in original._uses or node in original._bodies:
-                twin = int(call("cuGraphNodeFindInClone", node, self._use().value))
+                twin = int(cu.cuGraphNodeFindInClone(node, self._use().value))
                 self._uses[twin] = original._uses.get(node, {})
                 if node in original._bodies:
                     self._bodies_of(twin)[0]._inherit(original._bodies[node][0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .._native.driver import call
+from .._native import cu
 from . import nodes, work
 from .node import GraphNode
 
@@ -36,16 +36,16 @@ class ExecutableGraphNode:
 class _Switchable(ExecutableGraphNode):
     def enable(self) -> None:
         """Makes later launches run it."""
-        call("cuGraphNodeSetEnabled", self._graph._use().value, self._node._use(), 1)
+        cu.cuGraphNodeSetEnabled(self._graph._use().value, self._node._use(), 1)
 
     def disable(self) -> None:
         """Makes later launches skip it. The nodes before and after it keep their order."""
-        call("cuGraphNodeSetEnabled", self._graph._use().value, self._node._use(), 0)
+        cu.cuGraphNodeSetEnabled(self._graph._use().value, self._node._use(), 0)
 
     @property
     def is_enabled(self) -> bool:
         """Whether launches run it."""
-        return bool(call("cuGraphNodeGetEnabled", self._graph._use().value, self._node._use()))
+        return bool(cu.cuGraphNodeGetEnabled(self._graph._use().value, self._node._use()))
 
 
 class ExecutableKernelNode(_Switchable):

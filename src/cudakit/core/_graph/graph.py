@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from cudakit.bindings import driver
 
 from .._context.current import within
-from .._native.driver import NOT_SUPPORTED, call, error_for
+from .._native import cu
+from .._native.driver import NOT_SUPPORTED, error_for
 from .._native.errors import CUDAError
 from .._native.options import as_options
 from .._native.resource import Handle
@@ -81,7 +82,7 @@ class Graph(Replay):
                 params.hUploadStream = stream_handle(chosen.upload_stream).value
         try:
             with within(context):
-                executable = call("cuGraphInstantiateWithParams", graph.value, params)
+                executable = cu.cuGraphInstantiateWithParams(graph.value, params)
         except CUDAError as error:
             fallback = _ONLY_ONE if error.status == NOT_SUPPORTED and not graph.parent else None
             if reason := _WHY_NOT_EXECUTABLE.get(params.result_out, fallback):
@@ -94,7 +95,7 @@ class Graph(Replay):
     def upload(self, stream: IsStreamType) -> None:
         """Sends the graph to the device without running it, so that its first launch starts sooner."""
         graph, on = self._use(), stream_handle(stream)
-        call("cuGraphUpload", graph.value, on.value)
+        cu.cuGraphUpload(graph.value, on.value)
 
     def update(self, source: GraphBuilder | GraphDefinition) -> None:
         """Gives later launches the parameters of another graph of the same shape.
@@ -129,7 +130,7 @@ class Graph(Replay):
     def _replace(self, node: int, task: Work) -> None:
         executable = self._use()
         with within(task.uses.get("context") or executable.context):
-            call("cuGraphExecNodeSetParams", executable.value, node, task.params)
+            cu.cuGraphExecNodeSetParams(executable.value, node, task.params)
         ledger: Ledger = executable.parent
         earlier, ledger.kept[node] = ledger.kept.get(node), task.uses
         ledger.retire(earlier)
@@ -147,7 +148,7 @@ class Graph(Replay):
     @property
     def id(self) -> int:
         """The number that it has in DOT files and profilers. Needs CUDA 13.1."""
-        return identifier("cuGraphExecGetId", self._use().value)
+        return identifier(cu.cuGraphExecGetId, self._use().value)
 
     def _repr_svg_(self) -> str | None:
         return self._source._repr_svg_() if self._source and self._source.is_valid else None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, MutableSet, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableSet, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cudakit.bindings import driver
 from cudakit.pathfinder._floors import require
 
+from .._native import cu
 from .._native.driver import call, driver_version
 from .origin import Origin
 from .work import Uses, Work, expect
@@ -17,15 +18,15 @@ if TYPE_CHECKING:
     from .definition import GraphDefinition
 
 
-def listed(function: str, subject: int) -> Any:
+def listed(function: Callable[[int, int], Any], subject: int) -> Any:
     """The outputs of a driver function that is asked for a count, and then for that many nodes or edges."""
-    counted = call(function, subject, 0)
-    return call(function, subject, counted[-1]) if counted[-1] else counted
+    counted = function(subject, 0)
+    return function(subject, counted[-1]) if counted[-1] else counted
 
 
-def identifier(function: str, subject: int) -> int:
+def identifier(function: Callable[[int], int], subject: int) -> int:
     require("the ID of a graph or node", driver_version())
-    return int(call(function, subject))
+    return function(subject)
 
 
 class GraphNode(Origin):
@@ -89,17 +90,17 @@ class GraphNode(Origin):
     @property
     def type(self) -> driver.CUgraphNodeType | None:
         """The driver's name for its kind, or None once destroyed."""
-        return call("cuGraphNodeGetType", self._address) if self.is_valid else None
+        return cu.cuGraphNodeGetType(self._address) if self.is_valid else None
 
     @property
     def local_id(self) -> int:
         """Its number within its graph. Needs CUDA 13.1."""
-        return identifier("cuGraphNodeGetLocalId", self._use())
+        return identifier(cu.cuGraphNodeGetLocalId, self._use())
 
     @property
     def tools_id(self) -> int:
         """The number by which profilers know it. Needs CUDA 13.1."""
-        return identifier("cuGraphNodeGetToolsId", self._use())
+        return identifier(cu.cuGraphNodeGetToolsId, self._use())
 
     @property
     def pred(self) -> Neighbours:
@@ -157,15 +158,17 @@ class Neighbours(MutableSet[GraphNode]):
         """The data of the edge to each neighbour, by the neighbour's address."""
         if not self._node.is_valid:
             return {}
-        function = "cuGraphNodeGetDependentNodes" if self._is_after else "cuGraphNodeGetDependencies"
+        function = cu.cuGraphNodeGetDependentNodes if self._is_after else cu.cuGraphNodeGetDependencies
         others, data, _ = listed(function, self._node._address)
         return dict(zip(map(int, others), data, strict=True))
 
-    def _edit(self, function: str, others: Sequence[int], data: Sequence[object] | None) -> None:
+    def _edit(
+        self, function: Callable[..., None], others: Sequence[int], data: Sequence[object] | None
+    ) -> None:
         if others:
             own = [self._node._use()] * len(others)
             ends = (own, others) if self._is_after else (others, own)
-            call(function, self._node.graph._use().value, *ends, data, len(others))
+            function(self._node.graph._use().value, *ends, data, len(others))
 
     def _addresses(self, nodes: Iterable[GraphNode]) -> list[int]:
         addresses = self._node.graph._addresses(nodes)
@@ -189,17 +192,17 @@ class Neighbours(MutableSet[GraphNode]):
         nodes = [node for other in others for node in (other if isinstance(other, Iterable) else [other])]
         present = self._edges()
         added = [address for address in self._addresses(nodes) if address not in present]
-        self._edit("cuGraphAddDependencies", added, None)
+        self._edit(cu.cuGraphAddDependencies, added, None)
 
     def discard(self, value: GraphNode) -> None:
         """Removes an edge, if it is there."""
         if value in self:
-            self._edit("cuGraphRemoveDependencies", [value._address], [self._edges()[value._address]])
+            self._edit(cu.cuGraphRemoveDependencies, [value._address], [self._edges()[value._address]])
 
     def clear(self) -> None:
         """Removes all these edges."""
         edges = self._edges()
-        self._edit("cuGraphRemoveDependencies", list(edges), list(edges.values()))
+        self._edit(cu.cuGraphRemoveDependencies, list(edges), list(edges.values()))
 
     def __contains__(self, value: object) -> bool:
         return isinstance(value, GraphNode) and value.is_valid and value._address in self._edges()

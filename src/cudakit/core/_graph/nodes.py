@@ -14,7 +14,8 @@ from cudakit.bindings import driver
 
 from .._launch.config import LaunchConfig
 from .._launch.kernel import Kernel
-from .._native.driver import call, started
+from .._native import cu
+from .._native.driver import started
 from .._stream.event import Event, borrow_event
 from . import work
 from .kernel_node import set_attributes
@@ -108,14 +109,14 @@ class KernelNode(GraphNode):
         self._replace(task)
         if present.priority and not config.priority:
             zero = driver.CUlaunchAttributeValue()
-            call("cuGraphKernelNodeSetAttribute", self._address, _attribute_id("PRIORITY"), zero)
+            cu.cuGraphKernelNodeSetAttribute(self._address, _attribute_id("PRIORITY"), zero)
         set_attributes(self._address, config)
 
     @property
     def _name(self) -> str:
         if "kernel" in self._uses or int(self._params.kern):
             return self.kernel._name
-        return bytes(call("cuFuncGetName", self._params.func)).decode()
+        return bytes(cu.cuFuncGetName(self._params.func)).decode()
 
     @property
     def _cluster(self) -> tuple[int, int, int] | None:

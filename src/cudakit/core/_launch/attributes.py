@@ -10,7 +10,7 @@ from cudakit.bindings.driver import CUfunction_attribute
 from .._context.devices import (
     ordinal_of,
 )
-from .._native.driver import call
+from .._native import cu
 
 if TYPE_CHECKING:
     from .._device.device import Device
@@ -40,12 +40,12 @@ class _Attribute(Generic[Value]):
     def __get__(self, owner: KernelAttributes | None, kind: type) -> Any:
         if owner is None:
             return self
-        return self._kind(call("cuKernelGetAttribute", self._constant, *owner._target()))
+        return self._kind(cu.cuKernelGetAttribute(self._constant, *owner._target()))
 
     def __set__(self, owner: KernelAttributes, value: Value) -> None:
         if not self._is_settable:
             raise AttributeError(f"{self._name} is fixed when the kernel is compiled")
-        call("cuKernelSetAttribute", self._constant, index(value), *owner._target())
+        cu.cuKernelSetAttribute(self._constant, index(value), *owner._target())
         owner._kernel._shared_room = 0
 
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple, SupportsInt
 
 from .._compiler.signature import Parameter, Signature
 from .._context.current import context_on, within
-from .._native.driver import call, error_for, started
+from .._native import cu
+from .._native.driver import INVALID_VALUE, error_for, started
 from .._native.resource import Handle
 from .._stream.waiting import expect_printing
 from .launcher import Launchable
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from .attributes import KernelAttributes
     from .occupancy import KernelOccupancy
 
-_PAST_THE_LAST_PARAMETER = 1
 _FATBIN_MAGIC = b"\x50\xed\x55\xba"
 
 
@@ -31,9 +31,9 @@ class Library:
     def __init__(self, image: bytes | str) -> None:
         no_options = (None, None, 0, None, None, 0)
         if isinstance(image, str):
-            library = call("cuLibraryLoadFromFile", os.fsencode(image), *no_options)
+            library = cu.cuLibraryLoadFromFile(os.fsencode(image), *no_options)
         else:
-            library = call("cuLibraryLoadData", image, *no_options)
+            library = cu.cuLibraryLoadData(image, *no_options)
         # A file is not read for this, and a fatbin may be compressed.
         if isinstance(image, str) or image.startswith(_FATBIN_MAGIC) or b"vprintf" in image:
             expect_printing()
@@ -45,16 +45,14 @@ class Library:
         return handle
 
     def kernel(self, symbol: bytes, signature: Signature | None) -> Kernel:
-        return Kernel._of(
-            Handle(call("cuLibraryGetKernel", self._handle.value, symbol), parent=self), signature
-        )
+        return Kernel._of(Handle(cu.cuLibraryGetKernel(self._handle.value, symbol), parent=self), signature)
 
     def variable(self, symbol: bytes) -> Buffer:
         """The current device's copy of a `__device__` or `__constant__` variable."""
         from .._memory.buffer import Buffer
 
         with within(context_on(-1)):
-            address, size = call("cuLibraryGetGlobal", self._handle.value, symbol)
+            address, size = cu.cuLibraryGetGlobal(self._handle.value, symbol)
         return Buffer.from_handle(address, size, owner=self)
 
 
@@ -88,7 +86,7 @@ class Kernel(Launchable):
 
         expect_printing()
         borrowed = Handle(handle, parent=mod)
-        symbol = call("cuKernelGetName", borrowed.value).decode()
+        symbol = cu.cuKernelGetName(borrowed.value).decode()
         return Kernel._of(borrowed, mod._signature(symbol) if mod else signature_of(symbol, NO_RECORD))
 
     @property
@@ -124,16 +122,14 @@ class Kernel(Launchable):
 
     @cached_property
     def _name(self) -> str:
-        return (
-            self._signature.name if self._signature else call("cuKernelGetName", self._handle.value).decode()
-        )
+        return self._signature.name if self._signature else cu.cuKernelGetName(self._handle.value).decode()
 
     @cached_property
     def _layout(self) -> tuple[ParamInfo, ...]:
         found: list[ParamInfo] = []
         while True:
             status, offset, size = started().cuKernelGetParamInfo(self._handle.value, len(found))
-            if status == _PAST_THE_LAST_PARAMETER:
+            if status == INVALID_VALUE:  # It is past the last one.
                 return tuple(found)
             if status:
                 raise error_for(status, "cuKernelGetParamInfo")

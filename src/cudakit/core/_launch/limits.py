@@ -5,6 +5,8 @@ from __future__ import annotations
 from math import prod
 from typing import TYPE_CHECKING, NoReturn
 
+from cudakit.bindings.driver import CUresult
+
 from .._context.current import within
 from .._context.devices import (
     properties_of,
@@ -17,7 +19,11 @@ if TYPE_CHECKING:
     from .config import LaunchConfig
     from .kernel import Kernel
 
-_OUT_OF_RESOURCES, _INVALID_CLUSTER_SIZE = 701, 912
+_BAD_SHAPE = (
+    INVALID_VALUE,
+    CUresult.CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
+    CUresult.CUDA_ERROR_INVALID_CLUSTER_SIZE,
+)
 
 
 def shared_room(kernel: Kernel, size: int, device: int) -> int:
@@ -55,7 +61,7 @@ def raise_for_launch(status: int, kernel: Kernel, config: LaunchConfig, context:
     try:
         raise_for(status, "cuLaunchKernelEx")
     except CUDAError as error:
-        if status in (INVALID_VALUE, _OUT_OF_RESOURCES, _INVALID_CLUSTER_SIZE):
+        if status in _BAD_SHAPE:
             attributes, threads = kernel.attributes[context.device], prod(config.block)
             if threads > attributes.max_threads_per_block:
                 error.args = (

@@ -9,6 +9,7 @@ from .._context.current import context_on, within
 from .._context.devices import (
     properties_of,
 )
+from .._native import cu
 from .._native.driver import call
 from .launcher import query_clusters
 
@@ -72,4 +73,4 @@ class KernelOccupancy:
             room = properties_of(context.device).max_shared_memory_per_block_optin
             if 0 < shared <= room - self._kernel.attributes.shared_size_bytes:
                 self._kernel._make_shared_room(shared, context.device)
-            return call(question, call("cuKernelGetFunction", self._kernel._handle.value), *arguments)
+            return call(question, cu.cuKernelGetFunction(self._kernel._handle.value), *arguments)

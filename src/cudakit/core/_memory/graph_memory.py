@@ -9,7 +9,8 @@ from .._context.devices import (
     device_at,
     ordinal_of,
 )
-from .._native.driver import INVALID_VALUE, call, call_relaxed
+from .._native import cu
+from .._native.driver import INVALID_VALUE, relaxed
 from .._native.errors import CUDAError
 from .._native.resource import Handle
 from .._stream.open_captures import is_stream_capturing
@@ -41,15 +42,15 @@ class GraphMemoryResource(DriverResource):
         on = stream_handle(stream)
         if not is_stream_capturing(on.value):
             raise RuntimeError("GraphMemoryResource cannot allocate on a non-capturing stream")
-        pool, context = call("cuDeviceGetMemPool", self._device_id), context_for_stream(on)
-        memory = Handle(call("cuMemAllocFromPoolAsync", size, pool, on.value), _free, None, context, on)
+        pool, context = cu.cuDeviceGetMemPool(self._device_id), context_for_stream(on)
+        memory = Handle(cu.cuMemAllocFromPoolAsync(size, pool, on.value), _free, None, context, on)
         memory.device, memory.is_captured = self._device_id, True
         return Buffer._of(memory, size, self)
 
     def deallocate(self, ptr: SupportsInt, size: int, *, stream: IsStreamType) -> None:
         """Frees an allocation that no Buffer owns: with a node if `stream` is capturing, else in its order."""
         on = stream_handle(stream)
-        call("cuMemFreeAsync", int(ptr), on.value)
+        cu.cuMemFreeAsync(int(ptr), on.value)
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (device_at(self._device_id),)
@@ -59,7 +60,7 @@ class GraphMemoryResource(DriverResource):
 
     def trim(self) -> None:
         """Returns to the system the memory that no running or queued graph uses."""
-        call_relaxed("cuDeviceGraphMemTrim", self._device_id)
+        relaxed(cu.cuDeviceGraphMemTrim, self._device_id)
 
     @property
     def attributes(self) -> GraphMemoryResourceAttributes:
@@ -69,7 +70,7 @@ class GraphMemoryResource(DriverResource):
 
 def _free(address: int, stream: Handle) -> None:
     try:
-        call("cuMemFreeAsync", address, stream.value)
+        cu.cuMemFreeAsync(address, stream.value)
     except CUDAError as error:
         # Outside a capture there is nothing to free if the graph never ran, or has freed the memory itself.
         if error.status != INVALID_VALUE or is_stream_capturing(stream.value):

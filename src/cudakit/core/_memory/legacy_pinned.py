@@ -6,7 +6,8 @@ from operator import index
 from typing import TYPE_CHECKING, SupportsInt
 
 from .._context.current import context_on, within
-from .._native.driver import call_relaxed
+from .._native import cu
+from .._native.driver import relaxed
 from .._native.errors import CUDAOutOfMemoryError
 from .._stream.stream import stream_handle, stream_of
 from .buffer import Buffer
@@ -27,7 +28,7 @@ class LegacyPinnedMemoryResource(DriverResource):
         on = None if stream is None else stream_of(stream_handle(stream))
         with within(context_on(-1)):
             try:
-                address = call_relaxed("cuMemAllocHost", size) if index(size) else 0
+                address = relaxed(cu.cuMemAllocHost, size) if index(size) else 0
             except CUDAOutOfMemoryError as error:
                 raise with_sizes(error, size, -1) from None
             return Buffer.from_handle(address, size, self, stream=on)
@@ -39,4 +40,4 @@ class LegacyPinnedMemoryResource(DriverResource):
                 stream_of(stream_handle(stream)).sync()
         finally:
             if int(ptr):
-                call_relaxed("cuMemFreeHost", int(ptr))
+                relaxed(cu.cuMemFreeHost, int(ptr))

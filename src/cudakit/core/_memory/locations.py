@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, MutableSet
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from cudakit.bindings import driver
 from cudakit.bindings.driver import CUmemAccessDesc, CUmemLocation
 
 from .._context.devices import (
@@ -18,11 +19,27 @@ if TYPE_CHECKING:
     from .._device.device import Device
 
 
-# The values of CUmemLocationType, CUmemAccess_flags, CUmemAllocationType and CUmemAllocationHandleType.
-NOWHERE, DEVICE, HOST, HOST_NUMA, HOST_NUMA_CURRENT = range(5)
-NO_ACCESS, READ, READ_WRITE = 0, 1, 3
-PINNED, MANAGED = 1, 2
-HANDLE_TYPES = {None: 0, "posix_fd": 1, "win32_kmt": 4, "fabric": 8}
+NOWHERE, DEVICE, HOST, HOST_NUMA, HOST_NUMA_CURRENT = (
+    int(driver.CUmemLocationType[f"CU_MEM_LOCATION_TYPE_{name}"])
+    for name in ("INVALID", "DEVICE", "HOST", "HOST_NUMA", "HOST_NUMA_CURRENT")
+)
+NO_ACCESS, READ, READ_WRITE = (
+    int(driver.CUmemAccess_flags[f"CU_MEM_ACCESS_FLAGS_PROT_{name}"])
+    for name in ("NONE", "READ", "READWRITE")
+)
+PINNED, MANAGED = (
+    int(driver.CUmemAllocationType[f"CU_MEM_ALLOCATION_TYPE_{name}"]) for name in ("PINNED", "MANAGED")
+)
+_HANDLE_NAMES = {
+    None: "NONE",
+    "posix_fd": "POSIX_FILE_DESCRIPTOR",
+    "win32_kmt": "WIN32_KMT",
+    "fabric": "FABRIC",
+}
+HANDLE_TYPES = {
+    kind: int(driver.CUmemAllocationHandleType[f"CU_MEM_HANDLE_TYPE_{name}"])
+    for kind, name in _HANDLE_NAMES.items()
+}
 
 Place = TypeVar("Place")
 _hosts: dict[tuple[int | None, bool], Host] = {}

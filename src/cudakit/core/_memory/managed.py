@@ -13,7 +13,8 @@ from .._context.devices import (
     device_at,
     device_count,
 )
-from .._native.driver import NOT_SUPPORTED, call, call_relaxed, driver_version
+from .._native import cu
+from .._native.driver import NOT_SUPPORTED, driver_version, relaxed
 from .._native.errors import CUDAError
 from .._native.resource import Handle
 from .._stream.stream import LEGACY_DEFAULT_STREAM, stream_handle
@@ -107,8 +108,8 @@ class ManagedBuffer(Buffer):
     def _ask(self, name: str, count: int = 1) -> Any:
         memory, attribute = _managed(self), getattr(CUmem_range_attribute, f"CU_MEM_RANGE_ATTRIBUTE_{name}")
         with within(context_on(-1)):
-            return self.size and call_relaxed(
-                "cuMemRangeGetAttribute", 4 * count, attribute, memory.value, self.size
+            return self.size and relaxed(
+                cu.cuMemRangeGetAttribute, 4 * count, attribute, memory.value, self.size
             )
 
     def _advise(self, name: str, place: object, is_set: bool) -> None:
@@ -118,7 +119,7 @@ class ManagedBuffer(Buffer):
             return
         try:
             with within(context_on(-1)):
-                call_relaxed("cuMemAdvise", memory.value, self.size, advice, where)
+                relaxed(cu.cuMemAdvise, memory.value, self.size, advice, where)
         except CUDAError as error:
             if error.status == NOT_SUPPORTED and self.memory_resource is not None:
                 error.args = (f"{error}. {_NO_ADVICE_FOR_POOLS}",)
@@ -138,17 +139,17 @@ def prefetch_batch(
         and supports("a batch as one call", driver_version())
     ):
         firsts = list(range(count))
-        call("cuMemPrefetchBatchAsync", addresses, sizes, count, places, firsts, count, 0, on.value)
+        cu.cuMemPrefetchBatchAsync(addresses, sizes, count, places, firsts, count, 0, on.value)
     else:
         for address, size, place in zip(addresses, sizes, places, strict=True):
-            call("cuMemPrefetchAsync", address, size, place, 0, on.value)
+            cu.cuMemPrefetchAsync(address, size, place, 0, on.value)
 
 
 def discard_batch(stream: IsStreamType, buffers: Sequence[Buffer]) -> None:
     """Says that the contents of managed buffers are not needed. Needs a driver for CUDA 13.0."""
     on, (addresses, sizes, _) = _discarding(stream), _ranges(buffers, Host())
     if sizes:
-        call("cuMemDiscardBatchAsync", addresses, sizes, len(sizes), 0, on.value)
+        cu.cuMemDiscardBatchAsync(addresses, sizes, len(sizes), 0, on.value)
 
 
 def discard_prefetch_batch(
@@ -158,7 +159,7 @@ def discard_prefetch_batch(
     on, (addresses, sizes, places) = _discarding(stream), _ranges(buffers, locations)
     if count := len(sizes):
         firsts = list(range(count))
-        call("cuMemDiscardAndPrefetchBatchAsync", addresses, sizes, count, places, firsts, count, 0, on.value)
+        cu.cuMemDiscardAndPrefetchBatchAsync(addresses, sizes, count, places, firsts, count, 0, on.value)
 
 
 def _discarding(stream: IsStreamType) -> Handle:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cudakit.bindings.driver import CUmemorytype, CUpointer_attribute
 
-from .._native.driver import call
+from .._native import cu
 
 _NAMES = ("MEMORY_TYPE", "IS_MANAGED", "DEVICE_ORDINAL")
 _QUESTIONS = [CUpointer_attribute[f"CU_POINTER_ATTRIBUTE_{name}"] for name in _NAMES]
@@ -20,7 +20,7 @@ class Placement(NamedTuple):
 
 
 def placement_of(address: int) -> Placement:
-    kind, is_managed, device = call("cuPointerGetAttributes", len(_QUESTIONS), _QUESTIONS, address)
+    kind, is_managed, device = cu.cuPointerGetAttributes(len(_QUESTIONS), _QUESTIONS, address)
     if not kind:  # Pageable memory, which the driver has never seen.
         return Placement(-1, False, True, False)
     is_on_host = kind == CUmemorytype.CU_MEMORYTYPE_HOST

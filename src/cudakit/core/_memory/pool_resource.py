@@ -13,7 +13,8 @@ from weakref import WeakValueDictionary
 from cudakit.bindings.driver import CUmemLocation, CUmemoryPool, CUmemPoolProps
 
 from .._context.devices import device_at
-from .._native.driver import call_relaxed
+from .._native import cu
+from .._native.driver import relaxed
 from .._native.resource import Handle
 from .._stream.stream import stream_handle
 from .locations import HANDLE_TYPES
@@ -56,7 +57,7 @@ class PoolResource(Pool, DriverResource):
         properties = CUmemPoolProps()
         properties.allocType, properties.location, properties.maxSize = kind, where, max_size
         properties.handleTypes = HANDLE_TYPES["posix_fd" if ipc_enabled else None]
-        self._own(call_relaxed("cuMemPoolCreate", properties))
+        self._own(relaxed(cu.cuMemPoolCreate, properties))
         if ipc_enabled:
             from .sharing import export_pool
 
@@ -77,7 +78,7 @@ class PoolResource(Pool, DriverResource):
     def trim(self, min_bytes_to_keep: int = 0) -> None:
         """Returns unused memory to the system. A free counts once a sync has seen it finish."""
         pool = self._use()
-        call_relaxed("cuMemPoolTrimTo", pool.value, min_bytes_to_keep)
+        relaxed(cu.cuMemPoolTrimTo, pool.value, min_bytes_to_keep)
 
     @property
     def attributes(self) -> PoolAttributes:

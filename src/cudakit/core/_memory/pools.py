@@ -13,7 +13,8 @@ from .._context.devices import (
     device_count,
     ordinal_of,
 )
-from .._native.driver import call_relaxed, driver_version
+from .._native import cu
+from .._native.driver import driver_version, relaxed
 from .._native.options import as_member, as_options
 from . import locations
 from .kinds import ManagedMemoryLocationType
@@ -79,7 +80,7 @@ class DeviceMemoryResource(ShareablePool):
     ) -> None:
         self._device_id = ordinal_of(device_id)
         if options is None:
-            self._borrow(call_relaxed("cuDeviceGetMemPool", self._device_id))
+            self._borrow(relaxed(cu.cuDeviceGetMemPool, self._device_id))
         else:
             chosen = as_options(DeviceMemoryResourceOptions, options)
             self._create(
@@ -104,7 +105,7 @@ class DeviceMemoryResource(ShareablePool):
     def _peers(self) -> list[Device]:
         pool = self._use()
         others = (device_at(each) for each in range(device_count()) if each != self._device_id)
-        return [each for each in others if call_relaxed("cuMemPoolGetAccess", pool.value, location_of(each))]
+        return [each for each in others if relaxed(cu.cuMemPoolGetAccess, pool.value, location_of(each))]
 
     def _set_peer(self, device: Device | int, has_access: bool) -> None:
         pool, peer = self._use(), device_at(device)
@@ -113,7 +114,7 @@ class DeviceMemoryResource(ShareablePool):
         if not peer.can_access_peer(self._device_id):
             raise ValueError(f"device {peer.device_id} has no path to the memory of device {self._device_id}")
         flags = locations.READ_WRITE if has_access else locations.NO_ACCESS
-        call_relaxed("cuMemPoolSetAccess", pool.value, [access(peer, flags)], 1)
+        relaxed(cu.cuMemPoolSetAccess, pool.value, [access(peer, flags)], 1)
 
 
 class PinnedMemoryResource(ShareablePool):
@@ -135,7 +136,7 @@ class PinnedMemoryResource(ShareablePool):
             self._numa_id = locations.nearest_numa_node()
         where = location_of(Host(None if self._numa_id < 0 else self._numa_id))
         if options is None and self._numa_id < 0:
-            self._borrow(call_relaxed("cuMemGetMemPool", where, PINNED))
+            self._borrow(relaxed(cu.cuMemGetMemPool, where, PINNED))
         else:
             self._create(where, PINNED, chosen.ipc_enabled, chosen.max_size)
         self._admit_current_device()
@@ -148,7 +149,7 @@ class PinnedMemoryResource(ShareablePool):
         return mapped
 
     def _admit_current_device(self) -> None:
-        call_relaxed("cuMemPoolSetAccess", self._value, [access(device_at(), locations.READ_WRITE)], 1)
+        relaxed(cu.cuMemPoolSetAccess, self._value, [access(device_at(), locations.READ_WRITE)], 1)
 
     @property
     def numa_id(self) -> int:
@@ -172,7 +173,7 @@ class ManagedMemoryResource(PoolResource):
         if kind == "device":
             self._device_id = ordinal_of(number)
         if options is None:
-            self._borrow(call_relaxed("cuMemGetMemPool", where, MANAGED))
+            self._borrow(relaxed(cu.cuMemGetMemPool, where, MANAGED))
         else:
             self._create(where, MANAGED)
 

@@ -10,10 +10,11 @@ from operator import index
 from typing import TYPE_CHECKING, Any
 from uuid import UUID, uuid4
 
-from cudakit.bindings.driver import CUmemPoolPtrExportData
+from cudakit.bindings.driver import CUmemPoolPtrExportData, CUpointer_attribute
 
 from .._context.current import context_on, within
-from .._native.driver import call, call_relaxed
+from .._native import cu
+from .._native.driver import relaxed
 from .._native.resource import Handle, Resource
 from .buffer import Buffer
 from .locations import HANDLE_TYPES
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     pass
 
 _POSIX_FD = HANDLE_TYPES["posix_fd"]
-_RANGE_SIZE = 12  # CUpointer_attribute
+_RANGE_SIZE = CUpointer_attribute.CU_POINTER_ATTRIBUTE_RANGE_SIZE
 
 # The driver gives every import of an allocation the same address, to be freed once. These are the address and
 # the number of Buffers of each. The lock is reentrant because the collector may free a Buffer while it is held.
@@ -87,13 +88,13 @@ reduction.register(IPCAllocationHandle, _send_handle)
 
 
 def export_pool(pool: Handle) -> IPCAllocationHandle:
-    descriptor = call_relaxed("cuMemPoolExportToShareableHandle", pool.value, _POSIX_FD, 0)
+    descriptor = relaxed(cu.cuMemPoolExportToShareableHandle, pool.value, _POSIX_FD, 0)
     return IPCAllocationHandle._of(int(descriptor), uuid4())
 
 
 def import_pool(handle: IPCAllocationHandle, device: int) -> int:
     with within(context_on(device)):
-        return int(call_relaxed("cuMemPoolImportFromShareableHandle", int(handle), _POSIX_FD, 0))
+        return int(relaxed(cu.cuMemPoolImportFromShareableHandle, int(handle), _POSIX_FD, 0))
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def export_buffer(buffer: Buffer) -> IPCBufferDescriptor:
     if isinstance(whole.parent, _Import):
         allocation = whole.parent.allocation
     else:
-        allocation = bytes(call_relaxed("cuMemPoolExportPointer", whole.value)) if whole.value else b""
+        allocation = bytes(relaxed(cu.cuMemPoolExportPointer, whole.value)) if whole.value else b""
     return IPCBufferDescriptor(allocation, buffer.handle - whole.value, buffer.size)
 
 
@@ -128,22 +129,22 @@ class _Import:
             entry = _imports.get(key := (self.pool.value, self.allocation), [0, 0])
             entry[1] += 1
             if key not in _imports:
-                entry[0] = int(call_relaxed("cuMemPoolImportPointer", self.pool.value, data))
+                entry[0] = int(relaxed(cu.cuMemPoolImportPointer, self.pool.value, data))
                 _imports[key] = entry
             return entry[0]
 
     def close(self, address: int, stream: Handle) -> None:
         # The exporter may free its memory as soon as it hears that this buffer is closed.
         try:
-            call("cuStreamSynchronize", stream.value)
+            cu.cuStreamSynchronize(stream.value)
         finally:
             with _imports_lock:
                 entry = _imports[key := (self.pool.value, self.allocation)]
                 entry[1] -= 1
                 if not entry[1]:
                     del _imports[key]
-                    call("cuMemFreeAsync", address, stream.value)
-                    call("cuStreamSynchronize", stream.value)
+                    cu.cuMemFreeAsync(address, stream.value)
+                    cu.cuStreamSynchronize(stream.value)
 
 
 def import_buffer(
@@ -156,7 +157,7 @@ def import_buffer(
     with within(where := on.context or context_on(pool.device_id)):
         whole = Handle(share.open(), share.close, share, where, on)
         whole.device = pool.device_id
-        room = call("cuPointerGetAttribute", _RANGE_SIZE, whole.value)
+        room = cu.cuPointerGetAttribute(_RANGE_SIZE, whole.value)
     if not 0 <= descriptor._offset <= end <= room:
         raise ValueError(f"the descriptor asks for {end} bytes of an allocation of {room}")
     buffer = Buffer._of(whole, end, pool)

@@ -6,7 +6,8 @@ from typing import Any, Generic, TypeVar
 
 from cudakit.bindings.driver import CUgraphMem_attribute, CUmemPool_attribute
 
-from .._native.driver import call_relaxed
+from .._native import cu
+from .._native.driver import relaxed
 from .._native.resource import Resource
 
 Value = TypeVar("Value", int, bool)
@@ -21,14 +22,14 @@ class _Attribute(Generic[Value]):
         self._name = name
 
     def __get__(self, usage: _Usage, owner: type | None = None) -> Value:
-        return self if usage is None else self._kind(int(usage._call("Get", self._name.upper())))
+        return self if usage is None else self._kind(int(usage._call(self._name.upper())))
 
     def __set__(self, usage: _Usage, value: Value) -> None:
         if not self._is_settable:
             raise AttributeError(f"{self._name} cannot be set")
         if self._name.endswith("_high") and value != 0:
             raise ValueError(f"{self._name} can only be set to 0, which resets it")
-        usage._call("Set", self._name.upper(), value)
+        usage._call(self._name.upper(), value)
 
 
 class _Usage:
@@ -39,8 +40,8 @@ class _Usage:
     used_mem_current = _Attribute(int, "The bytes in allocations.", is_settable=False)
     used_mem_high = _Attribute(int, "The most bytes ever in allocations. Assign 0 to reset it.")
 
-    def _call(self, verb: str, name: str, *value: int) -> Any:
-        """Calls the driver's function to "Get" or "Set" an attribute."""
+    def _call(self, name: str, *value: int) -> Any:
+        """Reads an attribute from the driver, or sets it to `value`."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -61,9 +62,11 @@ class PoolAttributes(_Usage):
     def __init__(self, pool: Resource) -> None:
         self._pool = pool
 
-    def _call(self, verb: str, name: str, *value: int) -> Any:
+    def _call(self, name: str, *value: int) -> Any:
         pool, attribute = self._pool._use(), getattr(CUmemPool_attribute, f"CU_MEMPOOL_ATTR_{name}")
-        return call_relaxed(f"cuMemPool{verb}Attribute", pool.value, attribute, *value)
+        if value:
+            return relaxed(cu.cuMemPoolSetAttribute, pool.value, attribute, *value)
+        return relaxed(cu.cuMemPoolGetAttribute, pool.value, attribute)
 
 
 class GraphMemoryResourceAttributes(_Usage):
@@ -74,6 +77,8 @@ class GraphMemoryResourceAttributes(_Usage):
     def __init__(self, device: int) -> None:
         self._device = device
 
-    def _call(self, verb: str, name: str, *value: int) -> Any:
+    def _call(self, name: str, *value: int) -> Any:
         attribute = getattr(CUgraphMem_attribute, f"CU_GRAPH_MEM_ATTR_{name}")
-        return call_relaxed(f"cuDevice{verb}GraphMemAttribute", self._device, attribute, *value)
+        if value:
+            return relaxed(cu.cuDeviceSetGraphMemAttribute, self._device, attribute, *value)
+        return relaxed(cu.cuDeviceGetGraphMemAttribute, self._device, attribute)

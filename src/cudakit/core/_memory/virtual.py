@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from operator import index
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsInt
 
-from cudakit.bindings.driver import CUmemAccessDesc, CUmemAllocationProp
+from cudakit.bindings.driver import CUmemAccessDesc, CUmemAllocationProp, CUresult
 
 from .._context.current import context_on, within
 from .._context.devices import (
     device_at,
 )
-from .._native.driver import call, call_relaxed
+from .._native import cu
+from .._native.driver import relaxed
 from .._native.errors import CUDAError, CUDAOutOfMemoryError
 from .._native.options import as_member, as_options
 from .._native.resource import Handle
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
     from .virtual_sharing import VirtualMemoryDescriptor
 
 _ACCESS = {"rw": locations.READ_WRITE, "r": locations.READ}
-_ALREADY_MAPPED = 208
 _MOST_RETRIES = 256
 
 # Addresses cost nothing, and the driver seldom grants the ones that follow a reservation. So room is reserved early.
@@ -164,8 +164,8 @@ class VirtualMemoryResource(DriverResource):
             if stream is not None:
                 stream_of(stream_handle(stream)).sync()
             if size:
-                call_relaxed("cuMemUnmap", int(ptr), size)
-                call_relaxed("cuMemAddressFree", int(ptr), size)
+                relaxed(cu.cuMemUnmap, int(ptr), size)
+                relaxed(cu.cuMemAddressFree, int(ptr), size)
 
     @property
     def config(self) -> VirtualMemoryResourceOptions:
@@ -231,7 +231,7 @@ class VirtualMemoryResource(DriverResource):
 
     def _granularity(self, config: VirtualMemoryResourceOptions) -> int:
         is_recommended = config.granularity == "recommended"
-        return int(call("cuMemGetAllocationGranularity", self._properties(config), int(is_recommended)))
+        return int(cu.cuMemGetAllocationGranularity(self._properties(config), int(is_recommended)))
 
     def _new_chunks(self, size: int, config: VirtualMemoryResourceOptions) -> list[Chunk]:
         """One chunk of at least `size` bytes, or none for 0."""
@@ -240,7 +240,7 @@ class VirtualMemoryResource(DriverResource):
             return []
         context = context_on(self._home.device_id)
         try:
-            memory = call_relaxed("cuMemCreate", size, self._properties(config), 0)
+            memory = relaxed(cu.cuMemCreate, size, self._properties(config), 0)
         except CUDAOutOfMemoryError as error:
             raise with_sizes(error, size, self.device_id) from None
         return [Chunk(Handle(memory, "cuMemRelease", context=context), size, self._grants(config))]
@@ -255,14 +255,14 @@ class VirtualMemoryResource(DriverResource):
         alignment = config.addr_align or self._granularity(config)
         refused: list[Handle] = []  # Held, so that the next try gets other addresses.
         while True:
-            start = call_relaxed("cuMemAddressReserve", room, alignment, config.addr_hint or 0, 0)
-            addresses = Handle(start, _freeing("cuMemAddressFree", room), context=context)
+            start = relaxed(cu.cuMemAddressReserve, room, alignment, config.addr_hint or 0, 0)
+            addresses = Handle(start, _freeing(cu.cuMemAddressFree, room), context=context)
             try:
                 kept = Range(chunks, _map(chunks, addresses, 0), Reservation(addresses, room, size))
                 return self._buffer(addresses.value, kept, stream)
             except CUDAError as error:
                 # Driver 13.0 grants addresses that are still mapped to a closed pinned pool of another process.
-                if error.status != _ALREADY_MAPPED or len(refused) == _MOST_RETRIES:
+                if error.status != CUresult.CUDA_ERROR_ALREADY_MAPPED or len(refused) == _MOST_RETRIES:
                     raise
                 refused.append(addresses)
 
@@ -295,21 +295,21 @@ class VirtualMemoryResource(DriverResource):
 def _map(chunks: list[Chunk], reservation: Handle, offset: int) -> list[Handle]:
     mappings, start = [], reservation.value + offset
     for chunk in chunks:
-        call_relaxed("cuMemMap", start, chunk.size, 0, chunk.memory.value, 0)
-        unmap = _freeing("cuMemUnmap", chunk.size)
+        relaxed(cu.cuMemMap, start, chunk.size, 0, chunk.memory.value, 0)
+        unmap = _freeing(cu.cuMemUnmap, chunk.size)
         mappings.append(Handle(start, unmap, (reservation, chunk.memory), reservation.context))
         if chunk.grants:
-            call_relaxed("cuMemSetAccess", start, chunk.size, chunk.grants, len(chunk.grants))
+            relaxed(cu.cuMemSetAccess, start, chunk.size, chunk.grants, len(chunk.grants))
         start += chunk.size
     return mappings
 
 
-def _freeing(function: str, size: int) -> Callable[[int], object]:
-    return lambda address: call(function, address, size)
+def _freeing(function: Callable[[int, int], None], size: int) -> Callable[[int], object]:
+    return lambda address: function(address, size)
 
 
 def _wait(address: int, stream: Handle) -> None:
-    call("cuStreamSynchronize", stream.value)
+    cu.cuStreamSynchronize(stream.value)
 
 
 def _size(size: int) -> int:

@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 from cudakit.bindings.driver import CUmemFabricHandle
 
 from .._context.current import context_on, within
-from .._native.driver import call_relaxed
+from .._native import cu
+from .._native.driver import relaxed
 from .._native.resource import Handle
 from .buffer import Buffer
 from .kinds import VirtualMemoryHandleType
@@ -87,7 +88,7 @@ def export_buffer(resource: VirtualMemoryResource, buffer: Buffer) -> VirtualMem
         raise RuntimeError(
             "imported memory cannot be exported again: pass on the descriptor that it came from"
         )
-    names = (call_relaxed("cuMemExportToShareableHandle", each.memory.value, kind, 0) for each in kept.chunks)
+    names = (relaxed(cu.cuMemExportToShareableHandle, each.memory.value, kind, 0) for each in kept.chunks)
     sizes = tuple(chunk.size for chunk in kept.chunks)
     if resource.config.handle_type == "fabric":
         handles = tuple(map(bytes, names))
@@ -114,7 +115,7 @@ def import_buffer(resource: VirtualMemoryResource, descriptor: object, stream: H
                 name = fabric.getPtr()
             else:
                 name = int(handle)
-            imported = call_relaxed("cuMemImportFromShareableHandle", name, kind)
+            imported = relaxed(cu.cuMemImportFromShareableHandle, name, kind)
             memory = Handle(imported, "cuMemRelease", context=context)
             chunks.append(Chunk(memory, size, resource._grants(config), is_imported=True))
     return VirtualMemoryBuffer._of(resource._mapped(chunks, config, stream)._use(), descriptor.size, resource)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import cache
-from typing import Any, NoReturn
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 from .errors import CUDAError, CUDAOutOfMemoryError
+
+Given = ParamSpec("Given")
+Result = TypeVar("Result")
 
 INVALID_VALUE = 1
 OUT_OF_MEMORY = 2
@@ -92,7 +96,7 @@ def started() -> Any:
 
 
 def call(name: str, *arguments: object) -> Any:
-    """Calls a driver function. Returns None, its one output or a tuple of them, or raises CUDAError."""
+    """Calls a driver function by name. Where the name is fixed, `cu.NAME(...)` is the same call with types."""
     results = _function(name)(*arguments)
     if results[0]:
         raise error_for(results[0], name)
@@ -104,11 +108,11 @@ def _function(name: str) -> Any:
     return getattr(started(), name)
 
 
-def call_relaxed(name: str, *arguments: object) -> Any:
-    """As `call`, for a function that would otherwise invalidate any stream capture that is open in the process."""
+def relaxed(function: Callable[Given, Result], *arguments: Given.args, **keywords: Given.kwargs) -> Result:
+    """Calls a driver function that would otherwise invalidate any stream capture that is open in the process."""
     previous = call("cuThreadExchangeStreamCaptureMode", _RELAXED)
     try:
-        return call(name, *arguments)
+        return function(*arguments, **keywords)
     finally:
         started().cuThreadExchangeStreamCaptureMode(previous)
 

@@ -6,7 +6,7 @@ import asyncio
 import os
 
 from .._context.current import context_for_stream, within
-from .._native.driver import call
+from .._native import cu
 from .._native.resource import Handle
 from .callbacks import SIGNAL_AND_CLOSE
 from .event import Event
@@ -41,7 +41,7 @@ async def _reached(end: Event, stream: Handle) -> None:
         theirs = os.dup(ours)
         try:
             # Unlike a host function, this kind of callback also runs after a kernel's fault.
-            call("cuStreamAddCallback", stream.value, SIGNAL_AND_CLOSE, theirs, 0)
+            cu.cuStreamAddCallback(stream.value, SIGNAL_AND_CLOSE, theirs, 0)
         except Exception:
             os.close(theirs)
             raise

@@ -6,7 +6,7 @@ from operator import index
 from typing import TYPE_CHECKING
 
 from .._context.current import within
-from .._native.driver import call
+from .._native import cu
 from .._native.options import as_options
 from .._native.resource import Handle
 from .options import StreamOptions
@@ -20,7 +20,7 @@ def create_stream(context: Handle, options: object) -> Stream:
     chosen = as_options(StreamOptions, options)
     priority = checked_priority(chosen.priority, context)
     with within(context):
-        stream = call("cuStreamCreateWithPriority", int(bool(chosen.nonblocking)), priority)
+        stream = cu.cuStreamCreateWithPriority(int(bool(chosen.nonblocking)), priority)
         return stream_of(Handle(stream, "cuStreamDestroy", context=context), bool(chosen.nonblocking))
 
 
@@ -37,7 +37,7 @@ def checked_priority(priority: int | None, context: Handle) -> int:
     if priority is None:
         return 0
     with within(context):
-        lowest, highest = call("cuCtxGetStreamPriorityRange")
+        lowest, highest = cu.cuCtxGetStreamPriorityRange()
     if not highest <= index(priority) <= lowest:
         raise ValueError(f"priority={priority} is out of range [{highest}, {lowest}]")
     return index(priority)

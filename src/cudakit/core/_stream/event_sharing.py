@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from cudakit.bindings.driver import CUipcEventHandle
 
 from .._context.current import context_on, within
-from .._native.driver import call
+from .._native import cu
 from .._native.resource import Handle
 
 
@@ -23,7 +23,7 @@ def export_event(event: Handle, flags: int) -> IPCEventDescriptor:
     if isinstance(event.parent, IPCEventDescriptor):  # Only the process that made an event can export it.
         return event.parent
     with within(event.context):
-        return IPCEventDescriptor(bytes(call("cuIpcGetEventHandle", event.value)), flags)
+        return IPCEventDescriptor(bytes(cu.cuIpcGetEventHandle(event.value)), flags)
 
 
 def import_event(descriptor: object) -> Handle:
@@ -32,4 +32,4 @@ def import_event(descriptor: object) -> Handle:
     name = CUipcEventHandle()
     name.reserved = descriptor._name
     with within(context := context_on(-1)):
-        return Handle(call("cuIpcOpenEventHandle", name), "cuEventDestroy", descriptor, context)
+        return Handle(cu.cuIpcOpenEventHandle(name), "cuEventDestroy", descriptor, context)

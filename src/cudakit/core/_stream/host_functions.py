@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from .._native.driver import call
+from .._native import cu
 from . import callbacks
 from .callbacks import HostFunction
 from .open_captures import is_stream_capturing, is_stream_watched, keep_in_capture
@@ -39,14 +39,14 @@ def host_launch(stream: IsStreamType, fn: Callable[..., object], *, user_data: A
         return
     on, function = stream_handle(stream), host_function(fn, user_data)
     if is_stream_watched(on.value):
-        call("cuLaunchHostFunc", on.value, function.function, function.argument)
+        cu.cuLaunchHostFunc(on.value, function.function, function.argument)
         keep_in_capture(on.value, {"function": function})
         return
     if is_stream_capturing(on.value):
         raise RuntimeError(
             "the stream is capturing a graph that would not keep the function alive: use Stream.capture()"
         )
-    callbacks.lend(function, lambda lent: call("cuLaunchHostFunc", on.value, callbacks.RUN_ONCE, lent))
+    callbacks.lend(function, lambda lent: cu.cuLaunchHostFunc(on.value, callbacks.RUN_ONCE, lent))
 
 
 def host_function(fn: Any, user_data: Any = None) -> HostFunction:

@@ -16,6 +16,7 @@ from .._context.devices import (
     device_at,
     properties_of,
 )
+from .._native import cu
 from .._native.driver import call
 from .._native.errors import CUDAError
 from .._native.options import as_options
@@ -146,7 +147,7 @@ class OpaqueArray(_Texels):
         if region.stream:
             wait_for_producer(stream.value, context, region.stream, context_on(region.device))
         with within(context):
-            call("cuMemcpy3DAsync", copy, stream.value)
+            cu.cuMemcpy3DAsync(copy, stream.value)
         if not keep_in_capture(stream.value, {own_side: array, its_side: region.owner}):
             hold_until_done(stream.value, context, [array, region.owner])
 
@@ -176,9 +177,9 @@ class MipmappedArray(_Texels):
         if not 0 <= index(level) < self._levels:
             raise ValueError(f"level must be within [0, {self._levels}), not {level}")
         with within(mipmap.context):
-            array = call("cuMipmappedArrayGetLevel", mipmap.value, level)
+            array = cu.cuMipmappedArrayGetLevel(mipmap.value, level)
             handle = Handle(array, parent=mipmap, context=mipmap.context)
-            return OpaqueArray._of(handle, call("cuArray3DGetDescriptor", array))
+            return OpaqueArray._of(handle, cu.cuArray3DGetDescriptor(array))
 
 
 def create_opaque_array(context: Handle, options: object) -> OpaqueArray:
