@@ -139,7 +139,11 @@ class Types:
             name, key = cursor.spelling, identity(cursor.type)
             older = cursor.underlying_typedef_type.spelling
             base = self.driver.classes.get(key) if self.driver else None
-            self.handles[name] = (basic_name(cursor.type), base and f"driver.{base}")
+            is_function = cursor.type.get_canonical().get_pointee().kind == TypeKind.FUNCTIONPROTO
+            self.handles[name] = (
+                "function" if is_function else basic_name(cursor.type),
+                base and f"driver.{base}",
+            )
             if re.fullmatch(rf"{name}_v\d+", older):
                 del self.handles[older]
                 self.aliases[older] = name

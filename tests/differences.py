@@ -17,9 +17,124 @@ class Difference(NamedTuple):
 
 BINDINGS = [
     Difference(
+        r"bindings\..*: it raises \w+",
+        "a value with one sensible meaning, such as a tuple for a list or `None` for a null pointer",
+        "refuses it",
+    ),
+    Difference(
+        r"bindings\..*: it raises AttributeError, we another",
+        "a wrong value for text, or for a member that it cannot set",
+        "fails inside its own code, with `AttributeError`",
+    ),
+    Difference(
+        r"bindings\..* = (a str|bytes|a c_int): (only we raise|.*differs|C receives another)",
+        '`"7"` or `b"7"` for a number or an address',
+        "parses the digits for some members, and refuses them for others",
+    ),
+    Difference(
+        r"bindings\..*(address|buffer|handle|handle class)\) = a (negative )?([fF]raction"
+        r"|float32): only we raise",
+        "a fraction for a pointer or a handle",
+        "passes a wrong address",
+    ),
+    Difference(
+        r"bindings\..*(address|buffer)\) = a (float32|bool_): .*|bindings\..*(kernel_arguments"
+        r"|[ds][sr][tc]s \(address)\) = an int64: .*",
+        "a NumPy scalar for `void*`",
+        "takes a float's value as an address, and an integer as a list of kernel parameters",
+    ),
+    Difference(
+        r"bindings\..*\((in |update )?(counted )?pointer of [\w ]+\) = (None|a str|bytes"
+        r"|a list): it crashes|bindings\..*\((versioned )?struct\) = (None|a str|bytes|3): it crashes",
+        "`None` or another class for a struct, or in a list of structs or handles",
+        "crashes",
+    ),
+    Difference(
+        r"bindings\..*: through _ptr differs",
+        "a list member of a struct made with `_ptr=`",
+        "is always empty",
+    ),
+    Difference(
+        r"bindings\..*\(\w+ (counted .*|buffer)\) = (None|0|bytes|one item|an? (empty|short) (list"
+        r"|array)): only we raise",
+        "a list or buffer shorter than its count",
+        "lets C read or write past its end, for some functions",
+    ),
+    Difference(
+        r"bindings\.driver\.kernelParams .*wraps",
+        "an integer too large for its type in `(values, types)`",
+        "wraps round",
+    ),
+    Difference(
+        r"bindings\.driver\.kernelParams c_void_p = a handle.*",
+        "a handle with the type `c_void_p` in `(values, types)`",
+        "passes the host address of the Python object",
+    ),
+    Difference(
+        r"bindings\.aliasing",
+        "a handle read from a struct",
+        "changes when the member is next set",
+    ),
+    Difference(
+        r"bindings\.equality",
+        "`CUdeviceptr(1) == CUdeviceptr(1)`",
+        "is false, though true for streams",
+    ),
+    Difference(
         r"bindings\.driver\.cuDeviceGetLuid",
         "`cuDeviceGetLuid`",
         "cuts the 8 bytes at a NUL",
+    ),
+    Difference(
+        r"bindings\.driver\.cuTexRef[GS]etBorderColor",
+        "`cuTexRefGetBorderColor`, `cuTexRefSetBorderColor`",
+        "passes one float where C uses four",
+    ),
+    Difference(
+        r"bindings\.driver\.cuGLGetDevices",
+        "`cuGLGetDevices`",
+        "gives C room for one device, whatever the count",
+    ),
+    Difference(
+        r"bindings\.driver\.CUmemDecompressParams\w*(\.dstActBytes.*)?",
+        "`CUmemDecompressParams.dstActBytes`",
+        "treats the pointer as a 32-bit number",
+    ),
+    Difference(
+        r"bindings\.nvrtc\.nvrtcSetFlowCallback\.callback .*",
+        "a ctypes callback for `nvrtcSetFlowCallback`",
+        "passes the address of its pointer, which C then jumps to",
+    ),
+    Difference(
+        r"bindings\.cufile\.use_count",
+        "`cufile.use_count`",
+        "drops the result",
+    ),
+    Difference(
+        r"bindings\.nvml\.device_get_gsp_firmware_version",
+        "`nvml.device_get_gsp_firmware_version`",
+        "gives the first character's code",
+    ),
+    Difference(
+        r"bindings\.nvml\.vgpu_type_get_name",
+        "`nvml.vgpu_type_get_name`",
+        "keeps the buffer's padding",
+    ),
+    Difference(
+        r"bindings\.nvml\.(device_get_gpu_fabric_info_v4|GpuFabricInfo_v4(\.cliques.*)?)",
+        "`nvml.GpuFabricInfo_v4.cliques`",
+        "shows only the first clique",
+    ),
+    Difference(
+        r"bindings\.nvml\.gpu_instance_get_vgpu_type_creatable_placements",
+        "`nvml.gpu_instance_get_vgpu_type_creatable_placements`",
+        "counts the ids by their size",
+    ),
+    Difference(
+        r"bindings\.nvml\.device_(set_(clock_offsets|nvlink_device_low_power_threshold|hostname_v1)"
+        r"|power_smoothing_\w+|read_write_prm_v1)",
+        "a struct that some of NVML's setters take",
+        "leaves its version or other bytes unset",
     ),
 ]
 
@@ -30,7 +145,8 @@ COMPILER = []
 PATHFINDER = []
 
 DIFFERENCES = [*BINDINGS, *CORE, *COMPILER, *PATHFINDER]
+_DECLARED = re.compile("|".join(f"(?:{difference.labels})" for difference in DIFFERENCES), re.DOTALL)
 
 
 def is_declared(label):
-    return any(re.fullmatch(difference.labels, label, re.DOTALL) for difference in DIFFERENCES)
+    return bool(_DECLARED.fullmatch(label))

@@ -16,6 +16,7 @@ from bindings.samples import COUNT, sample_arguments
 from bindings.tables import engine_of, functions_of, ours, parameters_of
 
 REFUSALS = (TypeError, OverflowError, ValueError)
+METHODS = ("from_ptr", "from_buffer", "from_data", "set_dsts_srcs", "__getitem__", "__setitem__", "__eq__")
 TRIES = 4  # for each argument and each member
 
 
@@ -45,6 +46,20 @@ def bad_values():
     buffers = [np.ones((3, 3))[::2, ::2], np.ones(0), memoryview(b"ab"), ctypes.c_int(1), np.float32(0.5)]
     bound = [driver.CUstream(1), driver.CUuuid(), nvml.FieldValue(0), nvml.ProcessInfo(2), driver.CUresult(1)]
     return numbers + others + lists + buffers + bound
+
+
+def sweep_classes(library, values):
+    """Constructors, methods and the module's own functions. Any exception will do: only a crash fails."""
+    engine, module, chance = engine_of(library), ours(library), random.Random(1)
+    no_addresses = [value for value in values if not hasattr(value, "__index__") or hasattr(value, "__len__")]
+    calls = [getattr(module, name) for name in ("sizeof", "make_cudaPitchedPtr") if hasattr(module, name)]
+    for name in (*engine.tables.STRUCTS, *engine.tables.HANDLES):
+        made = engine[name]()
+        calls += [type(made), *(getattr(made, method) for method in METHODS if hasattr(made, method))]
+    for call in calls:
+        for count in (1, 1, 1, 2, 2, 4):
+            with contextlib.suppress(Exception):
+                repr(call(*chance.choices(no_addresses, k=count)))
 
 
 def main(library, folder):
@@ -84,6 +99,7 @@ def main(library, folder):
             for value in chance.sample(values, TRIES):
                 attempt(f"{name}.{member} = {value!r}", setattr, struct, member, value)
                 attempt(f"{name}.{member}", getattr, struct, member)
+    sweep_classes(library, values)
     print(json.dumps(report))
 
 

@@ -15,19 +15,10 @@ from bindings.samples import sample_arguments
 from bindings.tables import functions_of, ours, parameters_of, theirs
 from differences import is_declared
 
-# docs/bindings.md lists these differences.
-KNOWN = {
-    "cuTexRef[GS]etBorderColor": "the reference passes one float where C uses four",
+# What the mock sees of these says nothing of how they behave, so they are only called.
+NOT_COMPARABLE = {
     "cuStreamAddCallback|cuLogsRegisterCallback|cuDeviceRegisterAsyncNotification": "it passes C a wrapper",
-    "cuGLGetDevices": "the reference gives C room for one device, whatever the count",
-    "use_count": "the reference drops the result",
-    "device_get_gsp_firmware_version": "the reference returns the first character's code",
-    "vgpu_type_get_name": "the reference keeps the buffer's padding",
-    "device_set_(clock_offsets|nvlink_device_low_power_threshold|hostname_v1)": "it leaves bytes unset",
-    "device_(power_smoothing_.*|read_write_prm_v1)": "it leaves bytes unset",
-    ".*get_(gpu|compute)_instances": "the reference refuses the count that the mock gives",
-    "device_get_gpu_fabric_info_v4": "the reference shows only the first clique",
-    "gpu_instance_get_vgpu_type_creatable_placements": "the reference counts the ids by their size",
+    ".*get_(gpu|compute)_instances": "the mock's count is larger than its own capacity",
     "device_get_supported_performance_states": "the mock leaves the reference's buffer unwritten",
 }
 SAME_FUNCTION = {"cuGraphInstantiateWithFlags": "cuGraphInstantiate"}
@@ -63,13 +54,19 @@ def variations(library, function):
     return [lambda module: {}]
 
 
+def is_comparable(library, function):
+    return (
+        hasattr(theirs(library), function)
+        and not is_declared(f"bindings.{library}.{function}")
+        and not any(re.fullmatch(pattern, function) for pattern in NOT_COMPARABLE)
+    )
+
+
 def compare(mock, function, change):
     mine, received = call(mock, ours(mock.library), function, change)
     if not received and not mock.status:
         return [f"never reached C: {mine!r}"]
-    is_known = any(re.fullmatch(pattern, function) for pattern in KNOWN)
-    is_known |= is_declared(f"bindings.{mock.library}.{function}")
-    if is_known or not hasattr(theirs(mock.library), function):
+    if not is_comparable(mock.library, function):
         return [repr(mine)] if isinstance(mine, Exception) and not mock.status else []
     reference, expected = call(mock, theirs(mock.library), function, change)
     if isinstance(mine, Exception) or isinstance(reference, Exception):
@@ -79,12 +76,17 @@ def compare(mock, function, change):
     return [*differences(mine, reference), *sent]
 
 
-def main(library, folder):
-    mock = Mock(library, Path(folder))
+def start(library, folder):
+    mock = Mock(library, folder)
     # The reference links its runtime statically, so no mock can stand in for that.
     if library != "runtime":
         getattr(theirs(library), HARMLESS.get(library, "get_version" if library == "cufile" else "version"))()
         assert mock.calls, "the reference did not load the mock, and would call the real library"
+    return mock
+
+
+def main(library, folder):
+    mock = start(library, Path(folder))
     report = {"called": 0, "differences": []}
     for function in functions_of(library):
         for mock.status in (0, 5022 if library == "cufile" else 1):

@@ -87,6 +87,25 @@ def run_graph(graph, queue):
     ok(d.cuGraphExecDestroy(executable))
 
 
+def test_a_launch_takes_floats_for_its_sizes_and_the_rarer_parameters(gather, memory):
+    from cudakit.bindings import runtime
+
+    pair = runtime.dim3()
+    pair.x, pair.y = 7, int(np.float32(1.5).view("u4"))
+    values = (memory, b"\xfd", 2**32 - 1, ctypes.c_float(0.5), ctypes.c_float(0.25), pair, DEVICE)
+    types = (None, ctypes.c_char, ctypes.c_uint, ctypes.c_float, ctypes.c_double, None, None)
+    ok(d.cuLaunchKernel(gather, (1000 + 255) / 256, 1.0, 1, 1, 1, 1, 0, 0, (values, types), 0))
+    assert download(memory, 8, "f8").tolist() == [*GATHERED, 4]
+
+
+def test_occupancy_calls_a_function_given_as_ptr(gather):
+    asked = []
+    function = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_int)(lambda block: asked.append(block) or 0)
+    shared = d.CUoccupancyB2DSize(_ptr=ctypes.cast(function, ctypes.c_void_p).value)
+    _, block = ok(d.cuOccupancyMaxPotentialBlockSize(gather, shared, 0, 0))
+    assert block in asked
+
+
 def test_a_failed_call_has_none_for_its_outputs():
     assert d.cuDeviceGet(1000) == (d.CUresult.CUDA_ERROR_INVALID_DEVICE, None)
     assert d.cuDeviceGetName(64, 1000) == (d.CUresult.CUDA_ERROR_INVALID_DEVICE, None)

@@ -71,12 +71,27 @@ def test_an_integer_is_stored_exactly_or_refused(number):
             assert getattr(struct, member) == 0
 
 
-def test_a_float_is_an_integer_only_if_nothing_is_cut_off():
+def test_a_float_loses_its_fraction_as_a_number_and_is_refused_as_a_pointer():
     config = d.CUlaunchConfig()
-    config.gridDimX, config.gridDimY = 512 / 128, np.int64(3)
-    assert (config.gridDimX, config.gridDimY) == (4, 3)
-    with pytest.raises(TypeError, match=r"CUlaunchConfig\.gridDimX: expected an int, not 2\.5"):
-        config.gridDimX = 2.5
+    config.gridDimX, config.gridDimY, config.hStream = (1000 + 255) / 256, np.int64(3), 64.0
+    assert (config.gridDimX, config.gridDimY, int(config.hStream)) == (4, 3, 64)
+    with pytest.raises(TypeError, match=r"CUlaunchConfig\.hStream: expected a CUstream or an int, not 2\.5"):
+        config.hStream = 2.5
+
+
+@pytest.mark.parametrize("cls", [d.CUoccupancyB2DSize, d.CUhostFn, d.CUstreamCallback, r.cudaHostFn_t])
+def test_the_ptr_of_a_function_type_may_be_the_function_or_a_pointer_to_it(cls):
+    for function in (ctypes.CFUNCTYPE(None)(print), ctypes.CDLL(None).getpid):
+        address = ctypes.cast(function, ctypes.c_void_p)
+        for given_address in (address.value, ctypes.addressof(address)):
+            made = cls(_ptr=given_address)
+            assert (int(made), made.getPtr(), isinstance(made, cls)) == (address.value, given_address, True)
+
+
+def test_the_graphs_of_a_conditional_node_are_as_many_as_its_size():
+    for node in (d.CUgraphNodeParams(), r.cudaGraphNodeParams()):
+        node.conditional.size = 2
+        assert [int(graph) for graph in node.conditional.phGraph_out] == [0, 0]
 
 
 def test_a_nested_struct_is_a_view_that_keeps_its_parent():
@@ -141,12 +156,15 @@ def test_a_list_that_holds_itself_is_refused():
         d.cuModuleLoadDataEx(b"", 1, [0], values)
 
 
-def test_a_list_member_is_changed_through_its_items():
-    config = d.CUlaunchConfig()
-    assert config.attrs == []
-    config.attrs = [d.CUlaunchAttribute(), d.CUlaunchAttribute()]
-    config.attrs[1].value.priority = -2
-    assert [attribute.value.priority for attribute in config.attrs] == [0, -2]
+def test_a_struct_taken_from_a_list_member_is_a_copy_that_keeps_what_it_points_to():
+    config, attribute, array = d.CUlaunchConfig(), d.CUlaunchAttribute(), np.ones(4)
+    alive, attribute.value.accessPolicyWindow.base_ptr = weakref.ref(array), array
+    config.attrs = [attribute]
+    taken = config.attrs[0]
+    taken.value.accessPolicyWindow.num_bytes = 32
+    assert config.attrs[0].value.accessPolicyWindow.num_bytes == 0
+    del config, attribute, array
+    assert taken.value.accessPolicyWindow.base_ptr == alive().ctypes.data
 
 
 class OwnConfig(d.CUlaunchConfig):

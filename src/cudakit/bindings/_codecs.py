@@ -22,20 +22,22 @@ def integer(kind: int, name: str, basic: str, *, is_strict: bool = True, **detai
     letter, bits = ("u", 64) if basic == "ptr" else (basic[0], int(basic[1:]))
     half = 1 << (bits - 1)
     low, high = (-half, half - 1) if letter == "i" else (0 if is_strict else -half, 2 * half - 1)
+    details = {"is_signed": letter == "i", "is_exact": basic == "ptr"} | details
     return Codec(kind, name, bits // 8, low=low, high=high, **details)
 
 
-def basic(name: str, *, text_is_str: bool) -> Codec:
-    """For a type that no library defines."""
+def basic(name: str, *, is_pythonic: bool) -> Codec:
+    """For a type that no library defines. In a Python-style library, text is str and an address is signed."""
     match name:
         case "address" | "buffer":
-            return Codec(ADDRESS if name == "address" else WRITABLE_ADDRESS, "an address", POINTER_SIZE)
+            kind = ADDRESS if name == "address" else WRITABLE_ADDRESS
+            return Codec(kind, "an address", POINTER_SIZE, is_signed=is_pythonic)
         case "text":
-            return Codec(STR_POINTER if text_is_str else BYTES_POINTER, "text", POINTER_SIZE)
+            return Codec(STR_POINTER if is_pythonic else BYTES_POINTER, "text", POINTER_SIZE)
         case "kernel_arguments":
             return Codec(KERNEL_ARGUMENTS, "kernel arguments", POINTER_SIZE, lookup=_ScalarArguments())
         case "handle":
-            return integer(HANDLE, "an int", "ptr", is_strict=False)
+            return integer(HANDLE, "an int", "ptr", is_strict=False, is_signed=is_pythonic)
         case "bool" | "flag":
             return Codec(BOOL, "a bool", 1 if name == "bool" else 4, high=1)
         case "f32" | "f64":
@@ -53,11 +55,27 @@ class _ScalarArguments(dict[object, Codec]):
         if not isinstance(code, str) or code not in "?bBhHiIlLqQfdP":
             raise TypeError(f"{ctype!r} is neither None nor a ctypes type of number or address")
         if code in "?fd":
-            self[ctype] = basic({"?": "bool", "f": "f32", "d": "f64"}[code], text_is_str=False)
+            self[ctype] = basic({"?": "bool", "f": "f32", "d": "f64"}[code], is_pythonic=False)
         else:
             bits = 8 * ctypes.sizeof(ctype or ctypes.c_int)
-            self[ctype] = integer(HANDLE if code == "P" else INTEGER, "an int", f"u{bits}", is_strict=False)
+            self[ctype] = integer(
+                HANDLE if code == "P" else INTEGER, "an int", f"u{bits}", is_strict=False, is_exact=True
+            )
         return self[ctype]
+
+    def convert(self, value: Any, ctype: Any) -> object:
+        """A ctypes value for the rarer pairs, which have no codec or which their codec refuses."""
+        import ctypes
+
+        if ctype is ctypes.c_void_p and hasattr(value, "getPtr") and not hasattr(value, "__index__"):
+            pointer: Any = ctype(value.getPtr())
+            pointer.target = value
+            return pointer
+        if ctype in (ctypes.c_float, ctypes.c_double) and isinstance(value, ctypes.c_float | ctypes.c_double):
+            return ctype(value.value)
+        if ctype in (ctypes.c_char, ctypes.c_wchar):
+            return ctype(value)
+        raise TypeError(f"expected {self[ctype].name} for {ctype.__name__}, not {value!r}")
 
 
 def pack(codec: Codec, values: Sequence[object]) -> Struct:
@@ -66,6 +84,11 @@ def pack(codec: Codec, values: Sequence[object]) -> Struct:
     for index, value in enumerate(values):
         codec.store(array, index * codec.size, value)
     return array
+
+
+def convert(codec: Codec, value: object) -> Any:
+    """The value as C would receive it."""
+    return codec.load(pack(codec, [value]))
 
 
 def unpack(codec: Codec, array: Struct, count: int) -> list[Any]:

@@ -5,6 +5,10 @@ from typing_extensions import Buffer
 
 _M = TypeVar("_M", bound=Memory)
 
+class RangeError(OverflowError, TypeError, ValueError): ...
+class LengthError(ValueError, IndexError, RuntimeError, TypeError): ...
+class NumberError(TypeError, ValueError): ...
+
 class Memory:
     _codec: Codec
     @property
@@ -37,6 +41,8 @@ class Codec:
         python_class: type = ...,
         lookup: Mapping[Any, Any] = ...,
         item: Codec = ...,
+        is_signed: bool = False,
+        is_exact: bool = False,
     ) -> Self: ...
     @property
     def name(self) -> str: ...
@@ -56,6 +62,7 @@ class Field:
         struct_size: int,
         count_offset: int = 0,
         count_size: int = 0,
+        is_output: bool = False,
         /,
     ) -> Self: ...
 

@@ -153,4 +153,4 @@ class Library:
         if "." in described or self._lists(described):
             found: Codec = (self.unfinished.get(described) or self[described])._codec
             return found
-        return _codecs.basic(described, text_is_str=self.fail is not None)
+        return _codecs.basic(described, is_pythonic=self.fail is not None)

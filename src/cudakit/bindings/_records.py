@@ -51,6 +51,8 @@ class Record(_engine.Record):
         return show_members(self)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(value, list | tuple) and value and all(isinstance(item, Record) for item in value):
+            value = [item._data[0] for item in value]
         self._data[key] = value._data if isinstance(value, Record) else value
 
     @classmethod
@@ -197,7 +199,7 @@ class _Sequence:
         elif self.room is None:
             self.library.codec("address").store(record, self.offset, memory)
         elif count > self.room:
-            raise ValueError(f"{count} items do not fit in {self.room}")
+            raise _engine.LengthError(f"{count} items do not fit in {self.room}")
         else:
             memoryview(record)[self.offset : self.offset + memory._size] = memoryview(memory)
         if self.counter:

@@ -6,7 +6,7 @@ Each role in the tables that the engine does not play has a Stage here, made ane
 from __future__ import annotations
 
 from cudakit.bindings import _codecs
-from cudakit.bindings._engine import Codec, Memory, Struct, block
+from cudakit.bindings._engine import Codec, LengthError, Memory, Struct, block
 from cudakit.bindings._functions import NATIVE_INPUTS, NATIVE_OUTPUTS, Parameter, describe, make_native
 from cudakit.bindings._records import items_in
 
@@ -48,8 +48,8 @@ class Stage:
         """What the caller gets, after a success."""
         return self.value
 
-    def refusal(self, problem: str) -> ValueError:
-        return ValueError(f"argument {self.name!r}: {problem}")
+    def refusal(self, problem: str) -> LengthError:
+        return LengthError(f"argument {self.name!r}: {problem}")
 
     def count(self) -> int:
         """The value of the parameter that sizes this one."""
@@ -60,7 +60,7 @@ class Stage:
 
 
 def _checked_count(name: str, value: Any) -> int:
-    if not hasattr(value, "__index__"):
+    if not hasattr(value, "__index__") and not hasattr(value, "__int__"):
         raise TypeError(f"argument {name!r}: expected an int, not {type(value).__name__}")
     if not 0 <= int(value) <= MOST_ITEMS:
         raise OverflowError(f"argument {name!r}: {value} is outside the range 0 to {MOST_ITEMS}")
@@ -90,7 +90,7 @@ class Held(Stage):
     def prepare(self) -> Any:
         if self.type == "text" and not isinstance(self.value, bytes):
             cell = _codecs.pack(self.codec, [self.value])
-            self.value = _codecs.basic("text", text_is_str=False).load(cell)
+            self.value = _codecs.basic("text", is_pythonic=False).load(cell)
         if handle := _handle_key(self.stages[0].value):
             self.library.held.setdefault(handle, []).append(self.value)
         return self.value
@@ -108,7 +108,10 @@ class Ending(Stage):
 
 
 def _handle_key(handle: Any) -> int:
-    return int(handle) if hasattr(handle, "__index__") else 0
+    try:
+        return int(handle)
+    except (TypeError, ValueError, OverflowError):  # the call refuses it, and names it
+        return 0
 
 
 class Size(Stage):
@@ -188,9 +191,14 @@ class Fill(Stage):
     takes = True
 
     def prepare(self) -> Any:
-        if self.value is None or (hasattr(self.value, "__index__") and not hasattr(self.value, "__len__")):
-            if not self.value:
-                raise self.refusal(f"expected a buffer or its address, not {self.value}")
+        cell = block(_codecs.POINTER_SIZE)
+        try:
+            self.codec.store(cell, 0, self.value)
+        except (TypeError, ValueError):  # the call refuses it, and names it
+            return self.value
+        if not any(bytes(cell)):
+            raise self.refusal(f"expected a buffer or its address, not {self.value}")
+        if not hasattr(self.value, "__len__") and hasattr(self.value, "__int__"):
             return self.value
         needed = self.library[self.options["measure"]](self.stages[0].value)
         needed = needed if self.library.fail else needed[1] or 0

@@ -12,14 +12,32 @@ if TYPE_CHECKING:
 
 
 def make_handle(library: Library, name: str) -> type:
-    basic, base = library.tables.HANDLES[name]
+    kind, base = library.tables.HANDLES[name]
+    basic = "ptr" if kind == "function" else kind
     doc = f"{name}(init_value=0, _ptr=0)\n--\n\nThe C type {name}. int() gives its value."
     cls: Any = _engine.make_class(f"{library.module}.{name}", doc, library[base] if base else _engine.Handle)
     cls._codec = _codecs.integer(_codecs.HANDLE, f"a {name} or an int", basic, python_class=cls)
     cls.__repr__ = _show_pointer if basic == "ptr" else _show_number
     if name == "CUstream":
         cls.__cuda_stream__ = lambda stream: (0, int(stream))
+    if kind == "function":
+        cls.__new__ = _new_function_pointer
     return _engine.seal(cls)
+
+
+def _new_function_pointer(cls: Any, init_value: Any = 0, _ptr: Any = 0) -> Any:
+    """Programs give as `_ptr` either the address of a function pointer, or that of the function itself."""
+    made = _engine.Handle.__new__(cls, init_value, _ptr)
+    if not _ptr or not _is_code(made.getPtr()):
+        return made
+    with_no_storage = type(cls.__name__, (cls,), {"__module__": cls.__module__, "getPtr": cls.__int__})
+    return _engine.Handle.__new__(with_no_storage, made.getPtr())
+
+
+def _is_code(address: int) -> bool:
+    with open("/proc/self/maps", "rb") as regions:
+        spans = [span.split(b"-") for span, modes, *_ in map(bytes.split, regions) if b"x" in modes]
+    return any(int(start, 16) <= address < int(end, 16) for start, end in spans)
 
 
 def _show_pointer(handle: _engine.Handle) -> str:
@@ -46,8 +64,10 @@ def make_struct(library: Library, name: str) -> type:
     size, _, rows = library.tables.STRUCTS[name]
     places = {member: (offset, library.codec(described)) for member, described, offset, *_ in rows}
     for member, _, offset, *count in rows:
-        counter = (places[count[0]][0], places[count[0]][1].size) if count else ()
-        setattr(cls, member, _engine.Field(member, places[member][1], offset, size, *counter))
+        count_offset, count_size = (places[count[0]][0], places[count[0]][1].size) if count else (0, 0)
+        is_output = member.endswith("_out")
+        field = _engine.Field(member, places[member][1], offset, size, count_offset, count_size, is_output)
+        setattr(cls, member, field)
     cls._pointers = {member: offset for member, described, offset, *_ in rows if described[0] == "pointer"}
     cls.__repr__ = show_members
     for label, method in library.amendments.get(name, {}).items():

@@ -30,5 +30,8 @@ class Table:
             self._rows[name] = eval(self._texts[name], {})
         return self._rows[name]
 
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self._texts else default
+
     def items(self) -> Iterator[tuple[str, Any]]:
         return ((name, self[name]) for name in self)

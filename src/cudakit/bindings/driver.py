@@ -28,12 +28,13 @@ def cuLinkCreate(
     numOptions: int, options: Sequence[int] | None, optionValues: Sequence[Any] | None
 ) -> tuple[CUresult, CUlinkState]:
     """Starts a link, and keeps its options alive until cuLinkDestroy. Returns (status, stateOut)."""
+    lists = [[] if items is None else list(items) for items in (options, optionValues)]
     keys, values = (
         _codecs.pack(_driver.codec(("pointer", item)), [items])._pointee(0)
-        for item, items in (("i32", options), ("address", optionValues))
+        for item, items in zip(("i32", "address"), lists, strict=True)
     )
-    if numOptions > (length := min(len(options or ()), len(optionValues or ()))):
-        raise ValueError(f"cuLinkCreate() has {length} options, but the count is {numOptions}")
+    if _codecs.convert(_driver.codec("u32"), numOptions) > (length := min(map(len, lists))):
+        raise _engine.LengthError(f"cuLinkCreate() has {length} options, but the count is {numOptions}")
     status, state = _driver["_cuLinkCreate"](numOptions, keys, values)
     if not status:
         _link_options[int(state)] = keys, values
@@ -49,7 +50,7 @@ def cuLinkDestroy(state: SupportsInt | None) -> tuple[CUresult]:
 
 
 def _coredump_codec(attrib: int) -> _engine.Codec:
-    name = _driver["CUcoredumpSettings"](attrib).name
+    name = _driver["CUcoredumpSettings"](_codecs.convert(_driver.codec("u32"), attrib)).name
     is_path = name.endswith(("FILE", "PIPE"))
     return _driver.codec(("bytes", 1024) if is_path else "u32" if name.endswith("FLAGS") else "bool")
 

@@ -47,13 +47,14 @@ def check_status_size(status: int) -> int:
 
 
 def _field_values(values: Any) -> Any:
-    if isinstance(values, _nvml["FieldValue"]):
-        return values
-    wanted = list(values)
-    array = _nvml["FieldValue"](len(wanted))
-    for field, entry in zip(array, wanted, strict=True):
-        field.field_id, field.scope_id = entry if isinstance(entry, tuple | list) else (entry, 0)
-        field.nvml_return = _nvml["Return"].ERROR_UNKNOWN
+    array = values
+    if not isinstance(values, _nvml["FieldValue"]):
+        wanted = list(values)
+        array = _nvml["FieldValue"](len(wanted))
+        for field, entry in zip(array, wanted, strict=True):
+            if isinstance(entry, _engine.Struct):
+                raise _engine.NumberError(f"expected a field's id or (id, scope), not {type(entry).__name__}")
+            field.field_id, field.scope_id = entry if isinstance(entry, tuple | list) else (entry, 0)
     return array
 
 
@@ -62,6 +63,8 @@ def device_get_field_values(
 ) -> _api.FieldValue:
     """Reads fields, given as ids, (id, scope) pairs or a FieldValue. Each has its status in `nvml_return`."""
     array: _api.FieldValue = _field_values(values)
+    for field in array:
+        field.nvml_return = _nvml["Return"].ERROR_UNKNOWN
     if len(array):
         _nvml["_device_get_field_values"](device, len(array), array)
     return array

@@ -1,20 +1,35 @@
 // Converts between Python objects and C values.
-#include <cmath>
-
 #include "engine.h"
 #include "structmember.h"
 
 PyTypeObject* CodecType;
 
-bool wrong_type(const char* expected, PyObject* value) {
-  return fail(PyExc_TypeError, "expected %s, not %s", expected, Py_TYPE(value)->tp_name);
+bool wrong_type(const char* expected, PyObject* value, PyObject* kind) {
+  return fail(kind, "expected %s, not %s", expected, Py_TYPE(value)->tp_name);
+}
+
+// As int() of a number. CUDA programs often compute a size with `/`, and count on its fraction being cut off.
+PyObject* whole_number(const char* expected, PyObject* value, bool is_exact) {
+  PyNumberMethods* methods = Py_TYPE(value)->tp_as_number;
+  if (!methods || !(methods->nb_index || methods->nb_int))
+    return wrong_type(expected, value, NumberError), nullptr;
+  Ref number = PyNumber_Long(value);
+  if (number && (!is_exact || !methods->nb_float || PyObject_RichCompareBool(number, value, Py_EQ) > 0))
+    return number.release();
+  PyObject* raised = PyErr_Occurred();
+  bool is_infinite = raised == PyExc_OverflowError;
+  if (raised && raised != PyExc_ValueError && raised != PyExc_TypeError && !is_infinite) return nullptr;
+  PyErr_Clear();
+  return PyErr_Format(is_infinite ? RangeError : NumberError, "expected %s, not %R", expected, value);
 }
 
 // Puts the argument or member that a conversion failed on in front of its message.
 void name_the_culprit(const char* format, PyObject* owner, PyObject* member) {
   PyObject* kind = PyErr_Occurred();
   if (kind == PyExc_BufferError) kind = PyExc_ValueError;
-  if (kind != PyExc_TypeError && kind != PyExc_ValueError && kind != PyExc_OverflowError) return;
+  if (kind != PyExc_TypeError && kind != PyExc_ValueError && kind != PyExc_OverflowError &&
+      kind != RangeError && kind != LengthError && kind != NumberError)
+    return;
   Ref type, error, traceback;
   PyErr_Fetch(type.slot(), error.slot(), traceback.slot());
   PyErr_NormalizeException(type.slot(), error.slot(), traceback.slot());
@@ -54,7 +69,8 @@ bool store_long(const Codec& codec, PyObject* number, void* where) {
     if (!PyErr_Occurred()) return write_as(where, large);
     PyErr_Clear();
   }
-  return fail(PyExc_OverflowError, "%S is outside the range %lld to %llu", number, codec.low, codec.high);
+  PyObject* kind = codec.kind == Kind::Handle ? RangeError : PyExc_OverflowError;
+  return fail(kind, "%S is outside the range %lld to %llu", number, codec.low, codec.high);
 }
 
 // Copies bytes, and with them the duty to keep alive what their pointers were given.
@@ -89,24 +105,17 @@ bool store_integer(const Codec& codec, PyObject* value, void* where, Stored& sto
     return copy_memory(reinterpret_cast<Memory*>(value), codec.size, where, stored);
   if (codec.kind == Kind::Handle) {
     if (value == Py_None) return write_bits(where, codec.size, 0);
+    if (PyObject_TypeCheck(value, StructType)) return wrong_type(PyUnicode_AsUTF8(codec.name), value);
     if (codec.size == sizeof(void*) && PyObject_CheckBuffer(value) && copy_ctypes_pointer(value, where))
       return stored.keep(where, value);
   }
-  PyNumberMethods* methods = Py_TYPE(value)->tp_as_number;
-  if (!methods || !(methods->nb_index || methods->nb_int))
-    return wrong_type(PyUnicode_AsUTF8(codec.name), value);
-  if (methods->nb_index) {
-    Ref number = PyNumber_Index(value);
-    return number && store_long(codec, number, where);
-  }
-  // Sizes computed with `/` are common in CUDA programs, so a float passes if nothing is cut off.
-  if (methods->nb_float) {
-    double real = PyFloat_AsDouble(value);
-    if (real == -1 && PyErr_Occurred()) return false;
-    if (real != std::floor(real)) return fail(PyExc_TypeError, "expected %U, not %R", codec.name, value);
-  }
-  Ref number = PyNumber_Long(value);
+  Ref number = whole_number(PyUnicode_AsUTF8(codec.name), value, codec.is_exact);
   return number && store_long(codec, number, where);
+}
+
+bool store_bool(const Codec& codec, PyObject* value, void* where) {
+  int truth = PyObject_IsTrue(value);
+  return truth >= 0 && write_bits(where, codec.size, truth);
 }
 
 bool store_float(const Codec& codec, PyObject* value, void* where) {
@@ -119,8 +128,8 @@ bool store_chars(const Codec& codec, PyObject* value, void* where) {
   Ref bytes = PyUnicode_Check(value) ? PyUnicode_AsUTF8String(value) : PyBytes_FromObject(value);
   if (!bytes) return false;
   Py_ssize_t length = PyBytes_GET_SIZE(bytes.as<PyObject>()),
-             room = codec.size - (codec.kind != Kind::RawChars);
-  if (length > room) return fail(PyExc_ValueError, "%zd bytes do not fit in %zd", length, room);
+             room = codec.size - (codec.kind == Kind::StrChars);
+  if (length > room) return fail(LengthError, "%zd bytes do not fit in %zd", length, room);
   std::memset(where, 0, codec.size);
   return std::memcpy(where, PyBytes_AS_STRING(bytes.as<PyObject>()), length);
 }
@@ -136,7 +145,7 @@ bool store_array(const Codec& codec, PyObject* value, void* where, Stored& store
   if (!items) return false;
   Py_ssize_t count = PyTuple_GET_SIZE(items.as<PyObject>()), step = codec.item->size;
   if (count * step != codec.size)
-    return fail(PyExc_ValueError, "expected %zd items, not %zd", codec.size / step, count);
+    return fail(LengthError, "expected %zd items, not %zd", codec.size / step, count);
   // Built apart, so that a bad item leaves the array as it was.
   Ref draft = as_object(allocate(StructType, codec.size));
   for (Py_ssize_t i = 0; draft && i < count; ++i)
@@ -164,8 +173,8 @@ PyObject* load_text(const char* text, size_t length, bool as_str) {
 
 bool store(const Codec& codec, PyObject* value, void* where, Stored& stored) {
   switch (codec.kind) {
-    case Kind::Integer: case Kind::Enum: case Kind::Handle: case Kind::Bool:
-      return store_integer(codec, value, where, stored);
+    case Kind::Integer: case Kind::Enum: case Kind::Handle: return store_integer(codec, value, where, stored);
+    case Kind::Bool: return store_bool(codec, value, where);
     case Kind::Float: return store_float(codec, value, where);
     case Kind::Address: case Kind::WritableAddress:
       return store_address(value, where, stored, codec.kind == Kind::WritableAddress);
@@ -219,20 +228,19 @@ PyObject* load_list(const Codec& item, const char* first, Py_ssize_t count, Memo
 namespace {
 
 PyObject* codec_new(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
-  static const char* names[] = {"kind", "name",         "size",   "alignment", "low",
-                                "high", "python_class", "lookup", "item",      nullptr};
+  static const char* names[] = {"kind",         "name",   "size", "alignment", "low",      "high",
+                                "python_class", "lookup", "item", "is_signed", "is_exact", nullptr};
   Ref self = type->tp_alloc(type, 0);
   if (!self) return nullptr;
   Codec parsed{}, &codec = *self.as<Codec>();
   parsed.alignment = 8;
-  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "iUn|nLKO!OO!", const_cast<char**>(names),
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "iUn|nLKO!OO!pp", const_cast<char**>(names),
                                    &parsed.kind, &parsed.name, &parsed.size, &parsed.alignment, &parsed.low,
                                    &parsed.high, &PyType_Type, &parsed.cls, &parsed.lookup, CodecType,
-                                   &parsed.item))
+                                   &parsed.item, &parsed.is_signed, &parsed.is_exact))
     return nullptr;
   parsed.ob_base = codec.ob_base;
   codec = parsed;
-  codec.is_signed = codec.low < 0 && codec.high == ~static_cast<uint64_t>(codec.low);
   for (PyObject* part : {codec.name, as_object(codec.cls), codec.lookup, as_object(codec.item)})
     Py_XINCREF(part);
   return self.release();

@@ -67,7 +67,8 @@ struct Codec {
   Py_ssize_t size, alignment;
   long long low;            // the integers that may be stored
   unsigned long long high;
-  bool is_signed;           // how an integer is read back
+  int is_signed;            // how an integer is read back
+  int is_exact;             // refuses a float with a fraction, where others cut it off
   PyObject* name;
   PyTypeObject* cls;        // of a handle or a struct; null where a handle is a plain int
   PyObject* lookup;         // an enum's members by value, or the codecs of kernel arguments by ctypes type
@@ -98,6 +99,7 @@ struct Memory {
 };
 
 extern PyTypeObject *CodecType, *MemoryType, *HandleType, *StructType;
+extern PyObject *RangeError, *LengthError, *NumberError;  // module.cpp
 
 void memory_dealloc(Memory* memory);
 
@@ -121,7 +123,9 @@ PyObject* load(const Codec& codec, const void* where, Memory* owner = nullptr);
 PyObject* load_list(const Codec& item, const char* first, Py_ssize_t count, Memory* owner);
 uint64_t read_bits(const void* where, Py_ssize_t size, bool is_signed);
 bool write_bits(void* where, Py_ssize_t size, uint64_t bits);
-bool wrong_type(const char* expected, PyObject* value);
+bool wrong_type(const char* expected, PyObject* value, PyObject* kind = PyExc_TypeError);
+PyObject* whole_number(const char* expected, PyObject* value, bool is_exact);
+bool store_raw_address(PyObject* value, void* where);
 void name_the_culprit(const char* format, PyObject* owner, PyObject* member);
 
 bool store_address(PyObject* value, void* where, Stored& stored, bool writable);

@@ -15,6 +15,7 @@ struct Field {
   Py_ssize_t offset, struct_size;
   Py_ssize_t count_offset;  // for a pointer to several items: the member that counts them
   int count_size;           // 0 if there is none
+  int is_output;            // C sets the pointer, and until then the items read as zeros
 };
 
 // Has the kernel do the copying, which turns a bad address into an error. A sandbox may forbid that.
@@ -25,20 +26,32 @@ bool copy_if_readable(char* target, char* source, size_t size) {
   return copied == static_cast<ssize_t>(size);
 }
 
+// A list whose structs are copies, so that changing one leaves the member as it was.
+PyObject* load_copies(const Codec& item, const char* first, Py_ssize_t count, Memory* owner) {
+  Ref list = load_list(item, first, count, owner);
+  for (Py_ssize_t i = 0; list && item.kind == Kind::Struct && i < count; ++i) {
+    Ref copy = as_object(allocate(item.cls, item.size, item.alignment));
+    if (!copy || !store_in(copy.as<Memory>(), 0, item, PyList_GetItem(list, i))) return nullptr;
+    PyList_SetItem(list, i, copy.release());
+  }
+  return list.release();
+}
+
 PyObject* load_pointees(const Field& field, Memory* memory, const char* pointer) {
   const Codec& item = *field.codec->item;
   if (Memory* ours = pointee_of(memory, pointer))
-    return load_list(item, ours->data, ours->size / item.size, ours);
+    return load_copies(item, ours->data, ours->size / item.size, ours);
   // C set this pointer. But in a union, it and its count may be some other member's bytes.
   auto* first = read_as<char*>(pointer);
   uint64_t count =
       field.count_size ? read_bits(memory->data + field.count_offset, field.count_size, false) : 1;
-  if (!first || !count) return PyList_New(0);
+  if (!count || !(first || field.is_output)) return PyList_New(0);
   if (count <= most_items / item.size) {
     Ref owner = as_object(allocate(StructType, count * item.size, item.alignment));
     if (!owner) return nullptr;
     Memory* copy = owner.as<Memory>();
-    if (copy_if_readable(copy->data, first, copy->size)) return load_list(item, copy->data, count, copy);
+    if (!first || copy_if_readable(copy->data, first, copy->size))
+      return load_list(item, copy->data, count, copy);
   }
   return PyErr_Format(PyExc_ValueError, "%U points to no list of %llu items. If it is in a union, %s",
                       field.name, count, "another member is the one in use");
@@ -51,8 +64,19 @@ PyObject* field_get(Field* field, PyObject* instance, PyObject*) {
   if (memory->size != field->struct_size)
     return PyObject_GetItem(instance, field->name);  // a column of an array
   char* where = memory->data + field->offset;
-  bool is_pointer = field->codec->kind == Kind::Pointer || field->codec->kind == Kind::PointerOrAddress;
-  return is_pointer ? load_pointees(*field, memory, where) : load(*field->codec, where, memory);
+  const Codec& codec = *field->codec;
+  if (codec.kind < Kind::Array || codec.kind == Kind::KernelArguments) return load(codec, where, memory);
+  if (codec.kind == Kind::Array) return load_copies(*codec.item, where, codec.size / codec.item->size, memory);
+  return load_pointees(*field, memory, where);
+}
+
+// An array of structs may happen to have just one, and its member is then given a column of one item.
+bool is_column(PyObject* instance, PyObject* value) {
+  if (!PySequence_Check(instance) || is_memory(value)) return false;
+  if (PyList_Check(value) || PyTuple_Check(value)) return true;
+  if (!PySequence_Check(value) || !PyIndex_Check(value)) return false;  // only a NumPy array is both
+  Py_ssize_t length = PySequence_Size(value);
+  return PyErr_Clear(), length == 1;
 }
 
 int field_set(Field* field, PyObject* instance, PyObject* value) {
@@ -62,6 +86,7 @@ int field_set(Field* field, PyObject* instance, PyObject* value) {
   if (memory->size != field->struct_size) return PyObject_SetItem(instance, field->name, value);
   if (uint64_t bits; !memory->readonly && take_int(*field->codec, value, bits))
     return write_bits(memory->data + field->offset, field->codec->size, bits), 0;
+  if (is_column(instance, value)) return PyObject_SetItem(instance, field->name, value);
   // One item for a counted pointer becomes a list of one, which then knows its count.
   bool is_single = field->count_size && is_memory(value);
   Ref given = is_single ? PyTuple_Pack(1, value) : Py_NewRef(value);
@@ -83,8 +108,8 @@ PyObject* field_new(PyTypeObject* type, PyObject* arguments, PyObject*) {
   if (!self) return nullptr;
   Field& field = *self.as<Field>();
   PyObject *name, *codec;
-  if (!PyArg_ParseTuple(arguments, "UO!nn|ni", &name, CodecType, &codec, &field.offset, &field.struct_size,
-                        &field.count_offset, &field.count_size))
+  if (!PyArg_ParseTuple(arguments, "UO!nn|nip", &name, CodecType, &codec, &field.offset, &field.struct_size,
+                        &field.count_offset, &field.count_size, &field.is_output))
     return nullptr;
   field.name = Py_NewRef(name);
   field.codec = reinterpret_cast<Codec*>(Py_NewRef(codec));
@@ -110,8 +135,7 @@ bool check_counts(Memory* memory) {
     if (!list->count_size || read_as<char*>(pointer) != list->data) continue;
     uint64_t count = read_bits(pointer + list->count_offset, list->count_size, false);
     if (count > static_cast<uint64_t>(list->count_limit))
-      return fail(PyExc_ValueError, "a member counts %llu items, but its list has %zd", count,
-                  list->count_limit);
+      return fail(LengthError, "a member counts %llu items, but its list has %zd", count, list->count_limit);
   }
   return true;
 }

@@ -163,8 +163,7 @@ bool check_length(const Plan& plan, const Parameter& parameter, const Frame& fra
   if (count_of(plan, parameter, frame) <= static_cast<uint64_t>(length + std::max(parameter.slack, 0)))
     return true;
   Ref asked = load(*frame.codecs[parameter.count], counter_of(plan, parameter, frame));
-  return asked &&
-         fail(PyExc_ValueError, "its length is %zd, but the count is %S", length, asked.as<PyObject>());
+  return asked && fail(LengthError, "its length is %zd, but the count is %S", length, asked.as<PyObject>());
 }
 
 bool blame(const Plan& plan, int input) {

@@ -120,18 +120,17 @@ PyObject* memory_pointee(Memory* memory, PyObject* offset) {
   return Py_NewRef(pointee ? as_object(pointee) : Py_None);
 }
 
-int to_address(PyObject* value, void* address) {
-  Ref number = PyNumber_Index(value);
-  return number && write_as(address, PyLong_AsVoidPtr(number)) && !PyErr_Occurred();
-}
+int to_address(PyObject* value, void* address) { return store_raw_address(value, address); }
 
 // A zeroed or initialised value of the class; or, given an address, a view of the one that is there.
 PyObject* make_one(PyTypeObject* cls, PyObject* initial, char* address) {
   const Codec* codec = codec_of(cls);
   if (!codec) return nullptr;
-  if (address) return as_object(make_view(cls, address, codec->size, nullptr));
-  Ref self = as_object(allocate(cls, codec->size, codec->alignment));
+  Ref self = as_object(address ? make_view(cls, address, codec->size, nullptr)
+                               : allocate(cls, codec->size, codec->alignment));
   if (!self || !initial) return self.release();
+  // What is at an address is overwritten only by a number other than 0, and a pointer never.
+  if (address && (codec->is_exact || PyObject_Not(initial))) return PyErr_Occurred() ? nullptr : self.release();
   Stored stored{&self.as<Memory>()->kept};
   return store(*codec, initial, self.as<Memory>()->data, stored) ? self.release() : nullptr;
 }

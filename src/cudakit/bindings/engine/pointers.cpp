@@ -1,14 +1,16 @@
 // Stores the values that C takes by pointer, and keeps alive what they point into.
 #include "engine.h"
 
-namespace {
-
 bool store_raw_address(PyObject* value, void* where) {
-  Ref number = PyNumber_Index(value);
+  Ref number = PyLong_Check(value) ? Py_NewRef(value) : whole_number("an address", value, true);
   if (!number) return false;
   void* address = PyLong_AsVoidPtr(number);
-  return (address || !PyErr_Occurred()) && write_as(where, address);
+  if (address || !PyErr_Occurred()) return write_as(where, address);
+  PyErr_Clear();
+  return fail(RangeError, "%S is too large for an address", number.as<PyObject>());
 }
+
+namespace {
 
 bool let_go(void* where, Stored& stored) { return !*stored.kept || stored.keep(where, Py_None); }
 
@@ -40,6 +42,8 @@ bool store_buffer(PyObject* value, void* where, Stored& stored, bool writable) {
 
 // C passes options of any type in a list of void*: a float goes as its bits, and a list by pointer.
 bool store_item(const Codec& codec, PyObject* value, Memory* block, Py_ssize_t offset) {
+  if (codec.item->kind == Kind::StrPointer && PyLong_Check(value) && PyObject_IsTrue(value))
+    return store_raw_address(value, block->data + offset);
   if (codec.item->kind != Kind::Address || !(PyFloat_Check(value) || is_list(value)))
     return store_in(block, offset, *codec.item, value);
   if (PyFloat_Check(value)) return write_as<float>(block->data + offset, PyFloat_AS_DOUBLE(value));
@@ -69,7 +73,11 @@ bool store_kernel_argument(const Codec& codec, PyObject* value, PyObject* type, 
     return PyObject_CheckBuffer(value) ? store_buffer(value, pointer, stored, false)
                                        : point_at_argument(value, pointer, stored);
   Ref scalar = PyObject_GetItem(codec.lookup, type);
-  return scalar && store(*scalar.as<Codec>(), value, cell, stored) && write_as(pointer, cell);
+  if (scalar && store(*scalar.as<Codec>(), value, cell, stored)) return write_as(pointer, cell);
+  if (!PyErr_ExceptionMatches(PyExc_TypeError)) return false;
+  PyErr_Clear();
+  Ref converted = PyObject_CallMethod(codec.lookup, "convert", "OO", value, type);
+  return converted && store_buffer(converted, pointer, stored, false);
 }
 
 }  // namespace
@@ -77,9 +85,10 @@ bool store_kernel_argument(const Codec& codec, PyObject* value, PyObject* type, 
 bool store_address(PyObject* value, void* where, Stored& stored, bool writable) {
   if (value == Py_None) return store_null(where, stored);
   // NumPy's integers and arrays are all both indices and buffers; only the arrays are sequences.
-  if (PyIndex_Check(value) && !PySequence_Check(value))
+  bool is_buffer = PyObject_CheckBuffer(value);
+  if (is_buffer ? PyIndex_Check(value) && !PySequence_Check(value) : PyNumber_Check(value))
     return store_raw_address(value, where) && let_go(where, stored);
-  if (!PyObject_CheckBuffer(value)) return wrong_type("None, an address or a buffer", value);
+  if (!is_buffer) return wrong_type("None, an address or a buffer", value, NumberError);
   return store_buffer(value, where, stored, writable);
 }
 
@@ -115,7 +124,7 @@ bool store_pointer(const Codec& codec, PyObject* value, void* where, Stored& sto
     stored.length = -1;
     if (!store_address(value, where, stored, false)) return false;
     if (stored.length >= 0 && stored.length < item.size)
-      return fail(PyExc_ValueError, "a buffer of %zd bytes cannot hold %U", stored.length, item.name);
+      return fail(LengthError, "a buffer of %zd bytes cannot hold %U", stored.length, item.name);
     if (stored.length > 0) stored.length /= item.size;
     if (!read_as<void*>(where)) stored.length = 0;
     return true;
@@ -141,7 +150,7 @@ bool store_kernel_arguments(const Codec& codec, PyObject* value, void* where, St
   if (!values || !types) return false;
   Py_ssize_t count = PyTuple_Size(values);
   if (count != PyTuple_Size(types))
-    return fail(PyExc_ValueError, "%zd values, but %zd types", count, PyTuple_Size(types));
+    return fail(LengthError, "%zd values, but %zd types", count, PyTuple_Size(types));
   if (count == 0) return store_null(where, stored);
   // The pointers that the driver reads, then a cell for each scalar.
   constexpr Py_ssize_t step = sizeof(void*);
