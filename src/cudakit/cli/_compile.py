@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 FORMATS = (".cubin", ".ptx", ".fatbin")
 # What `ptxas -v` says of each kernel, and the continuation lines of that.
 _ASSEMBLER_REMARK = re.compile(r"^(?:ptxas info|ptxas +\.| +\d+ bytes stack frame).*\n?", re.MULTILINE)
-_BAD_ARCHITECTURE = re.compile(r"invalid .*value .*(--gpu-architecture|--nv_arch)")
 _SPILLS = r"Function properties for {}\n.*?(\d+) bytes spill stores, (\d+) bytes spill loads"
 _USAGE = r"entry function '{}'(?s:.*?)Used (\d+) registers(?:.*?(\d+) bytes smem)?"
 
@@ -38,18 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
     except NVRTCError as error:
         # Its first line is only NVRTC's status.
         print(str(error).partition("\n\n")[2].strip() or error, file=sys.stderr)
-        if _BAD_ARCHITECTURE.search(str(error)):
-            print(_known_architectures(), file=sys.stderr)
         return 1
     return 0
-
-
-def _known_architectures() -> str:
-    from cudakit.bindings import nvrtc
-
-    _, major, minor = nvrtc.nvrtcVersion()
-    names = ", ".join(f"sm_{number}" for number in nvrtc.nvrtcGetSupportedArchs()[1])
-    return f"NVRTC {major}.{minor} compiles for {names}."
 
 
 def _output_path(arguments: argparse.Namespace, architectures: list[str]) -> Path:

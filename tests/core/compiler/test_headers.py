@@ -7,7 +7,8 @@ from cudakit.core import NVRTCError
 from cudakit.core._compiler import headers
 from cudakit.pathfinder._headers import HeaderSet
 
-STAND_INS = "".join(f"#include <{name}>\n" for name in sorted(os.listdir(headers.STAND_INS)))
+FROM_CCCL = {"array", "limits", "tuple", "type_traits", "utility"}
+STAND_INS = "".join(f"#include <{name}>\n" for name in sorted({*os.listdir(headers.STAND_INS)} - FROM_CCCL))
 USES = """
 template<class A, class B> struct Same { static const bool value = false; };
 template<class A> struct Same<A, A> { static const bool value = true; };
@@ -70,6 +71,68 @@ def test_cub_needs_no_include_path_and_is_cached(compiles):
     assert len(compiles) == 1
 
 
+LIKE_NVCC = """
+#include <algorithm>
+#include <cuda.h>
+#include <limits>
+#include <thrust/complex.h>
+#include <type_traits>
+#include <utility>
+template <class T, std::enable_if_t<std::is_floating_point_v<T>, int> = 0> __device__ T low(T a, T b) {
+    std::swap(a, b);
+    std::pair<T, T> both{std::move(a), b};
+    return std::min(both.first, std::max({both.second, std::numeric_limits<T>::lowest()}));
+}
+__global__ void k(float* out, thrust::complex<float>* z) {
+    *z = thrust::conj(*z) * 2 + thrust::complex<double>(0, 1);
+    *out = low(thrust::abs(*z), 9.0f);
+}"""
+
+
+def test_the_standard_headers_that_kernels_use_compile():
+    assert "warning" not in log_of(LIKE_NVCC)
+
+
+def test_the_drivers_header_gives_the_tensor_map_with_either_default_space():
+    source = '#include <cuda.h>\nstatic_assert(sizeof(CUtensorMap) == 128 && CUDA_VERSION > 12000, "");'
+    build(source)
+    build(source + "CUresult status;", device_as_default_execution_space=True)
+
+
+def test_a_missing_library_is_named_with_its_command(monkeypatch):
+    monkeypatch.setattr(headers, "find_nvidia_header_directory", lambda name: None)
+    monkeypatch.setattr(headers, "_toolkit_then_stand_ins", lambda: ())
+    with pytest.raises(NVRTCError, match=r"curand_kernel.h is not installed.*pip install nvidia-curand"):
+        build("#include <curand_kernel.h>")
+
+
+def test_a_long_log_leads_with_the_first_error_in_the_users_file():
+    warnings = "".join(f"__device__ void f{number}() {{ int unused; }}\n" for number in range(100))
+    with pytest.raises(NVRTCError) as caught:
+        build(warnings + "__global__ void k() { first; }\n__global__ void l() { second; }", name="mine.cu")
+    assert str(caught.value).partition("\n\n")[2].startswith('mine.cu(101): error: identifier "first"')
+    assert len(str(caught.value)) < 1000 and "second" in caught.value.log
+
+
+def test_an_error_inside_a_library_is_led_by_the_users_line():
+    needs_nvrtc(13, 0)
+    source = "#include <cuda/std/array>\nstruct Odd {};\n"
+    source += "".join(
+        f"__device__ bool f{n}(cuda::std::array<Odd, {n}> a) {{ return a < a; }}\n" for n in range(1, 4)
+    )
+    with pytest.raises(NVRTCError) as caught:
+        build(source, name="mine.cu")
+    assert str(caught.value).partition("\n\n")[2].startswith("mine.cu(3): error")
+
+
+def test_an_architecture_that_nvrtc_lacks_says_what_to_do():
+    with pytest.raises(NVRTCError, match=r"For a newer GPU.*'ptx' with arch='compute_\d+'"):
+        build("", arch="sm_990")
+    if nvrtc_version() >= (13, 0):
+        with pytest.raises(NVRTCError, match=r"sm_70 needs CUDA 12: install the extra cudakit\[cu12\]"):
+            build("", arch="sm_70")
+
+
 def test_the_users_headers_come_first(tmp_path):
     (tmp_path / "cuda_fp16.h").write_text("#warning my half")
     (tmp_path / "stdint.h").write_text("#warning my integers")
@@ -80,6 +143,7 @@ def test_the_users_headers_come_first(tmp_path):
 def test_a_missing_set_is_named_with_its_command(monkeypatch):
     missing = HeaderSet("cccl", None, "pip install nvidia-cuda-cccl")
     monkeypatch.setattr(headers, "kernel_header_sets", lambda: (missing,))
+    monkeypatch.setattr(headers, "find_nvidia_header_directory", lambda name: None)
     monkeypatch.setattr(headers, "_toolkit_then_stand_ins", headers._toolkit_then_stand_ins.__wrapped__)
     assert log_of(STAND_INS + USES) == ""
     with pytest.raises(NVRTCError, match=r"cccl headers are not installed.*pip install nvidia-cuda-cccl"):

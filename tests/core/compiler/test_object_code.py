@@ -3,7 +3,7 @@ import pickle
 from pathlib import Path
 
 import pytest
-from core.compiler.compiling import STORE, build, spellings
+from core.compiler.compiling import STORE, build, signature, spellings
 
 from cudakit.core import ObjectCode
 
@@ -50,6 +50,14 @@ def test_a_pickle_in_format_1_loads_with_its_signatures():
     assert spellings(code, "fill<double>") == ["double*", "double"]
 
 
+def test_a_pickle_in_format_2_loads_with_its_parameters_names():
+    code = pickle.loads((Path(__file__).parent / "stored" / "object-code-2.pickle").read_bytes())
+    assert [(each.spelling, each.name) for each in signature(code, "store").parameters] == [
+        ("float*", "out"),
+        ("int", "n"),
+    ]
+
+
 def test_a_pickle_from_a_later_release_is_refused():
-    with pytest.raises(ValueError, match=r"format 2.*update cudakit"):
-        ObjectCode.__new__(ObjectCode).__setstate__((2, "anything"))
+    with pytest.raises(ValueError, match=r"format 3.*update cudakit"):
+        ObjectCode.__new__(ObjectCode).__setstate__((3, "anything"))

@@ -306,6 +306,14 @@ def test_a_misspelt_architecture_is_refused(arch):
         LinkerOptions(arch=arch)
 
 
+def test_macros_may_be_a_dict_of_numbers():
+    macros = {"N": 4, "FAST": True, "SLOW": False, "EPSILON": 1e-5, "TYPE": "unsigned int", "BARE": None}
+    build(
+        'static_assert(N == 4 && FAST && !SLOW && EPSILON == 1e-5 && (TYPE)0 + BARE, "");',
+        define_macro=macros,
+    )
+
+
 def test_a_linker_switch_that_is_false_is_off():
     options = LinkerOptions(arch="sm_80", time=False, optimize_unused_variables=False)
     assert options.as_bytes() == [b"-arch=sm_80"]
@@ -319,7 +327,7 @@ def test_a_linker_switch_that_is_false_is_off():
         {"max_register_count": 3.5},
         {"arch": 80},
         {"include_path": [3]},
-        {"define_macro": {"A": 1}},
+        {"define_macro": {"A": [1]}},
         {"std": "c++17\0"},
         {"extra_sources": ["text"]},
     ],

@@ -79,13 +79,60 @@ def test_an_extern_c_kernel_is_found_however_it_is_written(source):
     assert spellings(build(source), "k") == ["float*", "int"]
 
 
+def names(code, kernel):
+    return [parameter.name for parameter in signature(code, kernel).parameters]
+
+
+def test_an_extern_c_kernel_from_a_macro_or_a_header_is_known_in_full(tmp_path):
+    (tmp_path / "own.h").write_text('namespace n { extern "C" __global__ void far(const int* table) {} }')
+    source = """
+        #include <own.h>
+        #define FILL(T) extern "C" __global__ void fill_##T(T* out, T value) {}
+        #ifdef WIDE
+        FILL(double)
+        #else
+        FILL(float)
+        #endif"""
+    code = build(source, include_path=tmp_path, define_macro={"WIDE": True})
+    assert (spellings(code, "far"), names(code, "far")) == (["const int*"], ["table"])
+    assert (spellings(code, "fill_double"), names(code, "fill_double")) == (
+        ["double*", "double"],
+        ["out", "value"],
+    )
+
+
+def test_a_kernel_that_only_the_ptx_shows_is_typed_too():
+    source = f"#include <limits.h>\n#if INT_MAX\n{STORE}\n#endif"
+    assert spellings(build(source, "cubin"), "store") == ["float*", "int"]
+
+
+def test_an_explicit_instance_is_known_in_full():
+    source = """
+        template<class T> __global__ void k(const typename T::Value* from, typename T::Value by) {}
+        template __global__ void k<Triple>(const double*, double);"""
+    code = build(DECLARATIONS + source, "cubin")
+    assert (spellings(code, "k<Triple>"), names(code, "k<Triple>")) == (
+        ["const double*", "double"],
+        ["from", "by"],
+    )
+
+
+def test_overloads_have_their_own_names_or_none():
+    code = build("""
+        __global__ void k(int* a) {} __global__ void k(float (*rows)[4], int) {}
+        __global__ void alike(int one) {} __global__ void alike(float other) {}""")
+    assert names(code, "k(int*)") == ["a"] and names(code, "k(float(*)[4], int)") == ["rows", ""]
+    assert names(code, "alike(int)") == [""]
+
+
 def test_a_static_kernel_is_still_reported_as_unused():
     assert '"quiet" was declared but never referenced' in log_of(STORE + "static __global__ void quiet() {}")
 
 
 def test_without_probes_the_ptx_entry_gives_kinds_and_sizes():
     code = build(STORE, std="c++03")
-    assert signature(code, "store").parameters == (Parameter("integer", 8), Parameter("integer", 4))
+    expected = Parameter("integer", 8, name="out"), Parameter("integer", 4, name="n")
+    assert signature(code, "store").parameters == expected
     code = build(nvvm_kernel("%result = fadd float %x, %x"), code_type="nvvm")
     assert signature(code, "k").parameters == (Parameter("integer", 8), Parameter("float", 4))
 

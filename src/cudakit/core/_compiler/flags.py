@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import os
 import re
-from collections.abc import Callable
-from numbers import Integral
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from .._native.errors import CUDAError
@@ -77,13 +78,21 @@ def macro(value: Any) -> Values:
     match value:
         case str():
             return text(value)
-        case (str(name), str() | Integral() as body) if "=" not in name and not isinstance(body, bool):
-            return text(f"{name}={body if isinstance(body, str) else int(body)}")
-    raise TypeError('"NAME=VALUE", a tuple of a name and a string or an integer, or a list of these')
+        case (str(name), None) if "=" not in name:
+            return text(name)
+        case (str(name), str(body)) if "=" not in name:
+            return text(f"{name}={body}")
+        case (str(name), Integral() as body) if "=" not in name:
+            return text(f"{name}={int(body)}")
+        case (str(name), Real() as body) if "=" not in name and math.isfinite(body):
+            return text(f"{name}={float(body)!r}")
+    raise TypeError('"NAME=VALUE", a tuple of a name and a string or a number, a list of these, or a dict')
 
 
 def macros(value: Any) -> Values:
     match value:
+        case Mapping():
+            return list_of(macro)(list(value.items()))
         # ("A", "1") is one macro, and ("A=1", "B=2") is two.
         case tuple((str(name), body)) if "=" not in name and not isinstance(body, list | tuple):
             return macro(value)
@@ -207,6 +216,11 @@ def settings_of(options: object) -> Settings:
     """Checks the fields of ProgramOptions or LinkerOptions, and returns those that ask for something."""
     given = ((name, value) for name, value in vars(options).items() if value is not None and name in OPTIONS)
     return {name: values for name, value in given if (values := values_of(name, OPTIONS[name].read, value))}
+
+
+def capability(settings: Settings) -> int:
+    """Returns the architecture's number, such as 90."""
+    return int(re.sub(r"\D", "", settings["arch"][0]))
 
 
 def check(settings: Settings, backend: str) -> None:

@@ -7,17 +7,29 @@ import functools
 import os
 import re
 
-from cudakit.pathfinder._headers import kernel_header_sets
+from cudakit.pathfinder._catalogue import HEADERS
+from cudakit.pathfinder._headers import find_nvidia_header_directory, kernel_header_sets
+from cudakit.pathfinder._toolkit import toolkit
 
 from .flags import Settings
 
-STAND_INS = os.path.join(os.path.dirname(__file__), "include")
+_HERE = os.path.dirname(__file__)
+# cudakit's own headers, which serve both devices.
+OURS = os.path.join(os.path.dirname(os.path.dirname(_HERE)), "include")
+# For the toolkit's headers that NVRTC cannot compile, and for the host's, which it lacks.
+OVERRIDES = os.path.join(_HERE, "overrides")
+STAND_INS = os.path.join(_HERE, "include")
 _FAULTY_START = re.compile(r"^(.+)\(1\): error: unrecognized token$", re.MULTILINE)
+_MISSING = re.compile(r'open source file "([^"]+)"')
+# Libraries with headers for kernels, by the start of those headers' names.
+_LIBRARIES = {"curand": "curand", "cutlass/": "cutlass", "cute/": "cute"}
 
 
 @functools.cache
 def _toolkit_then_stand_ins() -> tuple[str, ...]:
     folders = dict.fromkeys(header_set.folder for header_set in kernel_header_sets() if header_set.folder)
+    if curand := find_nvidia_header_directory("curand"):
+        folders[curand] = None
     # Debian puts the toolkit's headers in /usr/include, whose C library NVRTC cannot compile.
     with_libc = [folder for folder in folders if os.path.exists(os.path.join(folder, "stdint.h"))]
     return (*(folder for folder in folders if folder not in with_libc), STAND_INS, *with_libc)
@@ -25,7 +37,11 @@ def _toolkit_then_stand_ins() -> tuple[str, ...]:
 
 def automatic_folders(settings: Settings) -> tuple[str, ...]:
     """Returns the folders to add to the include path."""
-    return (STAND_INS,) if "use_bundled_headers" in settings else _toolkit_then_stand_ins()
+    return (
+        OURS,
+        OVERRIDES,
+        *((STAND_INS,) if "use_bundled_headers" in settings else _toolkit_then_stand_ins()),
+    )
 
 
 def _is_marked(path: str) -> bool:
@@ -45,8 +61,14 @@ def advice(log: str) -> str:
         )
     if "cub/util_type.cuh" in log and 'open source file "iostream"' in log:
         return "\nCUDA 12.4's CUB is for nvcc only. To get a later one: pip install -U nvidia-cuda-cccl-cu12"
-    if "open source file" not in log:
+    if not (missing := _MISSING.search(log)):
         return ""
+    for start, library in _LIBRARIES.items():
+        if missing[1].startswith(start):
+            if folder := find_nvidia_header_directory(library):
+                return "" if library == "curand" else f"\nAdd {folder} to include_path."
+            command = toolkit().install_command(HEADERS[library][0])
+            return f"\n{missing[1]} is not installed. To get it: {command}"
     return "".join(
         f"\nCUDA's {header_set.name} headers are not installed. To get them: {header_set.install_command}"
         for header_set in kernel_header_sets()

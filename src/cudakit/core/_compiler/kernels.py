@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from . import mangling
 from .contents import NO_RECORD, Record
@@ -33,7 +33,7 @@ def _combine(declared: Parameter, lowered: Parameter) -> Parameter:
     return declared._replace(kind=kind, size=lowered.size)
 
 
-def signature_of(symbol: str, record: Record) -> Signature | None:
+def signature_of(symbol: str, record: Record, names: Sequence[str] = ()) -> Signature | None:
     """Returns the most that a kernel's symbol and record tell, or None if they tell nothing."""
     probe, ptx = record
     parameters = mangling.parameters_in_probe(probe)
@@ -45,7 +45,11 @@ def signature_of(symbol: str, record: Record) -> Signature | None:
             parameters = lowered
         else:
             parameters = tuple(map(_combine, parameters, lowered))
-    return None if parameters is None else Signature(mangling.written_name(symbol), parameters)
+    if parameters is None:
+        return None
+    if len(names) == len(parameters):
+        parameters = tuple(each._replace(name=name) for each, name in zip(parameters, names, strict=True))
+    return Signature(mangling.written_name(symbol), parameters)
 
 
 def declaration(symbol: str, record: Record = NO_RECORD) -> str:

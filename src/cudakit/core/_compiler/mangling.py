@@ -282,6 +282,16 @@ def parameters_of(symbol: str) -> tuple[Parameter, ...] | None:
         return None
 
 
+def gives_all_types(symbol: str) -> bool:
+    """Whether a function's symbol spells each parameter's type, with none left to a template to work out."""
+    try:
+        types = _Reader(symbol).function_parameters()
+    except _UNREADABLE:
+        return False
+    # An argument of a template, as in `tensor<typename T::Value, 2>`, can be such a type too.
+    return not any(item.is_dependent and ("::" in str(item) or item.kind == "unknown") for item in types)
+
+
 def parameters_in_probe(symbol: str) -> tuple[Parameter, ...] | None:
     """Returns the parameters of `F` from the symbol of `probe<F>` or `probe<F*>`, or None."""
     try:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Module = bytes | bytearray | memoryview | str | os.PathLike[str]
 SymbolMapping = Mapping[Any, str | bytes] | None
 
-PICKLE_VERSION = 1
+PICKLE_VERSION = 2  # Version 1 lacks the names of parameters.
 UNSUPPORTED_PTX_VERSION = 222
 NOT_FOUND = 500
 
@@ -67,7 +67,7 @@ class ObjectCode:
         elif "\n" in (code := os.fsdecode(module)):
             raise ValueError(f"a str names a file: to pass the {code_type} itself, encode it")
         notes = module.read_notes() if isinstance(module, Entry) else None
-        known = Contents(*notes["contents"]) if notes else None
+        known = Contents.in_notes(notes) if notes else None
         return cls._make(code, code_type, name, known, dict(mapping or {}))
 
     @staticmethod
@@ -214,7 +214,8 @@ class ObjectCode:
     def _signature(self, symbol: str) -> Signature | None:
         from .kernels import signature_of
 
-        return signature_of(symbol, self._contents().kernels.get(symbol, NO_RECORD))
+        contents = self._contents()
+        return signature_of(symbol, contents.kernels.get(symbol, NO_RECORD), contents.names.get(symbol, ()))
 
     def _load_kernel(self, symbol: str) -> Kernel:
         if symbol not in self._kernels:
@@ -278,7 +279,7 @@ class ObjectCode:
         return PICKLE_VERSION, self._code, self._code_type, self._name, known, self._mapping
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        if state[0] != PICKLE_VERSION:
+        if state[0] not in (1, PICKLE_VERSION):
             raise ValueError(
                 f"this ObjectCode was pickled in format {state[0]}, and this cudakit reads format "
                 f"{PICKLE_VERSION}: update cudakit"

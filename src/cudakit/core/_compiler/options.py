@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from . import flags
@@ -13,7 +13,7 @@ from .source import encode
 DEFAULT_NAME = "default_program"
 
 Path = str | os.PathLike[str]
-Macro = str | tuple[str, str | int]
+Macro = str | tuple[str, str | float | None]
 
 
 def current_arch() -> str:
@@ -47,7 +47,8 @@ class ProgramOptions:
         extra_device_vectorization: Try harder to merge loads and stores.
         link_time_optimization: Make LTO IR. The `ltoir` target implies it.
         gen_opt_lto: Optimise the LTO IR before the link too.
-        define_macro: `"NAME"`, `"NAME=1"`, the pair `("NAME", "1")`, or a list of these.
+        define_macro: `"NAME"`, `"NAME=1"`, the pair `("NAME", "1")`, a list of these, or a dict.
+            `True` is 1 and `False` is 0.
         undefine_macro: Macros to remove.
         include_path: Folders to search for headers, before the toolkit's.
         use_bundled_headers: Use the headers inside NVRTC in place of the toolkit's.
@@ -105,7 +106,7 @@ class ProgramOptions:
     extra_device_vectorization: bool | None = None
     link_time_optimization: bool | None = None
     gen_opt_lto: bool | None = None
-    define_macro: Macro | Sequence[Macro] | None = None
+    define_macro: Macro | Sequence[Macro] | Mapping[str, str | float | None] | None = None
     undefine_macro: str | Sequence[str] | None = None
     include_path: Path | Sequence[Path] | None = None
     use_bundled_headers: bool | None = None

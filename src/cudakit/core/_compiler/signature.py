@@ -19,6 +19,7 @@ class Parameter(NamedTuple):
         pointee: What a pointer points to, without qualifiers: ``float``, ``unsigned long long``,
             ``__half``, ``float4``, ``cuda::std::complex<float>``, ``void``, ``int*``.
         is_const: Whether the pointee is const.
+        name: Its name in the source, or empty if it has none or that is not known.
     """
 
     kind: Kind
@@ -26,6 +27,7 @@ class Parameter(NamedTuple):
     spelling: str = ""
     pointee: str = ""
     is_const: bool = False
+    name: str = ""
 
 
 class Signature(NamedTuple):

@@ -7,7 +7,8 @@ import os
 from cudakit.cpu import _compiler
 
 from ..._native.errors import NVRTCError
-from ..contents import Contents
+from .. import headers
+from ..contents import Contents, Record
 from ..flags import UnsupportedOptionError
 from ..job import Job
 from ..source import decode
@@ -26,17 +27,26 @@ class Host(Backend):
             raise NVRTCError(error.log, log=error.log) from None
 
     def compile(self, job: Job, *, trace_includes: bool) -> Output:
+        from ..syntax.names import parameter_names
+        from ..syntax.outline import Outline
+
         settings = job.settings
         if refused := [name for name in _NEEDS_NVRTC if name in settings]:
             raise UnsupportedOptionError(f"options not supported by the CPU device: {', '.join(refused)}")
+        outline = Outline(job.code, job.name, settings)
+        # The host's compiler would fold away a variable that no other file can see.
+        names = [each.qualified_name for each in outline.variables]
+        internal = [
+            f"&{name}" for name, _, is_internal in outline.variables if is_internal and names.count(name) == 1
+        ]
         try:
             build = _compiler.build(
                 decode(job.code),
                 job.name,
-                name_expressions=job.expressions,
+                name_expressions=dict.fromkeys([*job.expressions, *internal]),
                 macros=settings.get("define_macro", ()),
                 undefined_macros=settings.get("undefine_macro", ()),
-                include_paths=settings.get("include_path", ()),
+                include_paths=(*settings.get("include_path", ()), headers.OURS),
                 pre_includes=settings.get("pre_include", ()),
                 std=settings.get("std", ("c++17",))[0],
                 debug="debug" in settings,
@@ -45,8 +55,7 @@ class Host(Backend):
         except _compiler.BuildError as error:
             message = f"{job.name} does not compile for the CPU device, compilation log:\n\n{error.log}"
             raise NVRTCError(message, log=error.log) from None
-        contents = Contents(
-            {symbol: (probe, None) for symbol, probe in build.kernels.items()}, True, build.symbols
-        )
+        kernels: dict[str, Record] = {symbol: (probe, None) for symbol, probe in build.kernels.items()}
+        contents = Contents(kernels, True, build.symbols, parameter_names(outline, kernels))
         nearby = ("", *dict.fromkeys(map(os.path.dirname, (job.name, *build.includes))))
         return Output(build.image, build.log, contents, [Include(path, nearby) for path in build.includes])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -12,19 +13,24 @@ from cudakit.pathfinder import _floors
 
 from ..._native.errors import NVRTCError
 from ..._native.resource import Handle
-from .. import flags, headers, probes
-from ..contents import NO_RECORD, Contents
+from .. import flags, headers, logs, mangling, probes
+from ..contents import NO_RECORD, Contents, internal_variables_in_ptx
 from ..job import Job
 from ..kinds import CompilerBackendType, PCHStatusType
 from ..source import decode, decode_log, encode
 from .interface import Identity, Include, NativeBackend, Output, library_identity, require_real_arch
 
+# The kernels to probe: the symbol by the name, or "" where a name expression gives it.
+Probed = dict[str, str]
+
 _GETTERS = {"ptx": "PTX", "cubin": "CUBIN", "ltoir": "LTOIR"}
 _PCH_OPTIONS = {"pch", "create_pch", "use_pch", "pch_dir"}
+_WRITING_OPTIONS = {"time", "fdevice_time_trace", "pch", "create_pch"}
 _PCH_STATUSES = {
     "NVRTC_SUCCESS": PCHStatusType.CREATED,
     "NVRTC_ERROR_NO_PCH_CREATE_ATTEMPTED": PCHStatusType.NOT_ATTEMPTED,
 }
+_OLDEST_IN_CUDA_12 = 50
 # NVRTC's own headers, which it reads first and last. They are not files.
 _FIRST_HEADER, _LAST_HEADER = "__nv_nvrtc_builtin_header.h", "__nv_name_map"
 
@@ -40,6 +46,29 @@ def _bindings() -> Any:
 def version() -> tuple[int, int]:
     _, major, minor = _bindings().nvrtcVersion()
     return major, minor
+
+
+def architectures() -> list[int]:
+    """Returns the compute capabilities that NVRTC compiles for, as numbers such as 90."""
+    return list(_call("nvrtcGetSupportedArchs"))
+
+
+def refuses_architecture(log: str) -> bool:
+    return bool(re.search(r"invalid .*value .*(--gpu-architecture|--nv_arch)", log))
+
+
+def _architecture_advice(job: Job, log: str) -> str:
+    if not refuses_architecture(log):
+        return ""
+    known, wanted = architectures(), flags.capability(job.settings)
+    advice = (
+        f"\nNVRTC {_floors.dotted(version())} compiles for {', '.join(f'sm_{number}' for number in known)}."
+    )
+    if wanted > max(known):
+        return f"{advice} For a newer GPU, update it, or compile to 'ptx' with arch='compute_{max(known)}'."
+    if _OLDEST_IN_CUDA_12 <= wanted < min(known):
+        return f"{advice} sm_{wanted} needs CUDA 12: install the extra cudakit[cu12], and set CUDAKIT_TOOLKIT=12."
+    return advice
 
 
 def _call(name: str, *arguments: object) -> Any:
@@ -135,31 +164,42 @@ class Nvrtc(NativeBackend):
         skips_cache = settings.pop("no_cache", ()) or "ptxas_options" in settings
         if skips_cache and _floors.supports("turning off NVRTC's own cache", version()):
             settings["no_cache"] = (True,)
+        if "device_as_default_execution_space" in settings:
+            more_flags = (*more_flags, "--define-macro=__CUDAKIT_DEFAULT_DEVICE__")
         searched = (f"--include-path={folder}" for folder in self.automatic_folders(job))
         options = [encode(flag) for flag in (*flags.render(settings, "nvrtc"), *searched, *more_flags)]
         return nvrtc.nvrtcCompileProgram(program.value, len(options), options)[0]
 
     def compile(self, job: Job, *, trace_includes: bool) -> Output:
+        from ..syntax.names import parameter_names
+        from ..syntax.outline import Outline
+
         if job.target == "cubin":
             require_real_arch(job.settings)
+        outline = Outline(job.code, job.name, job.settings)
+        wanted = dict.fromkeys(job.expressions, "")
+        wanted |= {kernel.qualified_name: kernel.name for kernel in outline.kernels if kernel.has_c_linkage}
         with _trace_file(trace_includes and job.may_include) as trace:
             more_flags = ("-Xcudafe=--trace_includes", f"-Xcudafe=--error_output={trace}") if trace else ()
-            program, log, probed = self._build(job, more_flags)
+            program, log, probed = self._build(job, wanted, more_flags)
             includes = _read_trace(trace, job) if job.may_include else ()
         pch_status = None
         if "pch" in job.settings or "create_pch" in job.settings:
             if self._pch_status(program) == "NVRTC_ERROR_PCH_CREATE_HEAP_EXHAUSTED":
                 _call("nvrtcSetPCHHeapSize", _call("nvrtcGetPCHHeapSizeRequired", program.value))
-                program, log, probed = self._build(job, ())
+                program, log, probed = self._build(job, probed, ())
             pch_status = _PCH_STATUSES.get(self._pch_status(program), PCHStatusType.FAILED)
         code = _fetch(program, _GETTERS[job.target])
         if len(code) <= 1:
             raise NVRTCError(f"NVRTC made no {job.target} of {job.name} with these options\n{log}", log=log)
-        return Output(code, log, self._contents(program, job, probed), includes, pch_status)
+        contents = self._contents(program, job, probed)
+        missed = probes.untyped(contents.kernels)
+        self._probe_again(job, contents, {name: missed[name] for name in missed if name not in wanted})
+        contents = contents._replace(names=parameter_names(outline, contents.kernels))
+        return Output(code, log, contents, includes, pch_status)
 
-    def _build(self, job: Job, more_flags: Sequence[str]) -> tuple[Handle, str, list[str]]:
+    def _build(self, job: Job, probed: Probed, more_flags: Sequence[str]) -> tuple[Handle, str, Probed]:
         """Returns the compiled program, its log, and the names that it holds probes of."""
-        probed = list(dict.fromkeys([*job.expressions, *probes.candidates(decode(job.code))]))
         while True:
             program = _create(job.code + probes.DECLARATION if probed else job.code, job.name)
             expressions = (*job.expressions, *map(probes.expression, probed))
@@ -168,20 +208,36 @@ class Nvrtc(NativeBackend):
             if not status and not (probed and probes.NAME in log):
                 return program, log, probed
             if more_flags and log.startswith("Command-line error"):  # The trace may not be writable.
-                return self._build(job, ())
+                return self._build(job, probed, ())
             if not probed:
-                message = f"{int(status)}: {status.name} in {job.name}, compilation log:\n\n{log}"
-                raise NVRTCError(message + headers.advice(log), status, "nvrtcCompileProgram", log)
+                shown = logs.summary(log, (*self.automatic_folders(job), _FIRST_HEADER))
+                message = f"{int(status)}: {status.name} in {job.name}, compilation log:\n\n{shown}"
+                advice = headers.advice(log) + _architecture_advice(job, log)
+                raise NVRTCError(message + advice, status, "nvrtcCompileProgram", log)
             # Only a compile with no probes can tell whether the fault is the source's.
-            blameless = [name for name in probed if probes.expression(name) not in log]
-            probed = blameless if len(blameless) < len(probed) else []
+            blameless = {name: probed[name] for name in probed if probes.expression(name) not in log}
+            probed = blameless if len(blameless) < len(probed) else {}
 
-    def _contents(self, program: Handle, job: Job, probed: list[str]) -> Contents:
+    def _probe_again(self, job: Job, contents: Contents, missed: Probed) -> None:
+        """Adds the types of kernels that only the PTX has shown to exist, such as a template's explicit instances."""
+        if missed:
+            settings = {name: values for name, values in job.settings.items() if name not in _WRITING_OPTIONS}
+            settings["arch"] = (settings["arch"][0].replace("sm_", "compute_"),)
+            program, _, probed = self._build(job._replace(settings=settings), missed, ())
+            for name, symbol in probed.items():
+                contents.kernels[symbol] = (
+                    _symbol(program, probes.expression(name)),
+                    contents.kernels[symbol][1],
+                )
+
+    def _contents(self, program: Handle, job: Job, probed: Probed) -> Contents:
         has_ptx = job.target != "ltoir"
-        kernels = Contents.in_ptx(_fetch(program, "PTX")).kernels if has_ptx else {}
-        symbols = {expression: _symbol(program, expression) for expression in job.expressions}
-        for name in probed:
-            symbol = symbols.get(name) or name.rpartition("::")[2]
+        ptx = _fetch(program, "PTX") if has_ptx else b""
+        kernels = Contents.in_ptx(ptx).kernels
+        symbols = {f"&{mangling.written_name(symbol)}": symbol for symbol in internal_variables_in_ptx(ptx)}
+        symbols |= {expression: _symbol(program, expression) for expression in job.expressions}
+        for name, known in probed.items():
+            symbol = symbols.get(name, known)
             if symbol in kernels or not has_ptx:
                 kernels[symbol] = (
                     _symbol(program, probes.expression(name)),

@@ -67,7 +67,7 @@ def compile_or_fetch(job: Job, cache: ProgramCacheResource | None) -> Output:
     if output.includes is not None:
         folders = backend.automatic_folders(job)
         if (files := dependencies.record(job, output.includes, folders, started_ns)) is not None:
-            notes = {"contents": output.contents, "log": output.log, "folders": folders, "files": files}
+            notes = {**output.contents.as_notes(), "log": output.log, "folders": folders, "files": files}
             _store(cache, key, output.code, notes)
     return output
 
@@ -88,7 +88,7 @@ def _fetch(cache: ProgramCacheResource, key: bytes, job: Job, backend: Backend) 
     elif job.may_include:  # It was stored by hand, and nothing says which headers it was made from.
         return None
     if "contents" in notes:
-        contents = Contents(*notes["contents"])
+        contents = Contents.in_notes(notes)
     else:
         contents = Contents.in_ptx(code) if job.target == "ptx" else UNKNOWN
     if not all(expression in contents.symbols for expression in job.expressions):

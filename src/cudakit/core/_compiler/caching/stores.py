@@ -23,7 +23,7 @@ def key_bytes(key: Key) -> bytes:
 
 def as_entry(value: Value) -> Entry:
     if isinstance(value, ObjectCode):
-        return Entry.with_notes(value._read(), contents=value._contents())
+        return Entry.with_notes(value._read(), **value._contents().as_notes())
     if not isinstance(value, bytes | bytearray | memoryview):
         raise TypeError(f"cache values must be bytes-like or ObjectCode, not {type(value).__name__}")
     return value if isinstance(value, Entry) else Entry(value)
