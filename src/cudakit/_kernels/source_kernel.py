@@ -6,10 +6,10 @@ import os
 from typing import Any
 
 from cudakit._kernels.prepared import Subscriptable
+from cudakit._kernels.source import Source
 from cudakit.core._arrays.description import describe
 from cudakit.core._compiler.object_code import ObjectCode
 from cudakit.core._compiler.options import ProgramOptions
-from cudakit.core._compiler.program import Program
 from cudakit.core._compiler.source import read_source
 from cudakit.core._device.device import Device
 from cudakit.core._launch.kernel import Kernel
@@ -45,8 +45,7 @@ class SourceKernel(Subscriptable):
         arch = self._options.get("arch") or f"sm_{device.arch}"
         if arch not in self._compiled:
             templates = [self._name] if self._name and "<" in self._name else []
-            with Program(self._source, "c++", {**self._options, "arch": arch}) as program:
-                code = program.compile("cubin", templates)
+            code = Source(self._source, self._options, arch).compile(templates)
             self._compiled.setdefault(arch, (code, code.get_kernel(self._name or _only_kernel(code))))
         return self._compiled[arch]
 

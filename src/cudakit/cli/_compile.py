@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import re
 import sys
 from pathlib import Path
@@ -80,20 +81,20 @@ def _write_and_report(arguments: argparse.Namespace) -> None:
     print(f"Wrote {output} ({len(code):,} bytes)")
 
 
-def _compile(arguments: argparse.Namespace, source: str, arch: str, target: str) -> Output:
+def _compile(arguments: argparse.Namespace, text: str, arch: str, target: str) -> Output:
+    from cudakit._kernels.source import Source
     from cudakit.core._compiler.backends.choice import native_backend_for
-    from cudakit.core._compiler.job import make_job
 
     options = {
         "name": str(arguments.file),
-        "arch": arch,
         "include_path": arguments.folders,
         "define_macro": arguments.macros,
         "std": arguments.std,
         "ptxas_options": "-v",
     }
-    job = make_job(source, "c++", options).aimed_at(target, arguments.kernel)
-    return native_backend_for(job).compile(job, trace_includes=False)
+    source = Source(text, options, arch)
+    job = source.job(target, arguments.kernel)
+    return source.build(job, "", functools.partial(native_backend_for(job).compile, trace_includes=False))[1]
 
 
 def _bundle(name: str, cubins: dict[str, Output], newest: str, ptx: bytes) -> bytes:

@@ -25,6 +25,7 @@ class Job(NamedTuple):
     settings: flags.Settings
     target: str = ""
     expressions: tuple[str, ...] = ()
+    reuses_headers: bool = False  # A hint that the same headers will be compiled again
 
     @property
     def may_include(self) -> bool:

@@ -39,7 +39,7 @@ def summary(log: str, library_folders: tuple[str, ...]) -> str:
                 f"{place[2]}({place[1]}): error in a library's code that this line uses\n",
             )
             break
-    if len(log) <= _SHOWN_WHOLE:
+    if len(log) <= _SHOWN_WHOLE and found[0] is errors[0][0]:
         return place_of_use + log
     count = f"{len(errors)} errors" if len(errors) > 1 else "1 error"
     rest = f"The whole log, with {count} in {len(log):,} characters, is this exception's `log`."

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from .._native import cu
 from .._native import driver as _driver
 from .._native.errors import CUDAError
 from .contents import NO_RECORD, UNKNOWN, Contents
@@ -128,7 +129,7 @@ class ObjectCode:
     def get_module(self) -> Any:
         """Returns the code's `CUmodule` in the current context, for driver calls that take no library."""
         with self._explaining_versions():
-            return _driver.call("cuLibraryGetModule", self.handle)
+            return cu.cuLibraryGetModule(self.handle)
 
     def get_kernel(self, name: str | bytes) -> Kernel:
         """Returns a kernel by its name expression, its symbol, or its name in the source.
@@ -201,9 +202,9 @@ class ObjectCode:
     def _symbols(self) -> list[str]:
         if (contents := self._contents()).is_complete:
             return list(contents.kernels)
-        count = _driver.call("cuLibraryGetKernelCount", self.handle)
-        kernels = _driver.call("cuLibraryEnumerateKernels", count, self.handle) if count else ()
-        return sorted(decode(_driver.call("cuKernelGetName", kernel)) for kernel in kernels)
+        count = cu.cuLibraryGetKernelCount(self.handle)
+        kernels = cu.cuLibraryEnumerateKernels(count, self.handle) if count else ()
+        return sorted(decode(cu.cuKernelGetName(kernel)) for kernel in kernels)
 
     def _kernel_names(self) -> list[str]:
         """Returns the kernels' names as their author wrote them. `get_kernel` takes each."""

@@ -34,6 +34,12 @@ def decode(text: str | bytes) -> str:
     return text if isinstance(text, str) else text.decode(errors="surrogateescape")
 
 
+def line_directive(number: int, path: str) -> bytes:
+    """Returns the line that makes the next one this line of this file, for messages and debuggers."""
+    quoted = b"".join(b"\\%03o" % byte if byte in b'"\\\n' else b"%c" % byte for byte in encode(path))
+    return b'#line %d "%s"\n' % (number, quoted)
+
+
 def decode_log(log: bytes | bytearray) -> str:
     """Returns a compiler's zero-terminated log as text that can be printed."""
     return log.partition(b"\0")[0].decode(errors="replace")

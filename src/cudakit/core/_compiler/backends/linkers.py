@@ -13,6 +13,7 @@ from cudakit.bindings import nvjitlink
 from cudakit.bindings._loader import FunctionNotFoundError
 from cudakit.pathfinder import DynamicLibNotFoundError, VersionError, _floors
 
+from ..._native import cu
 from ..._native import driver as _driver
 from ..._native.errors import CUDAError
 from ..._native.resource import Handle
@@ -170,14 +171,14 @@ class DriverLink(Link):
     def _add(self, code: bytes, code_type: str, name: bytes) -> None:
         spelled = "FATBINARY" if code_type == "fatbin" else code_type.upper()
         input_type = _driver.started().CUjitInputType[f"CU_JIT_INPUT_{spelled}"]
-        _driver.call("cuLinkAddData", self.handle.value, input_type, code, len(code), name, 0, [], [])
+        cu.cuLinkAddData(self.handle.value, input_type, code, len(code), name, 0, [], [])
 
     def finish(self, target: str) -> bytes:
         if target != "cubin":
             raise ValueError(f"only nvJitLink can link to {target}, and it is not installed")
         if not self._cubin:
             with self.logging_errors():
-                address, size = _driver.call("cuLinkComplete", self.handle.value)
+                address, size = cu.cuLinkComplete(self.handle.value)
             self._cubin = ctypes.string_at(address, size)
         return self._cubin
 

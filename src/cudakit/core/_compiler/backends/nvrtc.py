@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cudakit.pathfinder import _floors
 
@@ -20,8 +20,13 @@ from ..kinds import CompilerBackendType, PCHStatusType
 from ..source import decode, decode_log, encode
 from .interface import Identity, Include, NativeBackend, Output, library_identity, require_real_arch
 
+if TYPE_CHECKING:
+    from .precompiled import Precompiled
+
 # The kernels to probe: the symbol by the name, or "" where a name expression gives it.
 Probed = dict[str, str]
+# A compiled program, its log, its probes, and the files that it read if those are known.
+Traced = tuple[Handle, str, Probed, Iterable[Include] | None]
 
 _GETTERS = {"ptx": "PTX", "cubin": "CUBIN", "ltoir": "LTOIR"}
 _PCH_OPTIONS = {"pch", "create_pch", "use_pch", "pch_dir"}
@@ -55,6 +60,10 @@ def architectures() -> list[int]:
 
 def refuses_architecture(log: str) -> bool:
     return bool(re.search(r"invalid .*value .*(--gpu-architecture|--nv_arch)", log))
+
+
+def _can_precompile(job: Job) -> bool:
+    return _PCH_OPTIONS.isdisjoint(job.settings) and _floors.supports("a precompiled header", version())
 
 
 def _architecture_advice(job: Job, log: str) -> str:
@@ -179,10 +188,10 @@ class Nvrtc(NativeBackend):
         outline = Outline(job.code, job.name, job.settings)
         wanted = dict.fromkeys(job.expressions, "")
         wanted |= {kernel.qualified_name: kernel.name for kernel in outline.kernels if kernel.has_c_linkage}
-        with _trace_file(trace_includes and job.may_include) as trace:
-            more_flags = ("-Xcudafe=--trace_includes", f"-Xcudafe=--error_output={trace}") if trace else ()
-            program, log, probed = self._build(job, wanted, more_flags)
-            includes = _read_trace(trace, job) if job.may_include else ()
+        if job.reuses_headers and _can_precompile(job):
+            program, log, probed, includes = self._build_with_precompiled(job, wanted)
+        else:
+            program, log, probed, includes = self._build_traced(job, wanted, (), trace_includes)
         pch_status = None
         if "pch" in job.settings or "create_pch" in job.settings:
             if self._pch_status(program) == "NVRTC_ERROR_PCH_CREATE_HEAP_EXHAUSTED":
@@ -197,6 +206,32 @@ class Nvrtc(NativeBackend):
         self._probe_again(job, contents, {name: missed[name] for name in missed if name not in wanted})
         contents = contents._replace(names=parameter_names(outline, contents.kernels))
         return Output(code, log, contents, includes, pch_status)
+
+    def _build_traced(self, job: Job, probed: Probed, more_flags: Sequence[str], is_wanted: bool) -> Traced:
+        with _trace_file(is_wanted and job.may_include) as trace:
+            tracing = ("-Xcudafe=--trace_includes", f"-Xcudafe=--error_output={trace}") if trace else ()
+            built = self._build(job, probed, (*tracing, *more_flags))
+            return *built, _read_trace(trace, job) if job.may_include else ()
+
+    def _build_with_precompiled(self, job: Job, probed: Probed) -> Traced:
+        from . import precompiled
+
+        with precompiled.lock:
+            known = precompiled.for_job(job)
+            if known and known.includes is None:
+                if _call("nvrtcGetPCHHeapSize") < precompiled.HEAP_BYTES:
+                    _call("nvrtcSetPCHHeapSize", precompiled.HEAP_BYTES)
+                return self._build_from(known, job, probed)
+        return self._build_from(known, job, probed) if known else self._build_traced(job, probed, (), True)
+
+    def _build_from(self, known: Precompiled, job: Job, probed: Probed) -> Traced:
+        try:
+            program, log, probed, includes = self._build_traced(job, probed, known.flags(), True)
+        except NVRTCError as error:
+            if not re.search(r"PCH|precompiled header|\.pch", error.log):  # The disk may be full.
+                raise
+            return self._build_traced(job, probed, (), True)
+        return program, log, probed, None if includes is None else known.note(includes)
 
     def _build(self, job: Job, probed: Probed, more_flags: Sequence[str]) -> tuple[Handle, str, Probed]:
         """Returns the compiled program, its log, and the names that it holds probes of."""

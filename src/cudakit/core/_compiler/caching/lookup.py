@@ -44,6 +44,15 @@ def _default_cache(*environment: str | None) -> FileStreamProgramCache:
     return FileStreamProgramCache(os.path.join(cache_folder(), "compiled"), max_size_bytes=DEFAULT_CAP)
 
 
+def fetch(job: Job) -> Output | None:
+    """Returns the job's result if the default cache has it."""
+    if not (is_enabled() and _BYPASSING.isdisjoint(job.settings)):
+        return None
+    backend = backend_for(job)
+    job = sources.with_source_file(job) if isinstance(backend, Nvrtc) else job
+    return _fetch(default_cache(), keys.default_key(job, backend.identity(job)), job, backend)
+
+
 def compile_or_fetch(job: Job, cache: ProgramCacheResource | None) -> Output:
     backend = backend_for(job)
     if cache is None and is_enabled() and isinstance(backend, Nvrtc):

@@ -8,7 +8,7 @@ import os
 from ..folders import cache_folder
 from ..job import Job
 from ..options import DEFAULT_NAME
-from ..source import encode
+from ..source import line_directive
 
 
 def _path(digest: str) -> str:
@@ -28,8 +28,7 @@ def with_source_file(job: Job) -> Job:
     except OSError:
         return job
     # Unlike a new name, the directive does not change where quoted includes are searched.
-    quoted = b"".join(b"\\%03o" % byte if byte in b'"\\\n' else b"%c" % byte for byte in encode(path))
-    return job._replace(code=b'#line 1 "%s"\n%s' % (quoted, job.code))
+    return job._replace(code=line_directive(1, path) + job.code)
 
 
 def clear() -> None:

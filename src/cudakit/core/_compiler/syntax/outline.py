@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..flags import Settings
+from ..source import decode
 from .macros import TooComplexError
 from .preprocessor import Preprocessed
 from .tree import Node, field, parse_declarations, text_of, without_literals
@@ -132,10 +133,15 @@ def _parameter(node: Node) -> Declared:
     return Declared(text_of(name_in(declarator)), _type(field(node, "type"), declarator), is_pack)
 
 
-def _template_parameter(node: Node) -> TemplateParameter:
+def _as_written(node: Node | None, text: bytes) -> str:
+    """The parser saw no literals."""
+    return " ".join(decode(text[node.start_byte : node.end_byte]).splitlines()) if node else ""
+
+
+def _template_parameter(node: Node, text: bytes) -> TemplateParameter:
     if node.type == "template_template_parameter_declaration":
-        return _template_parameter(node.named_children[-1])._replace(type="template")
-    default = text_of(field(node, "default_type") or field(node, "default_value"))
+        return _template_parameter(node.named_children[-1], text)._replace(type="template")
+    default = _as_written(field(node, "default_type") or field(node, "default_value"), text)
     is_pack = node.type.startswith("variadic")
     if "type_parameter" in node.type:
         first = next(iter(node.named_children), None)
@@ -145,9 +151,9 @@ def _template_parameter(node: Node) -> TemplateParameter:
     return TemplateParameter(text_of(name_in(declarator)), text_of(field(node, "type")), default, is_pack)
 
 
-def _template_of(node: Node) -> tuple[TemplateParameter, ...]:
+def _template_of(node: Node, text: bytes) -> tuple[TemplateParameter, ...]:
     listed = field(node, "parameters") if node.type == "template_declaration" else None
-    return tuple(map(_template_parameter, listed.named_children)) if listed else ()
+    return tuple(_template_parameter(each, text) for each in listed.named_children) if listed else ()
 
 
 class Outline:
@@ -187,7 +193,7 @@ class Outline:
             start = node.end_byte
 
     def _note(self, item: Item) -> None:
-        node, template = core_of(item.node), _template_of(item.node)
+        node, template = core_of(item.node), _template_of(item.node, self.source.text)
         if node.type == "alias_declaration":
             self._aliases[text_of(field(node, "name"))] = (
                 template,

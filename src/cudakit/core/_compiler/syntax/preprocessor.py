@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -94,6 +95,9 @@ class Preprocessed:
         self._read(self.main)
         self.text = b"".join(piece.text for piece in self.pieces)
 
+    def file_at(self, offset: int) -> File:
+        return self.pieces[bisect_right(self.pieces, offset, key=lambda piece: piece.offset) - 1].file
+
     def _read(self, file: File) -> None:
         text = _COMMENT_OR_LITERAL.sub(_blank_comment, file.text)
         # For each open `#if`: "taken" in its true branch, "waiting" before that, and "done" after it.
@@ -103,6 +107,8 @@ class Preprocessed:
             is_active = branches[-1:] in ([], ["taken"])
             if is_active:
                 self._emit_code(file, text, last, directive.start())
+            else:  # It goes with the declaration around it, in case the compiler takes this branch.
+                self._emit(b"\n", file, last, directive.start(), is_expansion=True)
             word, rest, last = directive[1], directive[2], directive.end()
             if word in (b"if", b"ifdef", b"ifndef"):
                 branches.append(self._branch(word, rest, file) if is_active else "done")

@@ -1,0 +1,188 @@
+"""Files as they are written for nvcc."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import cudakit
+from cudakit.cli import main
+from cudakit.core import NVRTCError
+
+COMMON = r"""
+#pragma once
+#include <cstdio>
+#include <cublas_v2.h>
+#include <string>
+#define CHECK(call) do { cudaError_t e = (call); if (e) { fprintf(stderr, "%s", #call); exit(1); } } while (0)
+#define BOTH __host__ __device__ inline
+namespace util {
+struct Timer { std::string name; cudaEvent_t start; Timer() { CHECK(cudaEventCreate(&start)); } };
+struct Affine {
+    float a, b;
+    static int made;
+    std::string describe() const { return std::to_string(a); }
+    BOTH float operator()(float x) const { return a * x + b; }
+    __device__ float twice(float x) const;
+};
+__device__ inline float Affine::twice(float x) const { return (*this)((*this)(x)); }
+constexpr int square(int x) { return x * x; }
+inline void report(const Timer& timer) { printf("%s", timer.name.c_str()); }
+}
+"""
+PROGRAM = r"""
+#include <iostream>
+#include <vector>
+#include <torch/extension.h>
+#include "common/common.h"
+#include "common/../common/common.h"
+using namespace std;
+using std::cout;
+const int OFFSET = 2;
+static vector<float> host_data(OFFSET);
+int n = 5;
+enum Mode { plain, squared };
+__constant__ float unit = 1;
+
+#define DEFINE(name, T) \
+    __global__ void name(T* out, uint n) { \
+        if (threadIdx.x < n) out[threadIdx.x] = util::Affine{2, unit}.twice(threadIdx.x) + util::square(OFFSET); \
+    } \
+    void launch_##name(T* out) { name<<<1, n>>>(out, n); }
+DEFINE(fill, float)
+
+__attribute__((noinline)) void run(torch::Tensor x) {
+    AT_DISPATCH_FLOATING_TYPES(x.scalar_type(), "run", ([&] { fill<<<1, 1>>>(x.data_ptr<scalar_t>(), 1); }));
+#ifdef cudaStreamPerThread
+    cout << "a branch that only the compiler can choose";
+#endif
+#pragma unroll
+    for (int i = 0; i < 2; i++) cout << i;
+}
+__global__ void last(uint8_t* line, double* numbers) {
+    *line = __LINE__ + squared - 1;
+    numbers[0] = std::min(M_PI, (double)INFINITY);
+    numbers[1] = FLT_EPSILON;
+}
+int main() { util::Timer timer; CHECK(cudaDeviceSynchronize()); std::cout << "done" << std::endl; }
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("run", &run, "a } in a string"); }
+"""
+LINE = PROGRAM.split("\n").index("    *line = __LINE__ + squared - 1;") + 1
+
+
+@pytest.fixture
+def program(tmp_path):
+    folder = tmp_path / 'my "kernels"'
+    (folder / "common").mkdir(parents=True)
+
+    def write(text=PROGRAM, header=COMMON, **form):
+        (folder / "common/common.h").write_text(header, **form)
+        (folder / "main.cu").write_text(text, **form)
+        return folder / "main.cu"
+
+    return write
+
+
+@pytest.mark.parametrize("form", [{}, {"encoding": "utf-8-sig", "newline": "\r\n"}])
+def test_a_program_for_nvcc_runs(device, program, form):
+    out, line, numbers = cudakit.zeros(3, np.float32), cudakit.zeros(1, np.uint8), cudakit.zeros(2)
+    cudakit.kernel(program(**form), "fill")[1, 32](out, 3)
+    cudakit.kernel(program(**form), "last")[1, 1](line, numbers)
+    assert out.to_numpy().tolist() == [4 * i + 3 + 4 for i in range(3)]
+    assert line.to_numpy() == LINE and numbers.to_numpy().tolist() == [np.pi, 2.0**-23]
+
+
+def test_an_error_keeps_its_file_and_line(device, program):
+    with pytest.raises(NVRTCError, match=rf"main\.cu[(:]{LINE}\b.*oops"):
+        cudakit.kernel(program(PROGRAM.replace("__LINE__", "oops")), "last").kernel  # noqa: B018
+    line = COMMON.split("\n").index("constexpr int square(int x) { return x * x; }") + 1
+    with pytest.raises(NVRTCError, match=rf"common\.h[(:]{line}\b.*oops"):
+        cudakit.kernel(program(header=COMMON.replace("x * x", "oops")), "last").kernel  # noqa: B018
+
+
+def test_an_edited_header_is_compiled_again(device, program):
+    out = cudakit.zeros(1, np.float32)
+    for body, expected in ("x * x", 7), ("x * x * x", 11):
+        cudakit.kernel(program(header=COMMON.replace("x * x", body)), "fill")[1, 1](out, 1)
+        assert out.to_numpy() == expected
+
+
+def test_the_command_compiles_it(program, tmp_path, capsys):
+    assert main(["compile", str(program()), "--arch", "sm_80", "-o", str(tmp_path / "out.cubin")]) == 0
+    printed = capsys.readouterr().out
+    assert "fill(float*, unsigned int)" in printed and "last(unsigned char*, double*)" in printed
+
+
+def test_a_name_that_the_source_declares_is_not_supplied(device):
+    source = """
+        #include <iostream>
+        typedef float uint;
+        const double M_PI = 3;
+        __global__ void k(uint* out) { *out = M_PI / 2; }
+        void run() { k<<<1, 1>>>(0); }"""
+    cudakit.kernel(source)[1, 1](out := cudakit.zeros(1, np.float32))
+    assert out.to_numpy() == 1.5
+
+
+def test_torchs_half_mixes_with_floats(device):
+    source = """
+        #include <ATen/ATen.h>
+        __global__ void k(at::Half* x) { *x = *x / 4.0f + 2 * *x; }
+        void run(at::Tensor x) { k<<<1, 1>>>(x.data_ptr<at::Half>()); }"""
+    cudakit.kernel(source)[1, 1](x := cudakit.to_device(np.float16([2])))
+    assert x.to_numpy() == 4.5
+
+
+@pytest.mark.nvidia_compiler
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (
+            "int twice(int a) { return 2 * a; } __global__ void k(int* p) { *p = twice(*p); }",
+            "mark it __device__",
+        ),
+        ('#include "absent.h"\n__global__ void k() {}', "absent.h"),
+        ("#include <absent.h>\n__global__ void k(Thing) {} int main() {}", "left out: absent.h"),
+        ("__global__ void k() {} __globl__ void other(int* p) { p[threadIdx.x] = 1; }", "__globl__"),
+    ],
+)
+def test_a_mistake_is_not_taken_for_host_code(source, message, tmp_path, capsys):
+    (tmp_path / "k.cu").write_text(source)
+    assert main(["compile", str(tmp_path / "k.cu"), "--arch", "sm_80"]) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_an_own_header_that_is_missing_gives_a_warning(device):
+    with pytest.warns(UserWarning, match="without config.h"):
+        cudakit.kernel('#include "config.h"\n__global__ void k() {}\nvoid run() { k<<<1, 1>>>(); }')[1, 1]()
+
+
+@pytest.mark.gpu
+def test_a_kernel_launches_a_child(device):
+    source = """
+        __global__ void child(int* p) { p[threadIdx.x] = threadIdx.x + 1; }
+        __global__ void parent(int* p) { child<<<1, 3>>>(p); }"""
+    for options in {}, {"relocatable_device_code": True}:
+        cudakit.kernel(source, "parent", **options)[1, 1](out := cudakit.zeros(3, np.int32))
+        assert out.to_numpy().tolist() == [1, 2, 3]
+
+
+@pytest.mark.nvidia_compiler
+def test_a_child_launch_is_linked_with_the_device_runtime(tmp_path):
+    from cudakit._kernels.source import Source
+
+    if not shutil.which("nm"):
+        pytest.skip("needs nm")
+    code = Source("__global__ void a() {} __global__ void b() { a<<<1, 1>>>(); }", {}, "sm_80").compile()
+    (tmp_path / "k.cubin").write_bytes(code.code)
+    assert b"CDP2LaunchDevice" in code.code
+    assert b"CDP2LaunchDevice" not in subprocess.check_output(["nm", "-u", tmp_path / "k.cubin"])
+
+
+@pytest.mark.nvidia_compiler
+def test_a_gpu_newer_than_nvrtc_gets_ptx():
+    from cudakit._kernels.source import Source
+
+    code = Source("__global__ void k(float* p) {}", {}, "sm_990").compile()
+    assert code.code_type == "ptx" and code._kernel_names() == ["k"]
