@@ -35,8 +35,15 @@ test: build/installed-dev build
 	CUDAKIT_DEVICE=cpu $(PYTEST) -m device
 
 # The compiler's tests with the oldest CUDA 12 wheels that we support, on the same build.
-test-floor: build/installed-dev build build/cuda12/installed
+test-floor: build/installed-dev build build/cuda12/installed build/bindings12/installed
 	PYTHONPATH=$(CURDIR)/build/cuda12 CUDAKIT_TOOLKIT=12 $(PYTEST) tests/core/compiler tests/dropin/test_clients.py
+	PYTHONPATH=$(CURDIR)/build/bindings12:$(CURDIR)/build/cuda12 CUDAKIT_TOOLKIT=12 $(PYTEST) \
+		$(addprefix tests/bindings/test_,names.py every_function.py every_member.py live_queries.py cuda12.py) \
+		tests/dropin/test_compiled_clients.py -k 'driver or runtime or cuda12 or client'
+
+build/bindings12/installed: | $(PY)
+	$(PIP) --no-deps --upgrade --target $(@D) cuda-bindings==12.9.11 'nvidia-cuda-runtime-cu12==12.9.*'
+	touch $@
 
 build/cuda12/installed: tests/floor-requirements.txt | $(PY)
 	$(PIP) --no-deps --upgrade --target $(@D) --requirement $<

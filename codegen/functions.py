@@ -6,7 +6,7 @@ from typing import Any
 from clang.cindex import Cursor, Type, TypeKind
 
 from codegen.headers import GenerationError
-from codegen.rules import Options, Rules, matches
+from codegen.rules import Options, matches
 from codegen.types import TableType, Types, basic_name
 
 # The roles that pass a pointer as it is described here, and those that describe what it points to.
@@ -51,6 +51,12 @@ def passed_as(ctype: Type) -> str:
     return f"words<u{8 * ctype.get_align()}, {ctype.get_size() // ctype.get_align()}>"
 
 
+def signature_of(function: Cursor) -> str:
+    return ", ".join(
+        map(passed_as, (function.result_type, *(each.type for each in function.get_arguments())))
+    )
+
+
 class Functions:
     def __init__(self, types: Types) -> None:
         self.types, self.rules = types, types.rules
@@ -70,9 +76,7 @@ class Functions:
 
     def _describe(self, name: str, cursor: Cursor) -> tuple[Any, ...]:
         parameters = list(cursor.get_arguments())
-        signature = ", ".join(
-            passed_as(ctype) for ctype in (cursor.result_type, *(p.type for p in parameters))
-        )
+        signature = signature_of(cursor)
         self.signatures.add(signature)
         if cursor.result_type.spelling == self.rules.status:
             result: TableType | None = "status"
@@ -102,7 +106,7 @@ class Functions:
 
     def _parameter(self, function: str, cursor: Cursor, siblings: list[Cursor]) -> tuple[Any, ...]:
         described = self.types.describe(cursor.type)
-        role, options = Rules.find(self.rules.functions, function, cursor.spelling)
+        role, options = self.rules.find(self.rules.functions, function, cursor.spelling)
         role = role or self._default_role(function, cursor, described, cursor == siblings[0])
         if role not in (*AS_GIVEN, *POINTEES, *OTHERS):
             raise GenerationError(f"{self.rules.name}.toml has no rule for {cursor.spelling} of {function}")

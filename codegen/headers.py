@@ -95,7 +95,7 @@ class Headers:
         renamed = {}
         for name, text in self.macros.items():
             symbol = re.sub(r"^\w+\((\w+)\)$", r"\1", text)
-            if symbol in symbols:
+            if symbol in symbols and (symbol != name or symbol not in renamed):
                 renamed[symbol] = name
         plain = {name: cursor for name, cursor in symbols.items() if not re.search(r"_v\d+$", name)}
         named = {renamed.get(symbol, symbol): cursor for symbol, cursor in symbols.items()}

@@ -30,12 +30,20 @@ def parse_rule(text: str) -> tuple[str, Options]:
     return role, {key: int(value) if re.fullmatch(r"-?\d+", value) else value for key, value in pairs}
 
 
+def extended(base: Any, more: Any) -> Any:
+    if isinstance(base, dict):
+        kept = {key: value for key, value in base.items() if key not in more}
+        return kept | {key: extended(base.get(key), value) for key, value in more.items()}
+    return base + more if isinstance(base, list) else more
+
+
 @dataclass
 class Rules:
     name: str
     headers: list[str]
     status: str
     raises: bool = False
+    any_version: bool = False
     prefix: str = ""
     error: str = ""
     symbol: str = ""
@@ -51,13 +59,23 @@ class Rules:
     member_names: dict[str, str] = field(default_factory=dict)
     enums: dict[str, list[str]] = field(default_factory=dict)
     held_back: dict[str, int] = field(default_factory=dict)
+    cython_types: list[str] = field(default_factory=list)
+    cython_spellings: dict[str, list[str]] = field(default_factory=dict)
+    cython_extras: dict[str, str] = field(default_factory=dict)
     values: dict[str, dict[str, str]] = field(default_factory=dict)
     members: dict[str, dict[str, str]] = field(default_factory=dict)
     functions: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @classmethod
     def read(cls, name: str) -> "Rules":
-        return cls(name, **tomllib.loads((FOLDER / f"{name}.toml").read_text()))
+        """A file that `extends` another adds to its lists and tables, and takes its name."""
+        own = tomllib.loads((FOLDER / f"{name}.toml").read_text())
+        if "extends" not in own:
+            return cls(name, **own)
+        rules = cls.read(own.pop("extends"))
+        for key, value in own.items():
+            setattr(rules, key, extended(getattr(rules, key), value))
+        return rules
 
     def _shorten(self, name: str) -> str:
         name = re.sub(f"^(?:{self.prefix})", "", name)
@@ -84,13 +102,13 @@ class Rules:
         name = self.member_names.get(name, snake_case(name) if self.raises else name)
         return name + "_" * keyword.iskeyword(name)
 
-    @staticmethod
-    def find(section: dict[str, dict[str, str]], owner: str, name: str) -> tuple[str, Options]:
+    def find(self, section: dict[str, dict[str, str]], owner: str, name: str) -> tuple[str, Options]:
         """The last rule whose patterns match a function and its parameter, or a struct and its member."""
+        spellings = {owner, re.sub(r"_v\d+$", "", owner) if self.any_version else owner}
         found = [
             rule
             for owners, rules in section.items()
-            if re.fullmatch(owners, owner)
+            if any(re.fullmatch(owners, spelling) for spelling in spellings)
             for names, rule in rules.items()
             if re.fullmatch(names, name)
         ]

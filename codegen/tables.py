@@ -6,6 +6,8 @@ from codegen.functions import Functions
 from codegen.rules import matches, snake_case
 from codegen.types import Types
 
+Tables = dict[str, dict[str, Any]]
+
 
 def array_structs(types: Types) -> tuple[str, ...]:
     return tuple(name for name in types.structs if matches(types.rules.arrays, name))
@@ -25,8 +27,8 @@ def errors(types: Types) -> dict[str, int]:
     return {f"{word}Error": value for word, value in zip(words, values, strict=True) if value}
 
 
-def table_module(types: Types, functions: Functions) -> str:
-    tables: dict[str, dict[str, Any]] = {
+def tables_of(types: Types, functions: Functions) -> Tables:
+    return {
         "CONSTANTS": types.constants,
         "ALIASES": types.aliases,
         "ENUMS": types.enums,
@@ -36,12 +38,26 @@ def table_module(types: Types, functions: Functions) -> str:
         "ERRORS": errors(types),
         "FUNCTIONS": functions.table,
     }
-    return module_of(tables, ARRAYS=array_structs(types))
 
 
-def module_of(tables: dict[str, dict[str, Any]], **constants: object) -> str:
+def table_module(types: Types, functions: Functions) -> str:
+    return module_of(tables_of(types, functions), ARRAYS=array_structs(types))
+
+
+def module_of(tables: Tables, **constants: object) -> str:
     lines = ["from cudakit.bindings._table import Table", ""]
     lines += [f"{name} = {value!r}" for name, value in constants.items()]
     for title, table in tables.items():
         lines += [f'{title} = Table("""\\', *(f"{name} {row!r}" for name, row in table.items()), '""")']
+    return "\n".join(lines) + "\n"
+
+
+def variant_module(base: str, changed: Tables, whole: Tables, of_base: Tables, **constants: object) -> str:
+    """Tables that take from the module `base` each row of `whole` that is not in `changed`."""
+    lines = [f"from cudakit.bindings._generated import {base}", ""]
+    lines += [f"{name} = {value!r}" for name, value in constants.items()]
+    for title, table in changed.items():
+        absent = " ".join(name for name in of_base[title] if name not in whole[title])
+        rows = (f"{name} {row!r}" for name, row in table.items())
+        lines += [f'{title} = {base}.{title}.variant({absent!r}, """\\', *rows, '""")']
     return "\n".join(lines) + "\n"

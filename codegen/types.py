@@ -179,7 +179,7 @@ class Types:
         for member, offset in found:
             if not self.rules.raises and len(found) > 1 and re.fullmatch(PADDING, member.spelling):
                 continue
-            role, options = Rules.find(self.rules.members, name, member.spelling)
+            role, options = self.rules.find(self.rules.members, name, member.spelling)
             described = self.describe(member.type, f"_{name.lstrip('_')}_{member.spelling}")
             described = self._adjust_member(described, role)
             count = (self.rules.member_name(options["count"]),) if "count" in options else ()

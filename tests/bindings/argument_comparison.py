@@ -41,7 +41,10 @@ def compare(mock, function, parameter, case, make):
         return
     reference, expected = call(mock, theirs(mock.library), function, change)
     if how := disagreement(mine, reference):
-        yield f"{case}: {how}", f"{mine!r:.100} {reference!r:.100}"
+        yield (
+            f"{case}: {how}",
+            " ".join(repr(each) for each in (mine, reference) if isinstance(each, Exception)),
+        )
     elif received != expected and not isinstance(mine, Exception):
         yield f"{case}: C receives another", f"{received}, not {expected}"
 

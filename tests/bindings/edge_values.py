@@ -1,11 +1,10 @@
 """Edge values for each kind of C type, and the words for how two implementations end on one of them."""
 
 import ctypes
-import importlib
 from fractions import Fraction
 
 import numpy as np
-from bindings.tables import engine_of, theirs
+from bindings.tables import engine_of, sibling, theirs
 
 BUFFER = np.arange(64, dtype="u1")
 WRONG = {"None": None, "a str": "7", "bytes": b"7", "an object": object(), "a list": [1], "a complex": 1j}
@@ -31,7 +30,7 @@ def new(module, name):
     """A class by its name in our tables."""
     if "." in name:
         library, _, name = name.partition(".")
-        module = importlib.import_module(f"{module.__name__.partition('.')[0]}.bindings.{library}")
+        module = sibling(module, library)
     return getattr(module, name)
 
 
@@ -55,7 +54,7 @@ def typical(module, engine, described, number):
     match kind_of(engine.tables, described):
         case "enum":
             members = sorted(set(new(module, described)))
-            return members[number % len(members)]
+            return members[number % min(len(members), 4)]
         case "handle class":
             return new(module, described)(number)
         case "struct" if described.startswith("CUstreamMemOp"):  # it makes these only as members

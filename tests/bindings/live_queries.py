@@ -11,7 +11,8 @@ import sys
 
 from bindings.likeness import differences
 from bindings.shorthands import filled, ok
-from bindings.tables import arguments_of, engine_of, functions_of, load_first_on_path, ours, theirs
+from bindings.tables import IS_12, arguments_of, engine_of, functions_of, load_first_on_path, ours, theirs
+from differences import is_declared
 
 READ_ONLY = {
     "driver": r"cu\w*(Get|Query|CanAccess|Occupancy|Enumerate|IsCapturing|IsLoaded|TotalMem|Capability)\w*",
@@ -29,8 +30,6 @@ VOLATILE = (
     r"|clock|power|energy|temperature|thermal|utilization|samples|throughput|memory_info"
     r"|uptime|field_values|pstates|performance_state|processes|process_detail|link_generation|pcie_speed|affinity).*"
 )
-# Where the reference is wrong: docs/bindings.md says how.
-WRONG_THERE = "cuDeviceGetLuid|device_get_gsp_firmware_version|device_get_gpu_fabric_info_v4"
 # The member of a node's union that is in use, by the node's type.
 NODE_MEMBERS = {
     0: "kernel",
@@ -175,7 +174,9 @@ def answer(module, function, makers):
 def compare(library, function, makers):
     """Returns whether the call succeeded, or None if the library lacks it; and the differences."""
     mine = answer(ours(library), function, makers)
-    reference = mine if re.fullmatch(WRONG_THERE, function) else answer(theirs(library), function, makers)
+    reference = (
+        mine if is_declared(f"bindings.{library}.{function}") else answer(theirs(library), function, makers)
+    )
     if isinstance(mine, RuntimeError) and "but not in the one" in str(mine):
         return None, []
     if isinstance(mine, Exception) or isinstance(reference, Exception):
@@ -189,7 +190,7 @@ def compare(library, function, makers):
 
 def load_newest_runtime():
     """The reference links the runtime of its own release, so ours must be that one, not an older beside it."""
-    load_first_on_path("libcudart.so.13")
+    load_first_on_path(f"libcudart.so.{12 if IS_12 else 13}")
     return ours("runtime").cudaRuntimeGetVersion()[1] == theirs("runtime").cudaRuntimeGetVersion()[1]
 
 

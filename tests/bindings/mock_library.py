@@ -8,14 +8,14 @@ import ctypes
 import re
 import subprocess
 
-from bindings.tables import engine_of, parameters_of, row_of
+from bindings.tables import IS_12, engine_of, parameters_of, row_of
 
 from cudakit.bindings import _loader
-from cudakit.bindings._generated.entry_points import DRIVER
+from cudakit.bindings._generated import entry_points, entry_points12
 
 SONAMES = {
     "driver": "libcuda.so.1",
-    "runtime": "libcudart.so.13",
+    "runtime": f"libcudart.so.{12 if IS_12 else 13}",
     "nvrtc": "libnvrtc.so.13",
     "nvjitlink": "libnvJitLink.so.13",
     "nvvm": "libnvvm.so.4",
@@ -61,7 +61,8 @@ def source(library):
             f"{result} {symbol}({declared}) {{ {body} {f'return *({result}*)r;' * (result != 'void')} }}"
         )
     if library == "driver":
-        rows = [f'{{"{DRIVER[name][0]}", {DRIVER[name][1][-1]}, {name}}}' for name in sorted(symbols)]
+        entries = dict(entry_points.DRIVER.items()) | dict(entry_points12.DRIVER.items() if IS_12 else ())
+        rows = [f'{{"{entries[name][0]}", {entries[name][1][-1]}, {name}}}' for name in sorted(symbols)]
         lines.append(DISPATCH % ", ".join(rows))
     return "\n".join([PREAMBLE, *structs, *lines])
 

@@ -5,22 +5,33 @@ import functools
 import importlib
 import inspect
 import sys
+from importlib import metadata
 from pathlib import Path
 
 from cudakit.bindings._functions import Parameter
 
 LIBRARIES = ("driver", "runtime", "nvrtc", "nvjitlink", "nvvm", "nvfatbin", "nvml", "cufile")
+# `make test-floor` puts cuda-bindings 12.9 first on the path. What the drop-in serves for it is then compared.
+IS_12 = metadata.version("cuda-bindings").startswith("12.")
 
 
 def load_first_on_path(soname):
     """Loads the copy of a library that comes first on sys.path, which the bindings then use."""
-    copies = (Path(folder, "nvidia/cu13/lib", soname) for folder in sys.path)
+    copies = (
+        Path(folder, "nvidia", "cuda_runtime" if IS_12 else "cu13", "lib", soname) for folder in sys.path
+    )
     if path := next(filter(Path.exists, copies), None):
         ctypes.CDLL(str(path))
 
 
 def ours(library):
-    return importlib.import_module(f"cudakit.bindings.{library}")
+    package = "._cuda12" if IS_12 and library in ("driver", "runtime") else ""
+    return importlib.import_module(f"cudakit.bindings{package}.{library}")
+
+
+def sibling(module, library):
+    """Another library's module, of the same implementation."""
+    return (ours if module.__name__.startswith("cudakit") else theirs)(library)
 
 
 def theirs(library):

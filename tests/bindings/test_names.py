@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bindings.likeness import differences
-from bindings.tables import LIBRARIES, engine_of, ours, theirs
+from bindings.tables import IS_12, LIBRARIES, engine_of, ours, theirs
 
 pytestmark = pytest.mark.parametrize("library", LIBRARIES)
 
@@ -80,6 +80,7 @@ def test_every_name_can_be_made_and_pickles_by_name(library):
         assert repr(engine_of(library)[name]())
 
 
+@pytest.mark.skipif(IS_12, reason="only the current release has stubs")
 def test_the_stubs_have_the_functions_parameters(library):
     stub = Path(engine_of(library).tables.__file__).with_name(f"{library}_api.pyi")
     functions = [node for node in ast.parse(stub.read_text()).body if isinstance(node, ast.FunctionDef)]

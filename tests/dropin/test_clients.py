@@ -17,6 +17,7 @@ packages = ("cuda.core", "cuda.bindings", "cuda.pathfinder")
 files = [getattr(sys.modules[name], "__file__", None) for name in list(sys.modules) if name.startswith(packages)]
 import cudakit
 assert any(files) and all(file.startswith(cudakit.__path__[0]) for file in files if file), files
+assert "/cuda/bindings/" not in open("/proc/self/maps").read()
 """
 
 
@@ -40,6 +41,8 @@ def case(value, *distributions, gpu=True):
         case("cupy_arrays", "cupy-cuda13x"),
         case("cccl_algorithms", "cuda-cccl", "cupy-cuda13x"),
         case("nvmath_products", "nvmath-python", "cupy-cuda13x"),
+        case("rmm_pool", "rmm-cu13"),
+        case("communication_imports", "nccl4py", "nvshmem4py-cu13", gpu=False),
     ],
 )
 def test_a_client_runs_unedited(cudakit_run, program):

@@ -102,14 +102,34 @@ def test_versions_are_the_references_and_follow_the_toolkit(served, toolkit):
     assert versions.items() <= REFERENCE.items()
 
 
+def test_under_cuda_12_only_the_references_names_take_its_signatures(served):
+    program = """
+        import inspect, cuda.core, cuda.ccudart
+        from cuda import cudart
+        from cuda.bindings import cyruntime, driver, nvrtc, runtime
+        from cuda.core._utils import cuda_utils
+        from cudakit import bindings
+        assert list(inspect.signature(driver.cuCtxCreate).parameters) == ["flags", "dev"]
+        assert len(inspect.signature(bindings.driver.cuCtxCreate).parameters) == 3
+        assert (driver.CUDA_VERSION, bindings.__version__) == (12090, "13.5.1")
+        assert (cudart, cuda_utils.driver, cuda.ccudart, nvrtc) == (runtime, driver, cyruntime, bindings.nvrtc)
+
+        device = cuda.core.Device()
+        assert isinstance(device.create_stream().handle, driver.CUstream)
+        status, graph = driver.cuGraphCreate(0)
+        assert status is bindings.driver.CUresult.CUDA_SUCCESS and type(graph) is bindings.driver.CUgraph
+    """
+    served(program, CUDAKIT_TOOLKIT=12, CUDAKIT_DEVICE="cpu")
+
+
 def test_the_list_of_installed_distributions_stays_true(served):
     before = "from importlib.metadata import distributions\ninstalled = sum(1 for _ in distributions())"
     served("assert sum(1 for _ in distributions()) == installed", before)
 
 
-def test_importing_chooses_no_toolkit_and_loads_nothing_heavy(served):
+def test_importing_core_chooses_no_toolkit_and_loads_nothing_heavy(served):
     served("""
-        import sys, cuda.bindings, cuda.core, cuda.pathfinder
+        import sys, cuda.core, cuda.pathfinder
         from cuda.pathfinder import *
         assert cudakit.pathfinder._toolkit._chosen is None
         assert not {"numpy", "importlib.metadata"} & set(sys.modules)
@@ -168,17 +188,14 @@ def test_removed_names_are_served(served):
 @pytest.mark.parametrize(
     "statement",
     [
-        "import cuda.bindings.cydriver",
-        "from cuda.bindings import cyruntime",
-        "from cuda import ccudart",
         # Cython's first steps for a cimported class and a cimported function.
         "import cuda.bindings.driver as module; module._HelperKernelParams",
         "import cuda.bindings.nvjitlink as module; module.__pyx_capi__",
     ],
 )
-def test_the_cython_interface_is_refused_clearly(served, statement):
+def test_the_classes_of_the_cython_interface_are_refused_clearly(served, statement):
     error = served(statement, check=False).stderr.splitlines()[-1]
-    assert "compiled against NVIDIA's Cython interface" in error
+    assert "compiled against the classes of NVIDIA's Cython interface" in error
 
 
 def test_other_private_modules_are_refused_even_where_ours_has_that_name(served):

@@ -35,6 +35,7 @@ class Library:
     With `fail`, which raises for a status, the library has Python-style structs, text and results.
     Without it, a function returns its status before its outputs. `too_small` is the status that asks
     for a larger list. A name such as "driver.CUstream" in the tables is looked up in the namespace.
+    `name` is that of the tables. If they are a variant, the classes that they inherit are those of `base`.
     """
 
     def __init__(
@@ -43,14 +44,20 @@ class Library:
         status: str,
         fail: Callable[[int], NoReturn] | None = None,
         too_small: int | None = None,
+        *,
+        name: str = "",
+        base: Library | None = None,
     ) -> None:
         self.module: str = namespace["__name__"]
-        self.name = self.module.rpartition(".")[2]
+        self.name, self.base = name or self.module.rpartition(".")[2], base
         self.status, self.fail, self.too_small = status, fail, too_small
         self.error: type[Exception] = Exception  # the base of the classes in ERRORS
         self.unfinished: dict[str, Any] = {}
         self.dtypes: dict[Any, numpy.dtype[Any]] = {}
-        self.amendments: dict[str, dict[str, object]] = {}  # methods to add to a struct's class
+        self.amendments: dict[str, dict[str, object]] = (
+            base.amendments.copy() if base else {}
+        )  # methods, by struct
+        self.adapters: dict[str, Callable[[Any], Any]] = {}  # each wraps the function of its name
         self.held: dict[int, list[object]] = {}  # by handle: what C still points into
         self._namespace = namespace
         self._made: dict[str, Any] = {}
@@ -106,10 +113,14 @@ class Library:
             return tables.CONSTANTS[name]
         if name in tables.ALIASES:
             return self[tables.ALIASES[name]]
+        classes = tables.ENUMS, tables.HANDLES, tables.STRUCTS
+        if self.base and any(name in section.inherited for section in classes):
+            return self.base[name]
         if name in tables.ENUMS:
             return _enums.make_enum(self.module, name, *tables.ENUMS[name][1:])
         if name in tables.FUNCTIONS:
-            return self._make_function(name)
+            function = self._make_function(name)
+            return self.adapters[name](function) if name in self.adapters else function
         if name in tables.ERRORS:
             doc = f"A call failed with the status {tables.ERRORS[name]}."
             return type(name, (self.error,), {"__module__": self.module, "__doc__": doc})

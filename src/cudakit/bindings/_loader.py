@@ -2,9 +2,11 @@
 
 import os
 from ctypes import CDLL, CFUNCTYPE, byref, c_int, c_uint64, c_void_p, cast
+from functools import cache
 
 from cudakit import cpu, pathfinder
 from cudakit.bindings._environment import uses_per_thread_stream
+from cudakit.bindings._generated import entry_points12
 from cudakit.bindings._generated.entry_points import CUDA_VERSION, DRIVER
 from cudakit.pathfinder._floors import as_version, dotted
 
@@ -45,18 +47,11 @@ def _open(library: str) -> CDLL:
             "driver itself. Use bindings.driver or core, or unset CUDAKIT_DEVICE."
         )
     found = pathfinder.load_nvidia_dynamic_lib(_PATHFINDER_NAMES.get(library, library))
-    # The runtime changes its structs and signatures with each major version, under the same names.
-    major, filename = CUDA_VERSION // 1000, os.path.basename(os.path.realpath(found.abs_path))
-    if library == "runtime" and not filename.startswith(f"libcudart.so.{major}"):
-        raise RuntimeError(
-            f"bindings.runtime needs the runtime of CUDA {major}, but found {found.abs_path}. "
-            f"Install it with: pip install 'nvidia-cuda-runtime=={major}.*'"
-        )
     return CDLL(found.abs_path, handle=found._handle_uint)
 
 
-def _find_in_driver(driver: CDLL, function: str) -> int:
-    name, versions, twin_versions = DRIVER[function]
+def _find_in_driver(driver: CDLL, entry: tuple[str, tuple[int, ...], tuple[int, ...]]) -> int:
+    name, versions, twin_versions = entry
     flags = _PER_THREAD_DEFAULT_STREAM if twin_versions and uses_per_thread_stream() else 0
     address = c_void_p()
     # A driver refuses a version above its own, so this gives the newest with our signature that it has.
@@ -69,24 +64,46 @@ def _find_in_driver(driver: CDLL, function: str) -> int:
 
 def _find(library: str, opened: CDLL, function: str) -> int:
     if library == "driver":
-        return _find_in_driver(opened, function)
+        return _find_in_driver(opened, DRIVER[function])
     for suffix in ("_ptsz", "_ptds", "") if library == "runtime" and uses_per_thread_stream() else ("",):
         if found := getattr(opened, function + suffix, None):
             return cast(found, c_void_p).value or 0
     return 0
 
 
+def _library(library: str) -> CDLL:
+    if library not in _opened:
+        _opened[library] = _open(library)
+    return _opened[library]
+
+
+@cache
+def runtime_major() -> int:
+    """The CUDA major of the runtime in use. Its structs and signatures change with it, under the same names."""
+    filename = os.path.basename(os.path.realpath(_library("runtime")._name))
+    return 12 if filename.startswith("libcudart.so.12") else CUDA_VERSION // 1000
+
+
 def address_of(library: str, function: str) -> int:
     """The address of a C function, such as ("driver", "cuLaunchKernel").
 
+    "driver12" and "runtime12" give a function as CUDA 12 declares it.
     Raises FunctionNotFoundError, with the version needed and the version found, if the library lacks it.
     """
-    if library not in _opened:
-        _opened[library] = _open(library)
-    opened = _opened[library]
-    if address := _find(library, opened, function):
+    is_for_12, library = library.endswith("12"), library.removesuffix("12").removesuffix("_v2")
+    opened, needed = _library(library), CUDA_VERSION
+    if library == "driver":
+        entry = (is_for_12 and entry_points12.DRIVER.get(function)) or DRIVER[function]
+        address, needed = _find_in_driver(opened, entry), entry[1][-1]
+    elif library == "runtime" and is_for_12:
+        address, needed = _find(library, opened, function) if runtime_major() == 12 else 0, 12090
+    elif library == "runtime" and runtime_major() == 12:
+        symbols = entry_points12.RUNTIME.get(function, (function,))
+        address = next(filter(None, (_find(library, opened, symbol) for symbol in symbols)), 0)
+    else:
+        address = _find(library, opened, function)
+    if address:
         return address
-    needed = DRIVER[function][1][-1] if library == "driver" else CUDA_VERSION
     raise FunctionNotFoundError(
         f"{function} is in the {library} library of CUDA {dotted(as_version(needed))}, but not in the one "
         f"installed, of version {dotted(as_version(_version(library, opened)))} ({opened._name})"

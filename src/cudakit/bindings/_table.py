@@ -18,6 +18,16 @@ class Table:
     def __init__(self, text: str) -> None:
         self._texts = dict(line.split(" ", 1) for line in text.splitlines())
         self._rows: dict[str, Any] = {}
+        self.inherited: set[str] = set()  # in a variant: the rows that are its base's
+
+    def variant(self, absent: str, text: str) -> Table:
+        """This table without the names in `absent`, and with the rows in `text`."""
+        table = Table(text)
+        table.inherited = self._texts.keys() - absent.split() - table._texts.keys()
+        table._texts = {
+            name: row for name, row in self._texts.items() if name in table.inherited
+        } | table._texts
+        return table
 
     def __contains__(self, name: object) -> bool:
         return name in self._texts

@@ -5,7 +5,7 @@ Its streams, events and graphs are the driver's too.
 
 from __future__ import annotations
 
-from cudakit.bindings import _library, driver  # noqa: F401 (the tables name its types)
+from cudakit.bindings import _library, driver
 from cudakit.bindings._structs import sizeof as sizeof
 
 TYPE_CHECKING = False
@@ -43,7 +43,7 @@ def make_cudaPitchedPtr(d: Any, p: int, xsz: int, ysz: int) -> cudaPitchedPtr:
 def getLocalRuntimeVersion() -> tuple[cudaError_t, int]:
     """Returns (status, the version of the installed runtime), such as 13000 for CUDA 13.0.
 
-    Unlike the other functions, it works with the runtime of CUDA 12 and on the CPU device.
+    Unlike the other functions, it works on the CPU device.
     """
     import ctypes
 
@@ -65,5 +65,18 @@ def _start_with_one_thread(self: Any, _ptr: int = 0) -> None:
         self.gridDim = self.blockDim = _runtime["dim3"]()
 
 
+def _adapt_to_cuda_12(function: Any) -> Any:
+    from cudakit.bindings._runtime_adapters import adapted
+
+    namespace = {"__name__": __name__, "driver": driver}
+    return adapted(
+        _runtime, _library.Library(namespace, "cudaError_t", name="runtime12", base=_runtime), function
+    )
+
+
+_runtime.adapters = dict.fromkeys(
+    ("cudaChooseDevice", "cudaGetDeviceProperties", "cudaMemcpyBatchAsync", "cudaMemcpy3DBatchAsync"),
+    _adapt_to_cuda_12,
+)
 _runtime.amendments["dim3"] = {"__init__": _start_at_one}
 _runtime.amendments["cudaKernelNodeParams"] = {"__init__": _start_with_one_thread}

@@ -10,7 +10,6 @@ from importlib.util import module_from_spec
 from types import ModuleType
 from typing import Any
 
-from cudakit import bindings
 from cudakit.bindings import _enums, _loader
 from cudakit.core._context.devices import ComputeCapability
 from cudakit.core._native.driver import OUT_OF_MEMORY, error_for
@@ -81,9 +80,7 @@ _MODULES: dict[str, dict[str, object]] = {
         "NVRTCError": NVRTCError,
         "ComputeCapability": ComputeCapability,
         "handle_return": handle_return,
-        "driver": bindings.driver,
-        "nvrtc": bindings.nvrtc,
-        "runtime": bindings.runtime,
+        "__getattr__": _forward("cuda.bindings"),  # driver, runtime and nvrtc
     },
     "cuda.bindings._internal": {},
     "cuda.bindings._internal._fast_enum": {"FastEnum": _enums.Enum, "FastEnumMetaclass": type(_enums.Enum)},

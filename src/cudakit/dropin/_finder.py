@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 
-from cudakit.dropin import _refusals, _versions
+from cudakit.dropin import _bindings, _refusals, _versions
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,8 +40,8 @@ class Finder:
         # Names under cudakit matter too: `from cuda.core import x` looks for x under the package's own name.
         if root not in ("cuda", "cudakit"):
             return None
-        if name.startswith(_refusals.CYTHON_MODULES):
-            return _spec(name, lambda: _refusals.refuse_cython_module(name))
+        if library := _bindings.CYTHON_MODULES.get(rest):
+            return _spec(name, lambda: _bindings.cython_module(library))
         if rest.startswith("core.experimental."):
             return _spec(name, lambda: import_module(f"cuda.{rest.replace('.experimental', '', 1)}"))
         if ".".join(rest.split(".")[:2]) in _EXTRAS:
@@ -49,7 +49,7 @@ class Finder:
         package = f"{root}.{rest.partition('.')[0]}"
         if package not in HOMES:
             return None
-        if "._" in name:
+        if "._" in name.replace(".bindings._v2", ".bindings"):
             return _spec(name, lambda: _refusals.refuse_private_module(name))
         return _alias(name, HOMES[package] + name.removeprefix(package))
 
@@ -114,7 +114,7 @@ def _alias(name: str, ours: str) -> ModuleSpec | None:
 
 
 def _served(ours: str) -> ModuleType:
-    module = import_module(ours)
+    module = _bindings.for_this_cuda(ours) if ours in _bindings.VERSIONED else import_module(ours)
     _versions.report_in(module)
     if ours == "cudakit.core":
         from cudakit.dropin import _libraries, _pickles

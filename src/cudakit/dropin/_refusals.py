@@ -1,4 +1,4 @@
-"""Says why a client fails when it needs what cudakit cannot serve: NVIDIA's Cython interface or internals."""
+"""Says why a client fails when it needs what cudakit cannot serve: NVIDIA's class layouts or internals."""
 
 from __future__ import annotations
 
@@ -7,20 +7,14 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import NoReturn
 
-# How the names begin, of the modules and of the attributes that only `cimport` asks for.
-CYTHON_MODULES = ("cuda.bindings.cy", "cudakit.bindings.cy", "cuda.ccuda", "cuda.cnvrtc")
+# How the attributes begin that only `cimport` asks for.
 _CYTHON_ATTRIBUTES = ("_Helper", "__pyx_capi__")
 
 _WAY_OUT = "Run that program without `cudakit run` or cudakit.dropin.install()."
 _COMPILED_CLIENTS = (
-    "An extension module compiled against NVIDIA's Cython interface (cimport) cannot run on cudakit. "
-    + _WAY_OUT
+    "An extension module compiled against the classes of NVIDIA's Cython interface cannot run on cudakit, "
+    f"which serves only the C functions of cuda.bindings.cydriver and its kin. {_WAY_OUT}"
 )
-
-
-def refuse_cython_module(name: str) -> NoReturn:
-    name = name.replace("cudakit.", "cuda.")
-    raise ImportError(f"{name} is not served. {_COMPILED_CLIENTS}", name=name)
 
 
 def refuse_private_module(name: str) -> NoReturn:

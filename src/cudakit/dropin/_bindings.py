@@ -1,0 +1,52 @@
+"""The modules of `cuda.bindings` that are not simply cudakit's: CUDA 12's, and the Cython interface."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+
+from . import _versions
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+
+_LIBRARIES = ("cudla", "cufile", "driver", "nvfatbin", "nvjitlink", "nvml", "nvrtc", "nvvm", "runtime")
+# The library of each module that only compiled clients import. The last three names are CUDA 12's.
+CYTHON_MODULES = {f"bindings.cy{library}": library for library in _LIBRARIES} | {
+    "ccuda": "driver",
+    "ccudart": "runtime",
+    "cnvrtc": "nvrtc",
+}
+VERSIONED = ("cudakit.bindings", "cudakit.bindings.driver", "cudakit.bindings.runtime")
+
+_made: dict[str, ModuleType] = {}
+
+
+def _module(name: str, *, is_package: bool = False, **attributes: object) -> ModuleType:
+    module = module_from_spec(ModuleSpec(name, None, is_package=is_package))
+    vars(module).update(attributes)
+    return _made.setdefault(name, module)
+
+
+def cython_module(library: str) -> ModuleType:
+    from cudakit.bindings._capsules import capsules_of
+
+    return _module(f"cuda.bindings.cy{library}", __pyx_capi__=capsules_of(library, _versions.major()))
+
+
+def for_this_cuda(ours: str) -> ModuleType:
+    """What stands for one of VERSIONED. `cudakit.bindings` itself keeps the signatures of CUDA 13."""
+    if _versions.major() != 12:
+        return import_module(ours)
+    if ours != "cudakit.bindings":
+        return import_module(ours.replace(".bindings.", ".bindings._cuda12."))
+    version = _versions.version_of("bindings")
+    return _module("cuda.bindings", is_package=True, __version__=version, __getattr__=_submodule)
+
+
+def _submodule(name: str) -> ModuleType:
+    if name not in (*_LIBRARIES, "utils"):
+        raise AttributeError(f"module 'cuda.bindings' has no attribute {name!r}")
+    return import_module(f"cuda.bindings.{name}")
