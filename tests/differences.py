@@ -140,7 +140,33 @@ BINDINGS = [
 
 CORE = []
 
-COMPILER = []
+COMPILER = [
+    Difference(
+        r"compiler\..*: it raises \w+",
+        'an option or target with one sensible meaning, such as a `Path` for `name`, or `"ptx"` with no driver',
+        "refuses it",
+    ),
+    Difference(
+        r"compiler\.(c\+\+|link|key) \w+ = [^:]*: (only we raise|it raises \w+, we (OptionType|Value)Error)",
+        'an option\'s value of the wrong type, such as `debug="false"` or `include_path=3`',
+        "takes it as true, drops it, or hands its `str()` to the compiler",
+    ),
+    Difference(
+        r"compiler\.link (kernels|variables)_used = a pair: differs",
+        "a tuple for `kernels_used` or `variables_used`",
+        "drops it",
+    ),
+    Difference(
+        r"compiler\.key with link_time_optimization: only we raise",
+        "a cache key for a cubin with `link_time_optimization`",
+        "gives a key for an empty result",
+    ),
+    Difference(
+        r"compiler\.an entry larger than the cache: differs",
+        "an entry that is larger than its cache",
+        "drops every other entry too",
+    ),
+]
 
 PATHFINDER = []
 

@@ -69,6 +69,17 @@ def test_a_library_that_is_already_loaded_is_not_loaded_twice(machine):
     assert machine.ask(expression, first=first) == (True, True, ["torch/libnvJitLink.so.13"])
 
 
+def test_the_siblings_of_an_nvrtc_that_other_code_loaded_are_loaded_in_full(machine):
+    machine.wheels_13()
+    add_cublas(machine, 13)
+    first = "import ctypes; ctypes.CDLL('site/nvidia/cu13/lib/libnvrtc.so.13')"
+    loads = "[(each.was_already_loaded_from_elsewhere, each.found_via) "
+    loads += "for each in map(load_nvidia_dynamic_lib, ['nvrtc', 'cublas'])]"
+    results, mapped = machine.ask(f"{loads}, mapped()", first=first)
+    assert results == [(True, "was-already-loaded-from-elsewhere"), (False, "site-packages")]
+    assert {"libnvrtc-builtins.so.13.0", "libcublasLt.so.13"} <= {path.rpartition("/")[2] for path in mapped}
+
+
 def test_locating_loads_nothing(machine):
     machine.wheels_13()
     add_cublas(machine, 13)

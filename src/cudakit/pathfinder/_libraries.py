@@ -11,7 +11,7 @@ from cudakit.pathfinder._errors import (
     DynamicLibNotFoundError,
     DynamicLibUnknownError,
 )
-from cudakit.pathfinder._installs import ALREADY_LOADED, library_files, loader_installs
+from cudakit.pathfinder._installs import library_files, loader_installs
 from cudakit.pathfinder._results import LoadedDL, LocatedDynamicLib
 from cudakit.pathfinder._toolkit import VARIABLE, Found, already_loaded, copies, lock, nvrtc_builtins, toolkit
 
@@ -43,7 +43,7 @@ def locate_nvidia_dynamic_lib(libname: str) -> LocatedDynamicLib:
         else:
             found = find(libname)
             path = found.path
-            found_via = _by_path[path].found_via if path in _by_path else found.install.found_via
+            found_via = _by_path[path].found_via if path in _by_path else found.found_via
     return LocatedDynamicLib(libname, path, os.path.basename(path), found_via)
 
 
@@ -94,10 +94,17 @@ def _find_in_driver(name: str) -> Found:
 
 def _load(name: str, found: Found) -> LoadedDL:
     if found.path not in _by_path:
-        was_loaded = found.install.found_via == ALREADY_LOADED
-        handle = _platform.host.open(found.path) if was_loaded else _open(name, found)
-        _by_path[found.path] = LoadedDL(found.path, was_loaded, handle, found.install.found_via)
+        if found.is_loaded:
+            _open_builtins(name, found)
+        handle = _platform.host.open(found.path) if found.is_loaded else _open(name, found)
+        _by_path[found.path] = LoadedDL(found.path, found.is_loaded, handle, found.found_via)
     return _by_path[found.path]
+
+
+def _open_builtins(name: str, found: Found) -> None:
+    # NVRTC opens its builtins by name, and the 13.0 wheel's does not look in its own folder.
+    if name == "nvrtc" and (builtins := nvrtc_builtins(found)):
+        _platform.host.open(builtins)
 
 
 def _open(name: str, found: Found, *, is_retry: bool = False) -> int:
@@ -109,9 +116,7 @@ def _open(name: str, found: Found, *, is_retry: bool = False) -> int:
         except DynamicLibNotFoundError as error:
             missing.append(f"{name} needs {needed}: {error}")
     try:
-        # NVRTC opens its builtins by name, and the 13.0 wheel's does not look in its own folder.
-        if name == "nvrtc" and (builtins := nvrtc_builtins(found)):
-            _platform.host.open(builtins)
+        _open_builtins(name, found)
         return _platform.host.open(found.path)
     except OSError as error:
         # A loose libcudss.so.1 does not show its major, but the loader's complaint about its needs does.

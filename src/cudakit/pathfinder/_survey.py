@@ -93,7 +93,7 @@ def _add_library(result: Survey, versions: dict[str, Version], name: str) -> Non
         return
     in_file_name = re.search(r"\.so\.(\d+\.[\d.]+)$", os.path.realpath(found.path))
     version = found.install.version_of(package, found.major) or (in_file_name and in_file_name[1])
-    part = Part(name, version, found.path, found.install.found_via)
+    part = Part(name, version, found.path, found.found_via)
     result.libraries.append(part)
     if name not in _VERSION_FUNCTIONS:
         return

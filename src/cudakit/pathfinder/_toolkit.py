@@ -31,7 +31,9 @@ if hasattr(os, "register_at_fork"):
 class Found:
     """A file, the install that it is part of, and the CUDA major that it was built for."""
 
-    def __init__(self, path: str, install: Install, major: int) -> None:
+    def __init__(self, path: str, install: Install, major: int, *, is_loaded: bool = False) -> None:
+        self.is_loaded = is_loaded
+        self.found_via = ALREADY_LOADED if is_loaded else install.found_via
         self.path = path
         self.install = install
         self.major = major
@@ -132,8 +134,17 @@ def _toolkit_in(override: str) -> Toolkit:
 def already_loaded(name: str, major: int) -> Found | None:
     for filename in library_files(name, major):
         if path := _platform.host.loaded_path(filename):
-            return Found(path, install_around(os.path.dirname(path), ALREADY_LOADED), major)
+            return Found(path, _install_of(path, name), major, is_loaded=True)
     return None
+
+
+def _install_of(path: str, name: str) -> Install:
+    """The install around a library that other code loaded, under the name that a search would have given it."""
+    around = install_around(os.path.dirname(path), "system-ctk-root")
+    for install in installs(LIBRARIES[name].package):
+        if type(install) is type(around) and os.path.realpath(install.root) == os.path.realpath(around.root):
+            return install_around(os.path.dirname(path), install.found_via)
+    return install_around(os.path.dirname(path), "site-packages") if isinstance(around, Wheels) else around
 
 
 def copies(places: Iterable[Install], name: str, majors: tuple[int, ...]) -> Iterator[Found]:

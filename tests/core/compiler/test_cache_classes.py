@@ -1,3 +1,4 @@
+import fcntl
 import os
 import random
 import shutil
@@ -114,6 +115,27 @@ def test_clearing_removes_abandoned_writes_and_nobody_elses_files(tmp_path):
         os.utime(path, (0, 0))
     cache.clear()
     assert list((tmp_path / "entries").iterdir()) == [theirs]
+
+
+def test_a_killed_writers_file_is_swept_and_a_live_ones_is_not(tmp_path):
+    (tmp_path / "entries").mkdir()
+    dead, alive = (tmp_path / "entries" / f"{'0' * 64}.{number}.partial" for number in (1, 2))
+    dead.write_bytes(bytes(1000))
+    with alive.open("wb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        FileStreamProgramCache(tmp_path)["b"] = b"code"
+    assert (dead.exists(), alive.exists()) == (False, True)
+
+
+def test_only_its_owner_can_write_to_a_cache(tmp_path, cache_dir):
+    before = os.umask(0)
+    try:
+        FileStreamProgramCache(tmp_path / "deep" / "cache")["a"] = b"code"
+        build(STORE, lineinfo=True)
+    finally:
+        os.umask(before)
+    made = [*tmp_path.rglob("*"), *cache_dir.rglob("*")]
+    assert len(made) > 8 and [path for path in made if path.stat().st_mode & 0o022] == []
 
 
 def test_no_change_to_an_entrys_file_goes_unnoticed(tmp_path):

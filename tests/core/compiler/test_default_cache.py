@@ -232,7 +232,8 @@ def test_sixteen_processes_get_the_code_though_one_dies_while_writing(run_python
         print(*(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children))
     """)
     assert list(map(int, done.stdout.split())) == [0] * 3 + [-signal.SIGKILL] + [0] * 12
-    assert sorted(path.suffix for path in entries(cache_dir)) == ["", ".partial"]
+    build(STORE, "cubin", ftz=True)
+    assert [path.suffix for path in entries(cache_dir)] == ["", ""]
 
 
 @pytest.mark.parametrize("fault", ["unwritable", "full"])

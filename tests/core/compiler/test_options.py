@@ -231,9 +231,9 @@ def test_an_option_of_a_ptx_program_reaches_the_linker():
 @pytest.mark.parametrize(
     ("code_type", "refused"),
     [
-        ("c++", {"extra_sources", "use_libdevice"}),
+        ("c++", {"extra_sources"}),
         ("nvvm", names(ProgramOptions) - {*NVVM_EFFECTS, *NVVM_ELSEWHERE}),
-        ("ptx", names(ProgramOptions) - PTX_TAKES),
+        ("ptx", {"extra_sources"}),
     ],
 )
 def test_every_other_option_raises_and_is_named(code_type, refused):
@@ -252,7 +252,12 @@ def test_what_the_drivers_linker_lacks_raises(driver_linker):
 
 
 def test_options_that_can_do_nothing_say_so():
-    with pytest.raises(CUDAError, match="only with debug=True"):
+    for name in names(ProgramOptions) - PTX_TAKES - {"extra_sources"}:
+        with pytest.warns(UserWarning, match=f"^{name} is ignored"):
+            Program("", "ptx", ProgramOptions(arch="sm_80", **{name: sample(name)}))
+    with pytest.warns(UserWarning, match="use_libdevice is ignored"):
+        assert build(STORE, use_libdevice=True).code == build(STORE, create_pch=False).code
+    with pytest.warns(UserWarning, match="only with debug=True"):
         build(STORE, device_code_optimize=False)
     with pytest.warns(UserWarning, match="numba_debug is ignored"):
         Program("", "ptx", ProgramOptions(arch="sm_80", numba_debug=True))
@@ -323,7 +328,7 @@ def test_a_linker_switch_that_is_false_is_off():
     "given",
     [
         {"debug": "false"},
-        {"max_register_count": "32"},
+        {"max_register_count": "many"},
         {"max_register_count": 3.5},
         {"arch": 80},
         {"include_path": [3]},

@@ -6,6 +6,7 @@ import math
 import operator
 import os
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -25,8 +26,15 @@ class UnsupportedOptionError(CUDAError, ValueError):
     """An option would have no effect on the back end in use."""
 
 
+class OptionTypeError(TypeError, ValueError, RuntimeError):
+    """An option's value has the wrong type. The reference raises one of the three, depending on the option."""
+
+
 def choice(value: Any) -> Values:
-    if value not in (True, False):
+    # Any other text would count as true, "0" and "false" too.
+    if isinstance(value, str) and value.lower() in ("", "1", "true", "yes", "on"):
+        return (bool(value),)
+    if not isinstance(value, Real) and type(value).__name__ not in ("bool", "bool_"):
         raise TypeError("True or False")
     return (bool(value),)
 
@@ -37,6 +45,8 @@ def switch(value: Any) -> Values:
 
 
 def number(value: Any) -> Values:
+    if (isinstance(value, str) and value.isdecimal()) or (isinstance(value, float) and value.is_integer()):
+        return (int(value),)
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError("an integer")
     return (operator.index(value),)
@@ -56,7 +66,7 @@ def architecture(value: Any) -> Values:
 
 
 def word(value: Any) -> Values:
-    return text(str(value) if type(value) is int else value)
+    return text(str(value) if isinstance(value, Integral) and not isinstance(value, bool) else value)
 
 
 def path(value: Any) -> Values:
@@ -64,7 +74,7 @@ def path(value: Any) -> Values:
 
 
 def file_or_log(value: Any) -> Values:
-    return ("-",) * value if isinstance(value, bool) else path(value)
+    return ("-",) if value is True or value == 1 else path(value)
 
 
 def list_of(read: Callable[[Any], Values]) -> Callable[[Any], Values]:
@@ -209,13 +219,37 @@ def values_of(name: str, read: Callable[[Any], Values], value: object) -> Values
     try:
         return read(value)
     except TypeError as expected:
-        raise TypeError(f"the option {name} takes {expected}, not {value!r:.200}") from None
+        raise OptionTypeError(f"the option {name} takes {expected}, not {value!r:.200}") from None
 
 
 def settings_of(options: object) -> Settings:
     """Checks the fields of ProgramOptions or LinkerOptions, and returns those that ask for something."""
-    given = ((name, value) for name, value in vars(options).items() if value is not None and name in OPTIONS)
+    given = (
+        (name, value) for name, value in vars(options).items() if name in OPTIONS and not _is_off(name, value)
+    )
     return {name: values for name, value in given if (values := values_of(name, OPTIONS[name].read, value))}
+
+
+def _is_off(name: str, value: object) -> bool:
+    """Besides None, False turns off an option that has no flag for it, such as one that takes a path."""
+    return value is None or (value is False and name != "arch" and OPTIONS[name].read is not choice)
+
+
+def without_idle(settings: Settings, code_type: str) -> Settings:
+    """Drops, with a warning, the options that the reference accepts for this type of code and that do nothing."""
+    if code_type == "ptx":
+        idle = [name for name in settings if OPTIONS[name].nvjitlink is None and name != "extra_sources"]
+    else:
+        idle = ["use_libdevice"] if code_type == "c++" and "use_libdevice" in settings else []
+    if code_type == "c++" and settings.get("device_code_optimize") == (False,) and "debug" not in settings:
+        warnings.warn(
+            "device_code_optimize=False is ignored: NVRTC honours it only with debug=True", stacklevel=4
+        )
+    for name in idle:
+        warnings.warn(
+            f"{name} is ignored for code_type={code_type!r}, on which it has no effect", stacklevel=4
+        )
+    return {name: values for name, values in settings.items() if name not in idle}
 
 
 def capability(settings: Settings) -> int:

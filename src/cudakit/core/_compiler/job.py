@@ -37,15 +37,19 @@ class Job(NamedTuple):
 
     def aimed_at(self, target_type: str, name_expressions: Iterable[str | bytes]) -> Job:
         """Returns this job with its target and names. Raises ValueError if it could make nothing."""
-        target, settings = str(target_type), self.settings
-        if target not in TARGETS[self.code_type]:
+        target, settings = str(target_type).lower(), self.settings
+        # The linker refuses the second, with an error of its own class.
+        if target not in TARGETS[self.code_type] and (self.code_type, target) != ("ptx", "ptx"):
             choices = ", ".join(TARGETS[self.code_type])
             raise ValueError(
                 f'Unsupported target_type="{target}" for {self.code_type}: choose from {choices}'
             )
         if target == "ltoir":
             settings = {**settings, "link_time_optimization": (True,)}
-        elif "link_time_optimization" in settings and self.code_type != "ptx":
+        elif "link_time_optimization" in settings and self.code_type == "nvvm":
+            warnings.warn(f"link_time_optimization is ignored for the target {target!r}", stacklevel=3)
+            settings = {name: values for name, values in settings.items() if name != "link_time_optimization"}
+        elif "link_time_optimization" in settings and self.code_type == "c++":
             raise ValueError(f"link_time_optimization makes no {target}: compile to 'ltoir', and link that")
         expressions = tuple(sorted({_checked_expression(name) for name in name_expressions}))
         if expressions and self.code_type != "c++":
@@ -68,10 +72,7 @@ def make_job(code: str | bytes | bytearray, code_type: str, options: object) -> 
         raise RuntimeError(f"Unsupported code_type={code_type!r}: choose from {', '.join(TARGETS)}")
     given = as_options(ProgramOptions, options)
     (name,) = flags.values_of("name", flags.path, DEFAULT_NAME if given.name is None else given.name)
-    settings = settings_for(given)
-    if code_type == "ptx" and "numba_debug" in settings:
-        del settings["numba_debug"]
-        warnings.warn("numba_debug is ignored for code_type='ptx', which is compiled already", stacklevel=3)
+    settings = flags.without_idle(settings_for(given), code_type)
     if isinstance(code, str | bytes | bytearray):
         check_length(len(code), name)
     if isinstance(code, str):

@@ -26,7 +26,7 @@ def current_arch() -> str:
 class ProgramOptions:
     """How to compile a `Program`. `None` leaves an option at the compiler's default.
 
-    An option that the program's back end cannot honour raises when the `Program` is made. Where an
+    An option that the program's back end cannot honour raises or warns when the `Program` is made. Where an
     option takes a list, one value is a list of one.
 
     Attributes:

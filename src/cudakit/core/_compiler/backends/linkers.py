@@ -23,6 +23,16 @@ from ..source import decode_log, encode
 from .interface import require_real_arch, with_log
 
 
+class LinkTargetError(nvjitlink.nvJitLinkError, ValueError):
+    """A link cannot make this target. Programs for the reference expect nvJitLink's own error for that."""
+
+    @classmethod
+    def saying(cls, problem: str) -> LinkTargetError:
+        error = cls(nvjitlink.Result.ERROR_INVALID_INPUT)
+        error.args = (problem,)
+        return error
+
+
 class Link(ABC):
     """Takes inputs, and then is finished once."""
 
@@ -84,6 +94,8 @@ class JitLink(Link):
         if not _floors.supports("turning off nvJitLink's own cache", nvjitlink.version()):
             options = [option for option in options if option != "-no-cache"]
         if "incremental" in settings:
+            if "ptx" in settings:
+                raise LinkTargetError.saying("an incremental link cannot make ptx")
             _floors.require("an incremental link", nvjitlink.version())
             # nvJitLink's cache is not safe for incremental LTO before 13.6.
             if "link_time_optimization" in settings and nvjitlink.version() < (13, 6):
@@ -110,13 +122,13 @@ class JitLink(Link):
         if target == "cubin":
             require_real_arch(self.settings)
             if "ptx" in self.settings:
-                raise ValueError("with ptx=True a link makes no cubin: ask for 'ptx'")
+                raise LinkTargetError.saying("with ptx=True a link makes no cubin: ask for 'ptx'")
         elif "link_time_optimization" not in self.settings:
-            raise ValueError(f"only a link with link_time_optimization=True makes {target}")
+            raise LinkTargetError.saying(f"only a link with link_time_optimization=True makes {target}")
         elif target == "ltoir":
             _floors.require("linking to LTO IR", nvjitlink.version())
         elif "ptx" not in self.settings:
-            raise ValueError("only a link with ptx=True makes ptx")
+            raise LinkTargetError.saying("only a link with ptx=True makes ptx")
 
     def log(self, which: str) -> str:
         return decode_log(self._fetch(f"get_{which}_log"))

@@ -15,6 +15,7 @@ from ..._native.errors import NVRTCError
 from ..._native.resource import Handle
 from .. import flags, headers, logs, mangling, probes
 from ..contents import NO_RECORD, Contents, internal_variables_in_ptx
+from ..folders import make_private
 from ..job import Job
 from ..kinds import CompilerBackendType, PCHStatusType
 from ..source import decode, decode_log, encode
@@ -145,10 +146,6 @@ class Nvrtc(NativeBackend):
 
     def check(self, job: Job) -> None:
         flags.check(job.settings, "nvrtc")
-        if job.settings.get("device_code_optimize") == (False,) and "debug" not in job.settings:
-            raise flags.UnsupportedOptionError(
-                "NVRTC honours device_code_optimize=False only with debug=True"
-            )
         if not _PCH_OPTIONS.isdisjoint(job.settings):
             _floors.require("a precompiled header", version())
 
@@ -173,6 +170,9 @@ class Nvrtc(NativeBackend):
         skips_cache = settings.pop("no_cache", ()) or "ptxas_options" in settings
         if skips_cache and _floors.supports("turning off NVRTC's own cache", version()):
             settings["no_cache"] = (True,)
+        for folder in settings.get("use_bundled_headers", ()):
+            with suppress(OSError):  # NVRTC will say so.
+                make_private(folder)
         if "device_as_default_execution_space" in settings:
             more_flags = (*more_flags, "--define-macro=__CUDAKIT_DEFAULT_DEVICE__")
         searched = (f"--include-path={folder}" for folder in self.automatic_folders(job))

@@ -35,6 +35,10 @@ class Assembler(NativeBackend):
             program.parent.finish(job.target)
 
     def compile(self, job: Job, *, trace_includes: bool) -> Output:
+        if job.target != "cubin":
+            raise linkers.LinkTargetError.saying(
+                f'Unsupported target_type="{job.target}" for ptx: choose from cubin'
+            )
         link = self._start(job)
         code = link.finish(job.target)
         # A link that succeeds leaves its warnings in the error log.

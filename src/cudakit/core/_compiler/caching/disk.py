@@ -1,11 +1,13 @@
 """The program cache on disk.
 
 An entry is one file: the code, its notes, and a trailer. It is written under another name and then
-renamed, so a reader sees all of it or none, with no lock. Its modification time is its last use.
+renamed, so a reader sees all of it or none, with no lock. Its modification time is its last use. A writer
+locks its own file only to show that it is alive.
 """
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import os
 import re
@@ -16,7 +18,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..entry import FORMAT_VERSION, Entry
-from ..folders import cache_folder
+from ..folders import cache_folder, make_private, open_private
 from .stores import Key, ProgramCacheResource, Value, as_entry, checked_cap, key_bytes
 
 # The size of the notes, a checksum of the file's name and of all before the trailer, and the format.
@@ -27,6 +29,7 @@ _OUR_FILE = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.partial)?")
 _ABANDONED_AFTER_NS = 3600 * 10**9
 _TALLY_UNIT = 1024
 _FIRST_READ = 1 << 16
+_swept: set[str] = set()  # A process sweeps a folder at its first write, and when it evicts.
 
 
 class _File(NamedTuple):
@@ -58,6 +61,15 @@ def _use(path: str) -> bytes:
 def _remove(path: str) -> None:
     with suppress(FileNotFoundError):
         os.unlink(path)
+
+
+def _is_abandoned(partial: _File) -> bool:
+    try:
+        with open(partial.path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError:
+        return time.time_ns() - partial.last_use > _ABANDONED_AFTER_NS
+    return True
 
 
 class FileStreamProgramCache(ProgramCacheResource):
@@ -106,18 +118,33 @@ class FileStreamProgramCache(ProgramCacheResource):
         if len(body) > self._cap:
             return _remove(path)
         checksum = zlib.crc32(body, (seed + len(entry.notes)) & 0xFFFFFFFF)
-        if not os.path.isdir(self._entries):
-            os.makedirs(self._entries, exist_ok=True)
+        make_private(self._entries.rstrip(os.sep))
+        if self._entries not in _swept:
+            self._sweep()
         partial = f"{path}.{os.urandom(8).hex()}.partial"
         try:
-            with open(partial, "xb") as file:
+            with open(partial, "xb", opener=open_private) as file:
+                with suppress(OSError):  # Some file systems have no locks.
+                    fcntl.flock(file, fcntl.LOCK_EX)
                 file.write(body + _TRAILER.pack(len(entry.notes), checksum, _MAGIC, FORMAT_VERSION))
-            _touch(partial)
-            os.replace(partial, path)
+                file.flush()
+                _touch(file.fileno())
+                os.replace(partial, path)
+        except FileNotFoundError:
+            if not os.path.isdir(self._entries):
+                raise
+            return self.__setitem__(key, value)  # It was swept in the instant before it was locked.
         except BaseException:
             _remove(partial)
             raise
         self._count(len(body))
+
+    def _sweep(self) -> None:
+        """Removes what killed writers left."""
+        _swept.add(self._entries)
+        for file in self._files(partial=True):
+            if _is_abandoned(file):
+                _remove(file.path)
 
     def _count(self, size: int) -> None:
         """Keeps to the cap without listing the folder at each write.
@@ -125,7 +152,7 @@ class FileStreamProgramCache(ProgramCacheResource):
         The tally is a file with a byte for each KiB written, since appending needs no lock. It counts
         replaced entries too, so it errs high, and each listing sets it right.
         """
-        with open(self._tally, "ab", buffering=0) as tally:
+        with open(self._tally, "ab", buffering=0, opener=open_private) as tally:
             before = tally.tell()
             tally.write(bytes(size // _TALLY_UNIT + 1))
             if not before or tally.tell() * _TALLY_UNIT > self._cap:
@@ -133,9 +160,7 @@ class FileStreamProgramCache(ProgramCacheResource):
 
     def _evict(self) -> int:
         """Removes what is over the cap, and what killed writers left. Returns the size that remains."""
-        for file in self._files(partial=True):
-            if time.time_ns() - file.last_use > _ABANDONED_AFTER_NS:
-                _remove(file.path)
+        self._sweep()
         files = sorted(self._files(), reverse=True)
         size = sum(file.size for file in files)
         # Going a tenth under the cap spares a large cache a listing at every write.

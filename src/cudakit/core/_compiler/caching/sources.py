@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 
-from ..folders import cache_folder
+from ..folders import cache_folder, make_private, open_private
 from ..job import Job
 from ..options import DEFAULT_NAME
 from ..source import line_directive
@@ -22,8 +22,8 @@ def with_source_file(job: Job) -> Job:
     path = _path(hashlib.sha256(job.code).hexdigest()[:16])
     try:
         if not os.path.exists(path) or os.path.getsize(path) != len(job.code):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            with open(path, "wb") as file:
+            make_private(os.path.dirname(path))
+            with open(path, "wb", opener=open_private) as file:
                 file.write(job.code)
     except OSError:
         return job
