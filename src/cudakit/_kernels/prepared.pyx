@@ -4,20 +4,25 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport uintptr_t
 
-from cudakit.core._stream.open_captures cimport open_captures, thread_capture
-from cudakit.core._context.current cimport context_on, current_on
-from cudakit.core._stream.stream cimport stream_handle
+from cudakit._kernels.placement cimport likely_device, place
+from cudakit.core._arrays.reader cimport NOT_CHOSEN, Reading, reading_for
+from cudakit.core._context.current cimport context_on
 from cudakit.core._launch.config cimport LaunchConfig, plain_config
 from cudakit.core._launch.launcher cimport Launchable, plan_of, submit
-from cudakit.core._launch.packer cimport Arguments, pack, recycle
-from cudakit.core._arrays.reader cimport Facts
-from cudakit.core._native.vectorcall cimport PySequence_Fast_ITEMS, PyVectorcall_NARGS, Vectorcall, call_instances_through
-from cudakit.core._native.resource cimport Handle, enter, leave
+from cudakit.core._launch.packer cimport Arguments, Plan, pack, recycle
+from cudakit.core._native.resource cimport Handle
+from cudakit.core._native.vectorcall cimport (
+    PySequence_Fast_ITEMS, PyVectorcall_NARGS, Vectorcall, call_instances_through
+)
+from cudakit.core._stream.open_captures cimport thread_capture
+from cudakit.core._stream.queueing cimport Order
+from cudakit.core._stream.stream cimport stream_handle
 
 
 cdef class Subscriptable:
-    """The per-call part of SourceKernel: it remembers the Kernel for the device that it last ran on."""
+    """The per-call part of SourceKernel: it remembers the Kernel for each device that it has run on."""
 
+    cdef dict kernels
     cdef Launchable recent
     cdef int recent_device
 
@@ -74,60 +79,36 @@ cdef object launch_prepared(object callable, PyObject* const* values, size_t fla
     cdef PreparedLaunch self = <PreparedLaunch>callable
     cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count)
     cdef Subscriptable source = self.source
-    cdef Handle given = None if self.stream is None else stream_handle(self.stream)
-    if open_captures and given is None:
-        given = thread_capture()
-    cdef Handle context = None if given is None else given.context
+    cdef Handle given = thread_capture() if self.stream is None else stream_handle(self.stream)
     if source.recent is None:
-        choose_first(source, context, values, count)
+        switch(source, context_on(likely_device(given, [<object>values[number] for number in range(count)])))
     # The arguments tell the device, and so the kernel, but only a kernel's plan can read them. Try the last.
     cdef Launchable kernel = source.recent
     cdef int kernel_device = source.recent_device
-    cdef Arguments arguments = pack(kernel.plan, values, count)
-    cdef const Facts* leader = first_on_device(arguments)
-    cdef int device = leader.device if leader != NULL else arguments.device
-    cdef bint is_current = context is None and (context := current_on(device)) is not None
-    if context is None:
-        context = context_on(device)
-    cdef uintptr_t stream = given.value if given is not None else leader.stream if leader != NULL else 0
+    cdef Plan plan = kernel.plan
+    cdef Reading reading = reading_for(NOT_CHOSEN, None)
+    cdef Arguments arguments = pack(plan, values, count, &reading)
+    cdef uintptr_t stream
+    cdef Order order
+    cdef Handle context = place(arguments, given, &reading, &stream, &order)
     if context.device != kernel_device:
         kernel = switch(source, context)
-        arguments = pack(kernel.plan, values, count)
-    if is_current:
-        submit(kernel, self.config, arguments, stream, context)
-    else:
-        submit_within(kernel, self.config, arguments, stream, context)
-    recycle(kernel.plan, arguments)
-
-
-cdef int submit_within(
-    Launchable kernel, LaunchConfig config, Arguments arguments, uintptr_t stream, Handle context
-) except -1:
-    cdef bint pushed = enter(context)
-    try:
-        return submit(kernel, config, arguments, stream, context)
-    finally:
-        leave(pushed)
-
-
-cdef int choose_first(Subscriptable source, Handle context, PyObject* const* values, Py_ssize_t count) except -1:
-    if context is None:
-        context = context_on(source._device_of([<object>values[number] for number in range(count)]))
-    switch(source, context)
-    return 0
+    if reading.is_partial or kernel.plan is not plan:
+        recycle(plan, arguments)
+        reading, plan = reading_for(stream, context), kernel.plan
+        arguments = pack(plan, values, count, &reading)
+    submit(kernel, self.config, arguments, stream, context, order)
+    recycle(plan, arguments)
 
 
 cdef Launchable switch(Subscriptable source, Handle context):
-    cdef Launchable kernel = source._kernel_for(context.device)
-    plan_of(kernel, context)
+    if source.kernels is None:
+        source.kernels = {}
+    cdef Launchable kernel = source.kernels.get(context.device)
+    if kernel is None:
+        kernel = source._kernel_for(context.device)
+        plan_of(kernel, context)
+        source.kernels[context.device] = kernel
     source.recent_device = context.device
     source.recent = kernel
     return kernel
-
-
-cdef inline const Facts* first_on_device(Arguments arguments) noexcept:
-    cdef Py_ssize_t number
-    for number in range(arguments.array_count):
-        if arguments.arrays[number].facts.device >= 0:
-            return &arguments.arrays[number].facts
-    return NULL

@@ -7,13 +7,11 @@ from typing import Any
 
 from cudakit._kernels.prepared import Subscriptable
 from cudakit._kernels.source import Source
-from cudakit.core._arrays.description import describe
 from cudakit.core._compiler.object_code import ObjectCode
 from cudakit.core._compiler.options import ProgramOptions
 from cudakit.core._compiler.source import read_source
 from cudakit.core._device.device import Device
 from cudakit.core._launch.kernel import Kernel
-from cudakit.core._memory.buffer import Buffer
 
 _PICKLE_VERSION = 1
 
@@ -48,21 +46,6 @@ class SourceKernel(Subscriptable):
             code = Source(self._source, self._options, arch).compile(templates)
             self._compiled.setdefault(arch, (code, code.get_kernel(self._name or _only_kernel(code))))
         return self._compiled[arch]
-
-    @staticmethod
-    def _device_of(arguments: list[object]) -> int:
-        """The device that a first launch is likely to be on, or -1 for the current one."""
-        buffers = [
-            each._use().device for each in arguments if isinstance(each, Buffer) and not each.is_closed
-        ]
-        for argument in arguments:
-            try:
-                array = None if isinstance(argument, Buffer) else describe(argument)
-            except Exception:  # The launch reads it again, and reports this with the argument's position.
-                continue
-            if array is not None and array.device >= 0:
-                return array.device
-        return max(buffers, default=-1)
 
     def __call__(self, *arguments: object) -> None:
         raise TypeError("give the launch's shape first: kernel[grid, block](...)")

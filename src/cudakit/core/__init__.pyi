@@ -24,7 +24,6 @@ from cudakit.core._launch.launcher import launch as launch
 from cudakit.core._memory.buffer import Buffer as Buffer
 from cudakit.core._memory.graph_memory import GraphMemoryResource as GraphMemoryResource
 from cudakit.core._memory.host_copy import pack_host_copy_args as pack_host_copy_args
-from cudakit.core._memory.legacy_pinned import LegacyPinnedMemoryResource as LegacyPinnedMemoryResource
 from cudakit.core._memory.locations import Host as Host
 from cudakit.core._memory.managed import ManagedBuffer as ManagedBuffer
 from cudakit.core._memory.memory_resource import MemoryResource as MemoryResource
@@ -34,6 +33,7 @@ from cudakit.core._memory.pools import ManagedMemoryResource as ManagedMemoryRes
 from cudakit.core._memory.pools import ManagedMemoryResourceOptions as ManagedMemoryResourceOptions
 from cudakit.core._memory.pools import PinnedMemoryResource as PinnedMemoryResource
 from cudakit.core._memory.pools import PinnedMemoryResourceOptions as PinnedMemoryResourceOptions
+from cudakit.core._memory.synchronous import LegacyPinnedMemoryResource as LegacyPinnedMemoryResource
 from cudakit.core._memory.virtual import VirtualMemoryBuffer as VirtualMemoryBuffer
 from cudakit.core._memory.virtual import VirtualMemoryResource as VirtualMemoryResource
 from cudakit.core._memory.virtual import VirtualMemoryResourceOptions as VirtualMemoryResourceOptions

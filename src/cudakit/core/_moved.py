@@ -21,6 +21,7 @@ _HOMES = {
     "_memory.attributes": "core._memory.usage",
     "_memory.copying": "core._arrays.copying",
     "_memory.layout": "core._arrays.layout",
+    "_memory.legacy_pinned": "core._memory.synchronous",
     "_memory.view": "core._arrays.view",
 }
 

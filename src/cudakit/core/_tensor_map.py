@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 from cudakit.bindings import driver
 
 from ._arrays import dtypes
-from ._arrays.description import Description, describe
+from ._arrays.description import Description
+from ._arrays.reader import describe
 from ._context.current import context_on, within
 from ._context.devices import (
     arch_of,
@@ -112,10 +113,11 @@ class TensorMapDescriptor:
             raise ValueError(f"the map spans {_span(self._tensor)} bytes, but the tensor only {_span(new)}")
         with within(context_on(device)):
             cu.cuTensorMapReplaceAddress(self._map, new.address)
-        self._tensor = self._tensor._replace(address=new.address, owner=new.owner)
+        old = self._tensor
+        self._tensor = new.laid_out(old.shape, old.strides, old.dtype, old.itemsize)
 
     def _as_kernel_argument(self) -> tuple[bytes, object]:
-        return bytes(self._map), self._tensor.owner
+        return bytes(self._map), self._tensor
 
     def __repr__(self) -> str:
         return f"<TensorMapDescriptor of {self._tensor.shape} {dtypes.name_of(self._tensor.dtype)}>"

@@ -271,3 +271,34 @@ def test_a_launch_waits_for_the_array_of_a_view_whose_stream_has_gone(device, st
         fill[1, 1, consumer](view, 2)
         assert not consumer.record().is_done
     assert array.to_numpy().tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        "View.from_any_interface(last)",
+        "View.from_dlpack(last)",
+        "View.from_dlpack(np.from_dlpack(last))",
+        "Buffer.from_handle(8, 8, owner=last)",
+    ],
+)
+def test_a_chain_of_100_000_is_freed(run_python, link):
+    program = f"""
+        import weakref, numpy as np
+        from cudakit.core import Buffer
+        from cudakit.core.utils import StridedMemoryView as View
+        last = np.arange(4)
+        first = weakref.ref(last)
+        for _ in range(100_000):
+            last = {link}
+        del last
+        print(first())
+    """
+    assert run_python(program).stdout == "None\n"
+
+
+def test_an_interface_with_no_memory_behind_it_is_refused():
+    array = Only(GRID)
+    array.__array_interface__ = GRID.__array_interface__ | {"data": (0, False)}
+    with pytest.raises(BufferError, match="no memory behind it"):
+        View.from_any_interface(array)

@@ -89,3 +89,16 @@ def test_a_context_made_elsewhere_is_the_one_worked_in(device):
         return found == (int(foreign),) * 2
 
     assert on_new_thread(work)
+
+
+def test_a_device_with_no_pools_allocates_synchronously(device, run_python):
+    program = """
+        import cudakit
+        device = cudakit.core.Device()
+        device.properties._known["memory_pools_supported"] = 0
+        cudakit.bindings.driver.cuDeviceGetMemPool = None
+        x = cudakit.to_device([1, 2])
+        cudakit.kernel("__global__ void k(long* x) { x[0] = 5; }")[1, 1, device.create_stream()](x)
+        print(x.to_numpy(), x.buffer.device_id, x.buffer.is_host_accessible)
+    """
+    assert run_python(program).stdout == "[5 2] 0 False\n"

@@ -16,6 +16,7 @@ from memory_scene import open_descriptors
 import cudakit
 from cudakit import core
 from cudakit.bindings import driver
+from cudakit.core._memory.synchronous import SynchronousMemoryResource
 from cudakit.core._native.resource import Resource
 from cudakit.cpu import is_selected
 
@@ -35,6 +36,7 @@ BASES = {
     "_Accessor",
     "_Mapped",
     "_Texels",
+    "_Unpooled",
 }
 
 
@@ -141,6 +143,7 @@ ON_ANY_DEVICE = {
     "PinnedMemoryResource": with_buffer(core.PinnedMemoryResource, SHARED),
     "Program": compiled,
     "Stream": lambda device: device.create_stream(),
+    "SynchronousMemoryResource": with_buffer(SynchronousMemoryResource, 0),
     "VirtualMemoryBuffer": grown,
     "VirtualMemoryResource": with_buffer(core.VirtualMemoryResource, 0),
 }

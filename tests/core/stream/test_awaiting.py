@@ -72,3 +72,22 @@ def test_a_kernels_fault_is_raised(device, run_python):
         asyncio.run(main())
     """)
     assert done.stdout == "raised\n"
+
+
+@pytest.mark.parametrize("target", ["stream", "stream.record()"])
+def test_hundreds_wait_at_once_with_few_descriptors_while_the_loop_runs(device, run_python, target):
+    done = run_python(f"""
+        import asyncio, resource, threading
+        from cudakit.core import Device, host_launch
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+        async def main():
+            stream, gate = Device().create_stream(), threading.Event()
+            host_launch(stream, lambda: print(gate.wait(20)))
+            waits = [asyncio.ensure_future({target}) for _ in range(600)]
+            await asyncio.sleep(0.05)
+            assert not any(wait.done() for wait in waits)
+            gate.set()
+            print(len(await asyncio.gather(*waits)))
+        asyncio.run(main())
+    """)
+    assert done.stdout == "True\n600\n"

@@ -10,20 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from .._context.current import context_for_stream, context_on, primary_context, within
+from .._context.current import context_for_stream, context_on, is_active, primary_context, within
 from .._context.devices import (
     device_at,
 )
 from .._memory.allocator import allocator_of
 from .._memory.buffer import Buffer
 from .._native import cu
-from .._native.resource import Handle
-from .._stream.ordering import wait_for_producer
-from .._stream.stream import Stream, default_stream, stream_handle, stream_of
+from .._stream.stream import Stream, default_stream, stream_handle, tied_to
 from .._stream.waiting import sync_context
-from . import dlpack, dtypes
-from .description import LEGACY_STREAM, NO_ORDERING, Description
-from .reader import KnownArray
+from . import dtypes
+from .description import Description, KnownArray
+from .exporting import export, interface_stream
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -86,7 +84,7 @@ class Array(KnownArray):
         memory, host = self._use(), numpy.empty(self._shape, self._dtype)
         own = context_for_stream(self._stream._use())
         # A green context's sync covers only itself, and the primary context's covers every green one.
-        has_primary = cu.cuDevicePrimaryCtxGetState(own.device)[1]
+        has_primary = is_active(own.device)
         for context in dict.fromkeys([own, primary_context(own.device) if has_primary else own]):
             sync_context(context)
         with within(own):
@@ -116,7 +114,7 @@ class Array(KnownArray):
             "descr": self._dtype.descr,
             "strides": None,
             "data": (self._use().value, False),
-            "stream": self._stream._value or LEGACY_STREAM,
+            "stream": interface_stream(self),
         }
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -130,16 +128,7 @@ class Array(KnownArray):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        memory, key = self._use(), dtypes.key_of(self._dtype)
-        if dtypes.is_opaque(key):
-            raise BufferError(f"DLPack has no type for {self._dtype}")
-        if stream != NO_ORDERING:
-            with within(context := context_for_stream(self._stream._use())):
-                wait_for_producer(stream or LEGACY_STREAM, context, self._stream._value, context)
-        device = self.__dlpack_device__()
-        return dlpack.make_capsule(
-            memory, memory.value, self._shape, key, device, max_version, dl_device, copy
-        )
+        return export(self, stream, max_version, dl_device, copy)
 
     def __eq__(self, other: object) -> bool:
         return self is other
@@ -172,17 +161,20 @@ def empty(
         raise ValueError(f"an array of shape {extents} is too big to address")
     given = stream_handle(default_stream() if stream is None else stream)
     context = given.context or context_on(-1)
-    array = Array.__new__(Array)
-    array._shape, array._dtype = extents, element
-    # A default stream is tied here to the context that it means now.
-    array._stream = stream_of(Handle(given.value, parent=given, context=context))
+    home = tied_to(given, context)
     with within(context):
-        array._buffer = allocator_of(context.device).allocate(array.nbytes, array._stream)
-    memory, key, on = array._buffer._use(), dtypes.key_of(element), given.value or LEGACY_STREAM
+        buffer = allocator_of(context.device).allocate(prod(extents) * element.itemsize, home)
+    return array_over(buffer, extents, element, home)
+
+
+def array_over(buffer: Buffer, shape: tuple[int, ...], dtype: numpy.dtype[Any], stream: Stream) -> Array:
+    """An array of a buffer's bytes. It belongs to `stream`, which must be tied to a context."""
+    array, memory, home = Array.__new__(Array), buffer._use(), stream._use()
+    array._buffer, array._shape, array._dtype, array._stream = buffer, shape, dtype, stream
     array._adopt(memory)
-    array._declare(
-        Description(memory.value, extents, None, key, element.itemsize, context.device, False, on, None)
-    )
+    strides = [dtype.itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    place = Description(memory.value, home.device, False, 0, None)
+    array._declare(place.laid_out(shape, strides, dtypes.key_of(dtype), dtype.itemsize, dtype), home)
     return array
 
 
@@ -191,9 +183,7 @@ def zeros(
 ) -> Array:
     """An array of zeros. The arguments are those of `empty`."""
     array = empty(shape, dtype, stream=stream)
-    if array.size:
-        with within(array._stream._use().context):
-            cu.cuMemsetD8Async(array._value, 0, array.nbytes, array._stream._value)
+    array._buffer.fill(0, stream=array._stream)
     return array
 
 

@@ -9,24 +9,25 @@ from typing import TYPE_CHECKING
 from cudakit.bindings.driver import CUmemcpyAttributes, CUmemcpyFlags, CUmemcpySrcAccessOrder
 from cudakit.pathfinder._floors import require, supports
 
-from .._context.current import context_for_stream, context_on
-from .._memory.buffer import Buffer
+from .._context.current import within
 from .._memory.kinds import MemcpyOverlapMode, MemcpySrcAccessOrder
 from .._memory.locations import Host, location_of
 from .._native import cu
 from .._native.driver import driver_version
 from .._native.options import as_member
-from .._native.resource import Handle, Resource
-from .._stream.holding import hold_until_done
-from .._stream.open_captures import is_stream_capturing, keep_in_capture
-from .._stream.ordering import wait_for_producer
+from .._native.resource import Handle
+from .._stream.open_captures import is_stream_capturing
+from .._stream.queueing import queue_call
 from .._stream.stream import stream_handle
-from . import dtypes
-from .description import HOST, LEGACY_STREAM, Description, describe
+from .description import Description
+from .exporting import LEGACY_STREAM
+from .reader import describe
 
 if TYPE_CHECKING:
     from .._device.device import Device
     from .._stream.protocol import IsStreamType
+
+_ROLES = ("dst", "src")
 
 
 @dataclass(frozen=True)
@@ -74,33 +75,38 @@ def copy_batch(
         )
     if not srcs:
         raise ValueError("the batch has no buffers")
-    _copy(list(map(_pair, dsts, srcs)), stream_handle(stream), each)
+    on = stream_handle(stream)
+    _copy([_pair(to, origin, on) for to, origin in zip(dsts, srcs, strict=True)], on, each)
 
 
 def copy_one(destination: object, source: object, stream: Handle, options: CopyOptions | None) -> None:
-    _copy([_pair(destination, source)], stream, None if options is None else [options])
+    _copy([_pair(destination, source, stream)], stream, None if options is None else [options])
 
 
 def _copy(
     pairs: list[tuple[Description, Description]], stream: Handle, options: Sequence[CopyOptions] | None
 ) -> None:
-    hints = None if options is None else _hints(options, stream)
-    context, sides = context_for_stream(stream), [side for pair in pairs for side in pair]
-    for producer, device in {(side.stream, side.device) for side in sides if side.stream}:
-        wait_for_producer(stream.value, context, producer, context_on(device))
-    rows = [(to.address, origin.address, to.size * to.itemsize) for to, origin in pairs]
+    with within(stream.context):
+        hints = None if options is None else _hints(options, stream)
+    rows = [(to.address, origin.address, to.nbytes) for to, origin in pairs]
     wanted = [number for number, (_, _, size) in enumerate(rows) if size]  # The driver refuses an empty copy.
-    if hints and (count := len(wanted)):
-        dsts, srcs, sizes = zip(*(rows[number] for number in wanted), strict=True)
-        each = [hints[number] for number in wanted]
-        cu.cuMemcpyBatchAsync(dsts, srcs, sizes, count, each, list(range(count)), count, stream.value)
-    else:
-        for number in wanted:
-            cu.cuMemcpyAsync(*rows[number], stream.value)
-    if keep_in_capture(stream.value, {"dst": sides[0].owner, "src": sides[1].owner}):  # No batch is captured.
-        return
-    if arrays := [side.owner for side in sides if not isinstance(side.owner, Handle)]:
-        hold_until_done(stream.value, context, arrays)
+
+    def copy() -> None:
+        if hints and (count := len(wanted)):
+            dsts, srcs, sizes = zip(*(rows[number] for number in wanted), strict=True)
+            each = [hints[number] for number in wanted]
+            cu.cuMemcpyBatchAsync(dsts, srcs, sizes, count, each, list(range(count)), count, stream.value)
+        else:
+            for number in wanted:
+                cu.cuMemcpyAsync(*rows[number], stream.value)
+
+    # A captured node knows its two ends as "dst" and "src". No batch is captured.
+    sides = {
+        f"{role}{n or ''}": side
+        for n, pair in enumerate(pairs)
+        for role, side in zip(_ROLES, pair, strict=True)
+    }
+    queue_call(stream, copy, sides)
 
 
 def _hints(options: Sequence[CopyOptions], stream: Handle) -> list[CUmemcpyAttributes] | None:
@@ -128,9 +134,9 @@ def _attributes(options: CopyOptions) -> CUmemcpyAttributes:
     return attributes
 
 
-def _pair(destination: object, source: object) -> tuple[Description, Description]:
-    to, origin = region_of(destination, "destination"), region_of(source, "source")
-    size, room = origin.size * origin.itemsize, to.size * to.itemsize
+def _pair(destination: object, source: object, stream: Handle) -> tuple[Description, Description]:
+    to, origin = region_of(destination, "destination", stream), region_of(source, "source", stream)
+    size, room = origin.nbytes, to.nbytes
     if size != room:
         raise ValueError(f"the source has {size} bytes and the destination {room}")
     if to.is_readonly:
@@ -138,15 +144,11 @@ def _pair(destination: object, source: object) -> tuple[Description, Description
     return to, origin
 
 
-def region_of(side: object, role: str) -> Description:
-    if isinstance(side, Buffer):
-        memory = side._use()
-        return Description(memory.value, (side._size,), None, dtypes.KEYS["int8"], 1, HOST, False, 0, memory)
-    description = describe(side)
+def region_of(side: object, role: str, stream: Handle | None) -> Description:
+    """One end of a copy on `stream`, or with None of a graph's node."""
+    description = describe(side, stream)
     if description is None:
         raise TypeError(f"the {role} must be a Buffer, an array or a host buffer, not {type(side).__name__}")
     if not description.is_contiguous:
         raise ValueError(f"the {role} is not C-contiguous: use numpy.ascontiguousarray() or .contiguous()")
-    if isinstance(side, Resource):  # Holding an Array would not stop its close() from freeing the memory.
-        return description._replace(owner=(side, side._use()))
     return description

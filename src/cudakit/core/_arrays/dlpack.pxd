@@ -2,14 +2,13 @@
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
+from cudakit.core._native.driver_api cimport HOST
+
 cdef enum:
     CPU_DEVICE = 1
     CUDA_DEVICE = 2
     PINNED_DEVICE = 3
     MANAGED_DEVICE = 13
-
-cdef enum:
-    HOST = -1  # In place of an ordinal.
 
 cdef struct Tensor:
     void* data
@@ -47,12 +46,14 @@ cdef struct ExchangeApi:
     int (*current_stream)(int32_t device_type, int32_t device_id, void** stream) except -1
 
 
-cdef inline int ordinal_of(const Tensor* tensor) except -2:
-    if tensor.device_type == CUDA_DEVICE or tensor.device_type == MANAGED_DEVICE:
-        return tensor.device_id
-    if tensor.device_type == CPU_DEVICE or tensor.device_type == PINNED_DEVICE:
+cdef inline int ordinal_of(int device_type, int device_id) except -2:
+    if device_type == CUDA_DEVICE:
+        return device_id
+    if device_type in (CPU_DEVICE, PINNED_DEVICE, MANAGED_DEVICE):  # Managed memory always has the ID 0.
         return HOST
-    raise BufferError(f"the array is on neither the host nor a CUDA device (DLPack device {tensor.device_type})")
+    raise BufferError(f"the array is on neither the host nor a CUDA device (DLPack device {device_type})")
 
 
 cdef Tensor* tensor_in(capsule, bint* is_readonly) except NULL
+cdef ExchangeApi* exchange_api_of(kind) except? NULL
+cdef object exchanged_capsule(ExchangeApi* api, array)

@@ -1,7 +1,11 @@
+from collections.abc import Callable
 from typing import final
 
 VERSION: tuple[int, int]
-VIEW_EXCHANGE_API: object
+CPU: int
+CUDA: int
+PINNED: int
+MANAGED: int
 STREAM_ORDERED_DEVICES: tuple[int, ...]
 
 @final
@@ -19,4 +23,4 @@ def make_capsule(
     strides: tuple[int, ...] | None = None,
     is_readonly: bool = False,
 ) -> object: ...
-def read_capsule(capsule: object) -> tuple[int, tuple[int, ...], tuple[int, ...] | None, int, int, bool]: ...
+def view_exchange_api(of_capsule: Callable[[object], object]) -> object: ...

@@ -6,15 +6,19 @@ from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsul
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport uintptr_t
 
+from cudakit.core._native.resource cimport Handle
+
 cdef extern from "Python.h" nogil:
     bint Py_IsInitialized()
 
 cdef const char* OLD = "dltensor"
 cdef const char* VERSIONED = "dltensor_versioned"
 cdef const char* USED = "used_dltensor_versioned"
+cdef const char* EXCHANGE_API = "dlpack_exchange_api"
 cdef uint64_t READ_ONLY = 1
 
 VERSION = (1, 1)
+CPU, CUDA, PINNED, MANAGED = CPU_DEVICE, CUDA_DEVICE, PINNED_DEVICE, MANAGED_DEVICE
 STREAM_ORDERED_DEVICES = (CUDA_DEVICE, MANAGED_DEVICE)
 
 
@@ -68,7 +72,7 @@ def make_capsule(
     cdef Export export = Export()
     cdef Tensor* tensor = &export.old.tensor
     cdef int64_t stride = 1
-    export.owner = owner
+    export.owner = Handle(0, parent=owner)  # Exports of exports make a chain, which a Handle drops in a loop.
     export.shape_and_strides = <int64_t*>PyMem_Malloc(2 * len(shape) * sizeof(int64_t))
     if export.shape_and_strides == NULL:
         raise MemoryError
@@ -105,18 +109,19 @@ cdef Tensor* tensor_in(capsule, bint* is_readonly) except NULL:
     raise BufferError("__dlpack__ did not return an unused DLPack capsule")
 
 
-def read_capsule(capsule):
-    """Address, shape, strides in elements or None, dtype, ordinal and read-only flag. Valid while it lives."""
-    cdef bint is_readonly = False
-    cdef Tensor* tensor = tensor_in(capsule, &is_readonly)
-    return (
-        <uintptr_t>tensor.data + tensor.byte_offset,
-        tuple([tensor.shape[axis] for axis in range(tensor.ndim)]),
-        None if tensor.strides == NULL else tuple([tensor.strides[axis] for axis in range(tensor.ndim)]),
-        tensor.dtype,
-        ordinal_of(tensor),
-        is_readonly,
-    )
+cdef ExchangeApi* exchange_api_of(kind) except? NULL:
+    """The C exchange API of a type of array, or null."""
+    capsule = getattr(kind, "__dlpack_c_exchange_api__", None)
+    if not PyCapsule_IsValid(capsule, EXCHANGE_API):
+        return NULL
+    cdef ExchangeApi* api = <ExchangeApi*>PyCapsule_GetPointer(capsule, EXCHANGE_API)
+    return api if api.major == 1 else NULL
+
+
+cdef object exchanged_capsule(ExchangeApi* api, array):
+    cdef VersionedTensor* tensor = NULL
+    api.export_managed(<void*>array, &tensor)
+    return PyCapsule_New(tensor, VERSIONED, destroy_capsule)
 
 
 # The C exchange API of StridedMemoryView. None of its functions orders a stream.
@@ -134,9 +139,7 @@ cdef int export_view(void* view, VersionedTensor** tensor) except -1:
 
 
 cdef int import_view(VersionedTensor* tensor, void** view) except -1:
-    from cudakit.core._arrays.view import StridedMemoryView
-
-    made = StridedMemoryView._of_capsule(PyCapsule_New(tensor, VERSIONED, destroy_capsule), None)
+    made = view_of_capsule(PyCapsule_New(tensor, VERSIONED, destroy_capsule))
     Py_INCREF(made)
     view[0] = <void*>made
     return 0
@@ -156,4 +159,11 @@ cdef int no_current_stream(int32_t device_type, int32_t device_id, void** stream
 cdef ExchangeApi view_api = ExchangeApi(
     1, 3, NULL, refuse_to_allocate, export_view, import_view, lend_view, no_current_stream
 )
-VIEW_EXCHANGE_API = PyCapsule_New(&view_api, "dlpack_exchange_api", NULL)
+cdef object view_of_capsule = None
+
+
+def view_exchange_api(of_capsule):
+    """The API's capsule, for the class whose objects `of_capsule` makes."""
+    global view_of_capsule
+    view_of_capsule = of_capsule
+    return PyCapsule_New(&view_api, EXCHANGE_API, NULL)

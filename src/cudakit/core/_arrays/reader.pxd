@@ -1,48 +1,43 @@
 from cpython.object cimport PyObject
-from libc.stdint cimport int64_t, uint32_t, uintptr_t
+from libc.stdint cimport uintptr_t
 
-from cudakit.core._native.resource cimport Resource
+from cudakit.core._arrays cimport libraries
+from cudakit.core._arrays.description cimport Description, Record
+from cudakit.core._native.resource cimport Handle
 
-
-# What a launch must know of an array: a summary of description.py's Description.
-cdef struct Facts:
-    uintptr_t address
-    uintptr_t stream
-    uint32_t dtype
-    int device
-    bint is_contiguous
-    bint is_readonly
-    bint is_empty
-
-
-cdef class KnownArray(Resource):
-    cdef Facts _facts
-
-
+# In place of the stream that will use an array.
 cdef enum:
-    INLINE_AXES = 6
+    NO_ORDERING = -1
+    NOT_CHOSEN = 0
 
 
-cdef class View:
-    cdef readonly uintptr_t ptr
-    cdef readonly int device_id
-    cdef readonly bint is_device_accessible
-    cdef readonly bint readonly
-    cdef readonly object exporting_obj
-    cdef readonly Py_ssize_t _itemsize
-    cdef readonly uint32_t _key
-    cdef readonly int _device_type
-    cdef readonly object _owner
-    cdef public object _dtype
-    cdef public object _capsule
-    cdef Facts facts
-    # Most views are never asked for their layout, so it stays in `numbers`, as extents and then strides, until then.
-    cdef tuple layout
-    cdef int ndim
-    cdef bint has_strides
-    cdef int64_t[2 * INLINE_AXES] numbers
+# What the arrays of one launch or copy are read for, and what is learnt on the way.
+cdef struct Reading:
+    Py_ssize_t stream
+    PyObject* context  # That stream's, or None for a stream of each array's own device.
+    bint wants_layout  # Otherwise a record may lack its shape and strides.
+    bint is_dlpack_only
+    bint is_partial  # An array cannot be read until the stream is chosen, so its record has only its device.
+    int device  # The device of the two current streams, each of which is 0 until it is asked for.
+    uintptr_t torch_stream
+    uintptr_t cupy_stream
 
 
+cdef object read_array(array, Record* record, Reading* reading)
 cdef bint is_known_array(array) noexcept
-cdef bint read_plain_tensor(PyObject* array, Facts* facts, const Facts* previous) noexcept
-cdef object read_array(array, Facts* facts, const Facts* previous)
+cdef Description description_for(array, Reading* reading)
+
+
+cdef inline Reading reading_for(Py_ssize_t stream, Handle context) noexcept:
+    return Reading(stream, <PyObject*>context, False, False, False, -1, 0, 0)
+
+
+cdef inline uintptr_t current_stream(Reading* reading, int device, bint is_torchs) except 0:
+    """The current stream of torch or of CuPy, each of which is asked once."""
+    if reading.device != device:
+        reading.device, reading.torch_stream, reading.cupy_stream = device, 0, 0
+    if is_torchs:
+        reading.torch_stream = reading.torch_stream or libraries.torch_stream(device)
+        return reading.torch_stream
+    reading.cupy_stream = reading.cupy_stream or libraries.cupy_stream(device)
+    return reading.cupy_stream

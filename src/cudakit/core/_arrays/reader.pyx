@@ -1,360 +1,320 @@
-"""Reads an array for a launch or a view: torch's, CuPy's and ours directly, and any other through `describe`."""
+"""The one function that reads an array of any library, for every route.
 
-from cpython.exc cimport PyErr_Clear
-from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
-from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
-from libc.stdint cimport int32_t, int64_t, uint64_t
+It takes the protocol that can order a stream: DLPack's C exchange API; a CUDA array interface of version 3; DLPack,
+which is given our stream; and only then an older interface. Our arrays and CuPy's are read directly.
+"""
 
-from cudakit.core._memory.buffer cimport Buffer
+from cpython.object cimport PyObject_TypeCheck, PyTypeObject
+from libc.stdint cimport int64_t, uint32_t
+
+from cudakit.core._arrays.description cimport KnownArray, KnownView, description_of, read_layout
 from cudakit.core._arrays.dlpack cimport (
-    CPU_DEVICE, CUDA_DEVICE, HOST, MANAGED_DEVICE, ExchangeApi, Tensor, ordinal_of, tensor_in
+    CUDA_DEVICE, MANAGED_DEVICE, ExchangeApi, Tensor, exchange_api_of, exchanged_capsule, ordinal_of, tensor_in
 )
-from cudakit.core._native.driver_api cimport LEGACY_STREAM
-from cudakit.core._native.resource cimport use
+from cudakit.core._context.current cimport context_for_stream, context_on
+from cudakit.core._memory.buffer cimport Buffer
+from cudakit.core._native.driver_api cimport HOST, LEGACY_STREAM
+from cudakit.core._native.resource cimport enter, is_capturing, leave, use
+from cudakit.core._stream.queueing cimport (
+    DEFAULT_STREAM, EXCHANGED, FOREIGN, POOLED, TENSOR, Operand, follow_operand, own_operand
+)
 
-import sys
-
-from cudakit.core._arrays import dlpack
-
-# Two functions of the exchange API, as they are called when an error is to be cleared.
-ctypedef int (*QuietView)(void* array, Tensor* tensor) noexcept
-ctypedef int (*QuietStream)(int32_t device_type, int32_t device_id, void** stream) noexcept
+from cudakit.core._arrays import dlpack, dtypes, interfaces
 
 cdef tuple DLPACK_VERSION = dlpack.VERSION
-cdef uint32_t COMPLEX_CODE = 5
-cdef Py_ssize_t NO_ORDERING = -1
-cdef const char* EXCHANGE_API = "dlpack_exchange_api"
+cdef uint32_t COMPLEX_CODE = 5, INT8 = dtypes.KEYS["int8"]
+# No device has a storage this large, so no higher address can be a mere offset from null.
+cdef uintptr_t HIGHEST_OFFSET = 1ULL << 38
 
-# The last type that had each fast path. They are held, so that their addresses cannot be reused.
-cdef object exchange_type = None, cupy_type = None
-# The last that had none: a failing getattr costs more than a whole view.
-cdef object ordinary_type = None
-cdef ExchangeApi* exchange_api = NULL
-cdef object cupy_current_stream = None
 cdef dict cupy_dtypes = {}
+# The last type that had no C exchange API: a failing getattr costs more than a whole view.
+cdef object ordinary_type = None
 
 
-cdef class KnownArray(Resource):
-    """An array whose facts never change, so that a launch need not ask for them."""
+cdef object read_array(array, Record* record, Reading* reading):
+    """Fills `record`, and returns what keeps its address valid, which the caller must put in its operand.
 
-    def _declare(self, description):
-        summarize(description, &self._facts)
+    Returns None for what is no array. Raises BufferError, or what the array's library raises, if it is refused.
+    """
+    if is_tensor(array):
+        return read_tensor(array, record, reading)
+    if type(array) is libraries.cupy_type and not reading.wants_layout:
+        return read_cupy(array, record, reading)
+    if isinstance(array, KnownArray):
+        record[0] = (<KnownArray>array)._description.record
+        return use(array)
+    if isinstance(array, Buffer):
+        return read_buffer(array, record)
+    if isinstance(array, KnownView):
+        return read_again((<KnownView>array)._description, record, reading)
+    if type(array) is Description:
+        return read_again(array, record, reading)
+    libraries.look_for_libraries()
+    if is_tensor(array):
+        return read_tensor(array, record, reading)
+    cdef Description description = describe_by_protocol(array, reading)
+    if description is not None:
+        record[0] = description.record
+    return description
 
 
 cdef bint is_known_array(array) noexcept:
-    """Whether it is of a type that has a fast path."""
-    return type(array) is exchange_type or type(array) is cupy_type or isinstance(array, (KnownArray, View))
+    """Whether it is of a type that is always an array."""
+    return is_tensor(array) or type(array) is libraries.cupy_type or isinstance(array, (KnownArray, KnownView))
 
 
-cdef bint read_plain_tensor(PyObject* array, Facts* facts, const Facts* previous) noexcept:
-    """As `read_array`, for what most launches get: a real tensor on a device, through the exchange API.
+cdef Description description_for(array, Reading* reading):
+    """As `read_array`, for a record that is to be kept."""
+    cdef Record record
+    cdef Description known = None
+    reading.wants_layout = True
+    owner = read_array(array, &record, reading)
+    if owner is None or type(owner) is Description:
+        return owner
+    if isinstance(array, KnownArray):
+        known = (<KnownArray>array)._description
+    elif isinstance(array, KnownView):
+        known = (<KnownView>array)._description
+    elif type(array) is Description:
+        known = array
+    if known is not None:
+        return known.copy(&record, owner)
+    known = description_of(&record, owner)
+    if record.operand.origin == TENSOR and record.operand.device != HOST:
+        known.source, known.device_type, known.device_id = array, CUDA_DEVICE, record.operand.device
+    return known
 
-    Returns False for all else, errors included.
-    """
+
+def describe(array, Handle stream=None):
+    """Describes an array that work on `stream` is about to use, or with None a graph. None if it is no array."""
+    context = None if stream is None else context_for_stream(stream)
+    cdef Reading reading = reading_for(NO_ORDERING if stream is None else stream.value or DEFAULT_STREAM, context)
+    cdef Description description = description_for(array, &reading)
+    return description.lasting() if stream is None and description is not None else description
+
+
+def describe_for_consumer(array, Py_ssize_t stream):
+    """Describes an array of ours, and orders another library's stream after it, unless that is -1."""
+    cdef Reading reading = reading_for(stream, None)
+    cdef Description description = description_for(array, &reading)
+    if stream != NO_ORDERING:
+        follow_operand(&description.record.operand, stream)
+    return description
+
+
+cpdef Description describe_capsule(capsule):
+    cdef bint is_readonly = False
+    cdef Tensor* tensor = tensor_in(capsule, &is_readonly)
+    return describe_tensor(tensor, is_readonly, capsule)
+
+
+cdef Description describe_tensor(const Tensor* tensor, bint is_readonly, owner):
+    cdef Record record
+    record.is_readonly = is_readonly
+    record.operand = Operand(NULL, NULL, 0, 0, ordinal_of(tensor.device_type, tensor.device_id), FOREIGN)
+    read_layout(tensor, &record)
+    cdef Description description = description_of(&record, owner)
+    description.device_type, description.device_id = tensor.device_type, tensor.device_id
+    return description
+
+
+cdef inline bint is_tensor(array) noexcept:
+    return libraries.tensor_type is not None and PyObject_TypeCheck(array, <PyTypeObject*>libraries.tensor_type)
+
+
+cdef inline object read_tensor(array, Record* record, Reading* reading):
     cdef Tensor tensor
-    cdef void* stream = NULL
-    if <PyObject*>array.ob_type != <PyObject*>exchange_type:
-        return False
-    if (<QuietView>exchange_api.view)(array, &tensor):
-        PyErr_Clear()
-        return False
-    if tensor.device_type != CUDA_DEVICE or tensor.dtype & 0xFF == COMPLEX_CODE:
-        return False
-    read_layout(&tensor, facts)
-    facts.device, facts.is_readonly = tensor.device_id, False
-    if previous != NULL and previous.device == facts.device:
-        facts.stream = previous.stream
-        return True
-    if (<QuietStream>exchange_api.current_stream)(CUDA_DEVICE, facts.device, &stream):
-        PyErr_Clear()
-        return False
-    facts.stream = <uintptr_t>stream or LEGACY_STREAM
-    return True
-
-
-cdef object read_array(array, Facts* facts, const Facts* previous):
-    """Fills `facts` and returns what keeps the address valid, or returns None if it is no array.
-
-    `previous` are null, or the facts of an array of the same type in the same launch: arrays of one library on one
-    device share their stream.
-    """
-    cdef Tensor tensor
-    if type(array) is not exchange_type and type(array) is not cupy_type:
-        if isinstance(array, KnownArray):
-            facts[0] = (<KnownArray>array)._facts
-            return use(array)
-        if isinstance(array, View):
-            facts[0] = (<View>array).facts
-            facts.stream = producer_stream(array)
-            return (<View>array)._owner
-        if not find_fast_path(type(array)):
-            from cudakit.core._arrays.description import describe
-
-            description = describe(array)
-            if description is not None:
-                summarize(description, facts)
-            return description
-    if type(array) is exchange_type:
-        read_exchanged(array, &tensor, facts)
-        facts.stream = exchanged_stream(facts.device, previous)
-    else:
-        read_cupy(array, facts, previous)
+    if libraries.torch_api == NULL or libraries.torch_api.view == NULL:
+        return read_old_tensor(array, record, reading)
+    libraries.torch_api.view(<void*>array, &tensor)
+    cdef int device = ordinal_of(tensor.device_type, tensor.device_id)
+    record.operand = Operand(NULL, NULL, 0, 0 if device == HOST else current_stream(reading, device, True), device, TENSOR)
+    record.is_readonly = False
+    read_layout(&tensor, record)
+    # Asking takes longer than all the rest, so a launch asks only where the answer can be yes. Torch's operations
+    # negate lazily only the imaginary parts of a conjugate, which start at an odd element.
+    cdef uintptr_t address = record.operand.address
+    if reading.wants_layout or address < HIGHEST_OFFSET or address & record.stride_unit or record.dtype & 0xFF == COMPLEX_CODE:
+        check_tensor(array, record, reading.wants_layout)
     return array
 
 
-cdef bint find_fast_path(kind) except -1:
-    global exchange_type, exchange_api, cupy_type, cupy_current_stream, ordinary_type
-    cdef ExchangeApi* api
-    if kind is cupy_type or kind is ordinary_type:
-        return kind is cupy_type
-    capsule = getattr(kind, "__dlpack_c_exchange_api__", None)
-    if PyCapsule_IsValid(capsule, EXCHANGE_API):
-        api = <ExchangeApi*>PyCapsule_GetPointer(capsule, EXCHANGE_API)
-        if api.major == 1 and api.view != NULL and not issubclass(kind, View):
-            exchange_api = api
-            exchange_type = kind
-            return True
-    cupy = sys.modules.get("cupy")
-    if cupy is not None and kind is getattr(cupy, "ndarray", None) and hasattr(kind, "_c_contiguous"):
-        cupy_current_stream = cupy.cuda.get_current_stream
-        cupy_type = kind
-        return True
-    ordinary_type = kind
-    return False
-
-
-cdef int read_exchanged(array, Tensor* tensor, Facts* facts) except -1:
-    exchange_api.view(<void*>array, tensor)
-    # Torch conjugates by setting a flag that the exchange drops.
-    if tensor.dtype & 0xFF == COMPLEX_CODE and hasattr(array, "is_conj") and array.is_conj():
+cdef int check_tensor(array, const Record* record, bint is_thorough) except -1:
+    """Refuses a tensor whose memory is not its value. DLPack drops what says so."""
+    cdef uintptr_t address = record.operand.address
+    if address < HIGHEST_OFFSET and not record.is_empty and address == array.storage_offset() * record.stride_unit:
+        raise BufferError(
+            f"this {type(array).__name__} has no memory behind it: it is fake, its storage has been freed, "
+            "or it wraps other tensors, as a DTensor wraps its .to_local()"
+        )
+    if record.dtype & 0xFF == COMPLEX_CODE and array.is_conj():
         raise BufferError("its memory is not conjugated yet: pass tensor.resolve_conj()")
-    return read_tensor(tensor, facts, False)
-
-
-cdef inline int read_tensor(const Tensor* tensor, Facts* facts, bint is_readonly) except -1:
-    facts.device, facts.is_readonly = ordinal_of(tensor), is_readonly
-    read_layout(tensor, facts)
+    if (is_thorough or address & record.stride_unit) and array.is_neg():
+        raise BufferError("its memory is not negated yet: pass tensor.resolve_neg()")
     return 0
 
 
-cdef inline void read_layout(const Tensor* tensor, Facts* facts) noexcept:
-    cdef int64_t expected = 1
-    cdef int axis
-    facts.address = <uintptr_t>tensor.data + tensor.byte_offset
-    facts.dtype = tensor.dtype
-    facts.is_contiguous = True
-    for axis in reversed(range(tensor.ndim)):
-        if tensor.strides != NULL and tensor.shape[axis] != 1 and tensor.strides[axis] != expected:
-            facts.is_contiguous = False
-        expected *= tensor.shape[axis]
-    facts.is_empty = expected == 0
+cdef Description read_old_tensor(array, Record* record, Reading* reading):
+    """Before torch 2.10. Its `__dlpack__` takes only a tensor of the current device that does not require grad."""
+    import torch.utils.dlpack
+
+    cdef Description description = describe_capsule(torch.utils.dlpack.to_dlpack(array.detach()))
+    cdef Operand* operand = &description.record.operand
+    check_tensor(array, &description.record, True)
+    if operand.device != HOST:
+        operand.origin, operand.stream = POOLED, current_stream(reading, operand.device, True)
+    description.source, record[0] = array, description.record
+    return description
 
 
-cdef uintptr_t exchanged_stream(int device, const Facts* previous) except? 0:
-    cdef void* stream = NULL
-    if device == HOST:
-        return 0
-    if previous != NULL and previous.device == device:
-        return previous.stream
-    exchange_api.current_stream(CUDA_DEVICE, device, &stream)
-    return <uintptr_t>stream or LEGACY_STREAM
-
-
-cdef int read_cupy(array, Facts* facts, const Facts* previous) except -1:
+cdef inline object read_cupy(array, Record* record, Reading* reading):
     memory, dtype = array.data, array.dtype
     key = cupy_dtypes.get(dtype)
     if key is None:
-        from cudakit.core._arrays.dtypes import key_of
+        key = cupy_dtypes[dtype] = dtypes.key_of(dtype)
+    record.operand = Operand(NULL, NULL, memory.ptr, 0, memory.device_id, POOLED)
+    record.dtype, record.is_readonly, record.is_empty = key, False, record.operand.address == 0
+    record.is_contiguous = array._c_contiguous  # Making `flags` takes as long as all the rest.
+    record.ndim = 0
+    record.shape = NULL
+    record.strides = NULL
+    if record.operand.device >= 0:
+        record.operand.stream = current_stream(reading, record.operand.device, False)
+    return memory
 
-        key = cupy_dtypes[dtype] = key_of(dtype)
-    facts.dtype = key
-    facts.address = memory.ptr
-    facts.device = memory.device_id
-    facts.is_readonly = False
-    facts.is_contiguous = array._c_contiguous  # Making `flags` takes as long as all the rest.
-    facts.is_empty = facts.address == 0
-    if facts.is_empty:
-        facts.stream = 0
-    elif previous != NULL and previous.device == facts.device and previous.stream:
-        facts.stream = previous.stream
+
+cdef Description describe_cupy(array, Reading* reading):
+    cdef Record record
+    memory = read_cupy(array, &record, reading)
+    dtype = array.dtype
+    cdef Description description = description_of(&record, memory)
+    description.source = array
+    return description.laid_out(array.shape, array.strides, record.dtype, dtype.itemsize, dtype)
+
+
+cdef inline Handle read_buffer(Buffer buffer, Record* record):
+    cdef Handle memory = use(buffer)
+    record.operand, record.dtype, record.is_readonly = own_operand(memory), INT8, False
+    record.ndim, record.shape, record.stride_unit = 1, <const int64_t*>&buffer._size, 1
+    record.strides = NULL
+    record.is_contiguous, record.is_empty = True, buffer._size == 0
+    return memory
+
+
+cdef object read_again(Description known, Record* record, Reading* reading):
+    """The array behind a view is asked for its stream at each use: the one that the view was made for may be gone."""
+    cdef Record now
+    record[0] = known.record
+    if known.source is not None and known.record.operand.address:
+        reading.is_dlpack_only = False
+        if (owner := read_array(known.source, &now, reading)) is not None:
+            record.operand.stream = now.operand.stream
+            if now.operand.origin >= POOLED:
+                record.operand.origin = POOLED
+    return known.owner
+
+
+cdef Description describe_by_protocol(array, Reading* reading):
+    global ordinary_type
+    cdef Description description
+    if type(array) is libraries.cupy_type and not reading.is_dlpack_only:
+        return describe_cupy(array, reading)
+    cdef ExchangeApi* api = NULL
+    if type(array) is not ordinary_type:
+        api = exchange_api_of(type(array))
+    interface = getattr(array, "__cuda_array_interface__", None)
+    has_dlpack = hasattr(array, "__dlpack__")
+    if api != NULL:
+        description = describe_exchanged(api, array)
     else:
-        facts.stream = cupy_current_stream(facts.device).ptr or LEGACY_STREAM
-    return 0
-
-
-cdef int summarize(description, Facts* facts) except -1:
-    facts.address = description.address
-    facts.stream = description.stream
-    facts.dtype = description.dtype
-    facts.device = description.device
-    facts.is_contiguous = description.is_contiguous
-    facts.is_readonly = description.is_readonly
-    facts.is_empty = description.size == 0
-    return 0
-
-
-cdef class View:
-    """The fields of a StridedMemoryView, and its constructors that read DLPack."""
-
-    @classmethod
-    def from_dlpack(cls, obj, stream_ptr=None):
-        """Views an array through DLPack's C exchange API, or else its `__dlpack__`.
-
-        For an array on a device, `stream_ptr` is the stream that will use it, or -1 to wait for nothing.
-        """
-        return view_dlpack(cls, obj, stream_ptr)
-
-    @classmethod
-    def from_any_interface(cls, obj, stream_ptr=None):
-        """Views an array through DLPack, `__cuda_array_interface__`, `__array_interface__` or the buffer protocol.
-
-        The first that can describe it is used. `stream_ptr` is as in `from_dlpack`. BufferError if none can.
-        """
-        if type(obj) is exchange_type:
-            return view_dlpack(cls, obj, stream_ptr)
-        refusal = None
-        if hasattr(obj, "__dlpack__"):
+        ordinary_type = type(array)
+        if interface is not None and interface.get("version", 0) >= 3 and not reading.is_dlpack_only:
+            description = interfaces.describe_interface(array, interface, is_on_host=False)
+            if has_dlpack:
+                description = with_what_dlpack_adds(description, array)
+        elif has_dlpack or reading.is_dlpack_only:
             try:
-                return view_dlpack(cls, obj, stream_ptr)
-            except BufferError as error:  # DLPack has no records, for one.
-                refusal = error
-        return cls._from_other_interface(obj, stream_ptr, refusal)
-
-    @classmethod
-    def _of_capsule(cls, capsule, exporter):
-        return view_capsule(cls, capsule, exporter)
-
-    @classmethod
-    def _of(cls, description, int device_type, int device_id, exporter, tuple strides):
-        cdef View view = View.__new__(cls)
-        summarize(description, &view.facts)
-        view.ptr, view.readonly = description.address, description.is_readonly
-        view._key, view._itemsize, view._dtype = description.dtype, description.itemsize, description.numpy_dtype
-        view.layout, view.exporting_obj, view._owner = (description.shape, strides), exporter, description.owner
-        view._device_type, view.device_id = device_type, device_id
-        view.is_device_accessible = device_type != CPU_DEVICE
-        return view
-
-    def _become(self, View other not None):
-        self.facts, self.ptr, self.readonly = other.facts, other.ptr, other.readonly
-        self._key, self._itemsize, self._dtype = other._key, other._itemsize, other._dtype
-        self.layout, self.exporting_obj, self._owner = layout_of(other), other.exporting_obj, other._owner
-        self._device_type, self.device_id = other._device_type, other.device_id
-        self.is_device_accessible = other.is_device_accessible
-
-    @property
-    def shape(self):
-        """Its extent along each axis."""
-        return layout_of(self)[0]
-
-    @property
-    def strides(self):
-        """In elements, or None if it is C-contiguous and its source gave none."""
-        return layout_of(self)[1]
-
-    @property
-    def _producer_stream(self):
-        return producer_stream(self)
+                description = describe_dlpack(array, reading)
+            except BufferError:  # DLPack has no records, for one. An old interface of a device cannot order.
+                if reading.is_dlpack_only or interface is not None or (description := interfaces.describe_host(array)) is None:
+                    raise
+        elif interface is not None:
+            description = interfaces.describe_interface(array, interface, is_on_host=False)
+        else:
+            return interfaces.describe_host(array)
+    if description.device_type == CUDA_DEVICE or description.device_type == MANAGED_DEVICE:
+        description.source = array
+    if interface is not None and interface["data"][1]:  # JAX's capsule does not say so.
+        description.record.is_readonly = True
+    return description
 
 
-cdef uintptr_t producer_stream(View view) except? 0:
-    """The stream on which a view's array may be being written, or 0.
-
-    The array is asked again, because the stream that the view was made for may have been destroyed since.
-    """
-    cdef Facts facts
-    array = view.exporting_obj
-    if view.facts.device == HOST or isinstance(array, Buffer):
-        return 0
-    if isinstance(array, Resource) and (<Resource>array)._handle is None:
-        return 0
-    return 0 if array is None or read_array(array, &facts, NULL) is None else facts.stream
+cdef Description describe_exchanged(ExchangeApi* api, array):
+    cdef Description description = describe_lent(api, array) if api.export_managed == NULL else (
+        describe_capsule(exchanged_capsule(api, array))
+    )
+    cdef void* stream = NULL
+    if description.device_type == CUDA_DEVICE or description.device_type == MANAGED_DEVICE:
+        api.current_stream(CUDA_DEVICE, description.device_id, &stream)
+        description.record.operand.origin, description.record.operand.stream = EXCHANGED, <uintptr_t>stream or LEGACY_STREAM
+    return description
 
 
-cpdef Py_ssize_t consumer_stream(stream_ptr) except? -2:
-    """Reads the `stream_ptr` of a view of device memory, as the protocols write it."""
-    if stream_ptr is None:
-        raise BufferError("the array is on a device: give the stream that will use it, or -1 to wait for nothing")
-    if type(stream_ptr) is not int:
-        stream_ptr = stream_ptr.__cuda_stream__()[1] if hasattr(stream_ptr, "__cuda_stream__") else int(stream_ptr)
-    cdef Py_ssize_t stream = stream_ptr
-    if stream < NO_ORDERING:
-        raise ValueError(f"{stream} is not a stream")
-    return stream or LEGACY_STREAM
-
-
-cdef View view_dlpack(type kind, array, stream_ptr):
-    if type(array) is not exchange_type and not (find_fast_path(type(array)) and type(array) is exchange_type):
-        is_ordered = array.__dlpack_device__()[0] in (CUDA_DEVICE, MANAGED_DEVICE)
-        return view_capsule(kind, capsule_from(array, consumer_stream(stream_ptr) if is_ordered else None), array)
-    cdef View view = kind.__new__(kind)
+cdef Description describe_lent(ExchangeApi* api, array):
     cdef Tensor tensor
-    cdef Py_ssize_t consumer
-    cdef uintptr_t producer
-    read_exchanged(array, &tensor, &view.facts)
-    fill_view(view, &tensor, array, array)
-    if view.facts.device != HOST:
-        consumer = consumer_stream(stream_ptr)
-        if consumer != NO_ORDERING:
-            producer = exchanged_stream(view.facts.device, NULL)
-            if producer != <uintptr_t>consumer:
-                from cudakit.core._arrays.description import order_streams
-
-                order_streams(consumer, producer, view.facts.device)
-    return view
+    if api.view == NULL:
+        raise BufferError(f"the DLPack exchange API of {type(array).__name__} can neither export nor lend")
+    api.view(<void*>array, &tensor)
+    return describe_tensor(&tensor, False, array)
 
 
-cpdef object capsule_from(array, stream):
+cdef Description with_what_dlpack_adds(Description description, array):
+    """Its capsule can say that an array is read-only, tells managed memory, and always has strides."""
+    cdef Description exported
+    try:
+        exported = describe_capsule(capsule_from(array, NO_ORDERING))
+    except Exception:  # The interface is enough.
+        return description
+    description.device_type, description.device_id = exported.device_type, exported.device_id
+    strides = description.strides or exported.strides if exported.shape == description.shape else description.strides
+    return description.laid_out(
+        description.shape, strides, description.dtype, description.itemsize, description.numpy_dtype, exported.is_readonly
+    )
+
+
+cdef Description describe_dlpack(array, Reading* reading):
+    """DLPack does not tell the producer's stream, but has the producer order ours."""
+    cdef Description description
+    device_type, device_id = array.__dlpack_device__()
+    if device_type not in (CUDA_DEVICE, MANAGED_DEVICE) or hasattr(type(array), "__array_interface__"):
+        return describe_capsule(capsule_from(array, None))  # NumPy takes no stream, even for managed memory.
+    cdef int device = ordinal_of(device_type, device_id)
+    if reading.stream == NOT_CHOSEN:
+        description, reading.is_partial = Description(0, device, False, 0, None), True
+        description.device_type, description.device_id = device_type, device_id
+        return description
+    if reading.stream == NO_ORDERING:
+        return describe_capsule(capsule_from(array, NO_ORDERING))
+    cdef Handle context = context_on(device) if reading.context == <PyObject*>None else <Handle>reading.context
+    cdef bint pushed = enter(context)
+    try:
+        if is_capturing(reading.stream):
+            return describe_capsule(capsule_from(array, NO_ORDERING))
+        if device == HOST or device == context.device:
+            return describe_capsule(capsule_from(array, reading.stream))
+    finally:
+        leave(pushed)
+    # A producer takes only a stream of its array's device.
+    cdef Reading on_its_device = reading_for(LEGACY_STREAM, None)
+    description = describe_dlpack(array, &on_its_device)
+    description.record.operand.stream = LEGACY_STREAM
+    return description
+
+
+cdef object capsule_from(array, stream):
+    if stream == NO_ORDERING and type(array).__module__.startswith("jax"):
+        stream = None  # It takes -1 for a stream's handle. With None it waits on the host until the array is ready.
     try:
         return array.__dlpack__(stream=stream, max_version=DLPACK_VERSION)
     except TypeError:  # The producer is older than DLPack 1.0.
         return array.__dlpack__(stream=stream)
-
-
-cdef View view_capsule(type kind, capsule, exporter):
-    cdef View view = kind.__new__(kind)
-    cdef bint is_readonly = False
-    cdef Tensor* tensor = tensor_in(capsule, &is_readonly)
-    read_tensor(tensor, &view.facts, is_readonly)
-    fill_view(view, tensor, exporter, capsule)
-    return view
-
-
-cdef int fill_view(View view, const Tensor* tensor, exporter, owner) except -1:
-    view.ptr, view.readonly, view._key = view.facts.address, view.facts.is_readonly, tensor.dtype
-    view._itemsize = ((tensor.dtype >> 8 & 0xFF) * (tensor.dtype >> 16) + 7) // 8
-    view._device_type, view.is_device_accessible = tensor.device_type, tensor.device_type != CPU_DEVICE
-    view.device_id = tensor.device_id if view.is_device_accessible else HOST
-    view.exporting_obj, view._owner = exporter, owner
-    view.ndim, view.has_strides = tensor.ndim, tensor.strides != NULL and tensor.ndim > 0
-    if tensor.ndim > INLINE_AXES:
-        view.layout = make_layout(view, tensor.shape, tensor.strides)
-        return 0
-    cdef int axis
-    for axis in range(tensor.ndim):
-        view.numbers[axis] = tensor.shape[axis]
-        view.numbers[INLINE_AXES + axis] = tensor.strides[axis] if view.has_strides else 0
-    return 0
-
-
-cdef tuple layout_of(View view):
-    if view.layout is None:
-        view.layout = make_layout(view, view.numbers, view.numbers + INLINE_AXES)
-    return view.layout
-
-
-cdef tuple make_layout(View view, const int64_t* shape, const int64_t* strides):
-    cdef int64_t itemsize = max(view._itemsize, 1)
-    return as_tuple(shape, view.ndim, 1), as_tuple(strides, view.ndim, itemsize) if view.has_strides else None
-
-
-cdef tuple as_tuple(const int64_t* numbers, int count, int64_t unit):
-    cdef tuple made = PyTuple_New(count)
-    cdef object number
-    for position in range(count):
-        # CuPy divides a negative stride in bytes as if it had no sign. Multiplying it back restores that.
-        number = <int64_t>(<uint64_t>numbers[position] * <uint64_t>unit) // unit
-        Py_INCREF(number)
-        PyTuple_SET_ITEM(made, position, number)
-    return made

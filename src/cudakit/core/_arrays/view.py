@@ -9,23 +9,15 @@ from math import prod
 from operator import index
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from .._context.devices import (
-    ordinal_of,
-)
 from .._memory.buffer import Buffer
 from .._stream.stream import default_stream, stream_handle, stream_of
 from . import dlpack, dtypes
-from .description import (
-    HOST,
-    LEGACY_STREAM,
-    NO_ORDERING,
-    Description,
-    describe_host_buffer,
-    describe_interface,
-    order_streams,
-)
+from .description import Description
+from .exporting import NO_ORDERING, export, interface_stream
+from .interfaces import describe_interface
 from .layout import StridedLayout
-from .reader import View, consumer_stream
+from .reader import describe_capsule, describe_for_consumer
+from .view_base import ViewBase, consumer_stream
 
 if TYPE_CHECKING:
     import numpy
@@ -35,10 +27,9 @@ if TYPE_CHECKING:
     from .._tensor_map import TensorMapDescriptor, TensorMapDescriptorOptions
 
 Result = TypeVar("Result")
-_CPU, _CUDA = 1, 2  # DLPack's device types.
 
 
-class StridedMemoryView(View):
+class StridedMemoryView(ViewBase):
     """The address, layout and type of an array, which it keeps alive. It is an array itself, and a kernel argument.
 
     Make one with a `from_` method. Their `stream_ptr` is the stream that will use the array, which is made to wait
@@ -53,28 +44,24 @@ class StridedMemoryView(View):
     """
 
     __slots__ = ()
-    __dlpack_c_exchange_api__ = dlpack.VIEW_EXCHANGE_API
+    __dlpack_c_exchange_api__ = dlpack.view_exchange_api(
+        lambda capsule: StridedMemoryView._of(describe_capsule(capsule), None)
+    )
 
     def __init__(self, obj: object, stream_ptr: object = None) -> None:
         warnings.warn("Use StridedMemoryView.from_any_interface() instead.", DeprecationWarning, stacklevel=2)
-        self._become(self.from_any_interface(obj, stream_ptr))
+        self._become(self.from_any_interface(obj, stream_ptr)._description, obj)
 
     @classmethod
     def from_cuda_array_interface(cls, obj: Any, stream_ptr: object = None) -> Self:
         """Views an array through its `__cuda_array_interface__`."""
-        consumer, interface = consumer_stream(stream_ptr), obj.__cuda_array_interface__
-        array = describe_interface(obj, interface, is_on_host=False)
-        if interface.get("version", 0) < 3:
-            # Such an interface names no stream. Torch's is one, and its DLPack does the ordering.
-            if not hasattr(obj, "__dlpack__"):
-                raise BufferError(
-                    "__cuda_array_interface__ before version 3 does not tell which stream to wait for"
-                )
-            cls.from_dlpack(obj, consumer)
-        device = ordinal_of() if array.device == HOST else array.device
-        if array.stream and consumer != NO_ORDERING:
-            order_streams(consumer, array.stream, device)
-        return cls._of(array, _CUDA, device, obj, _strides_in_elements(array))
+        consumer = consumer_stream(stream_ptr)
+        told = describe_interface(obj, obj.__cuda_array_interface__, is_on_host=False)
+        # An interface before version 3 names no stream. Torch's and JAX's are such, and their DLPack orders.
+        array = cls.from_any_interface(obj, consumer)._description
+        array = array.laid_out(told.shape, told.strides, told.dtype, told.itemsize, told.numpy_dtype)
+        array.device_type, array.device_id = told.device_type, told.device_id
+        return cls._of(array, obj)
 
     @classmethod
     def from_array_interface(cls, obj: Any) -> Self:
@@ -82,18 +69,7 @@ class StridedMemoryView(View):
         interface = obj.__array_interface__
         if not isinstance(interface.get("data"), tuple):
             raise BufferError("this __array_interface__ gives no address: pass numpy.asarray() of it")
-        array = describe_interface(obj, interface, is_on_host=True)
-        return cls._of(array, _CPU, HOST, obj, _strides_in_elements(array))
-
-    @classmethod
-    def _from_other_interface(cls, obj: Any, stream_ptr: object, refusal: BufferError | None) -> Self:
-        if hasattr(obj, "__cuda_array_interface__"):
-            return cls.from_cuda_array_interface(obj, stream_ptr)
-        if hasattr(obj, "__array_interface__"):
-            return cls.from_array_interface(obj)
-        if array := describe_host_buffer(obj):
-            return cls._of(array, _CPU, HOST, obj, _strides_in_elements(array))
-        raise refusal or BufferError(f"a {type(obj).__name__} supports no protocol for exchanging arrays")
+        return cls._of(describe_interface(obj, interface, is_on_host=True), obj)
 
     @classmethod
     def from_buffer(
@@ -120,10 +96,9 @@ class StridedMemoryView(View):
             itemsize = element.itemsize
         steps = None if strides is None else tuple(map(index, strides))
         layout = StridedLayout(tuple(map(index, shape)), steps, index(itemsize))
-        memory, device_type, device = buffer._use(), buffer.__dlpack_device__()[0], buffer.device_id
-        home = device if device_type == _CUDA else HOST
-        array = _laid_out(memory.value, layout, element, (0, buffer.size), home, is_readonly, memory)
-        return cls._of(array, device_type, device, buffer, steps)
+        memory = describe_for_consumer(buffer, NO_ORDERING)
+        memory.device_type, memory.device_id = buffer.__dlpack_device__()[0], buffer.device_id
+        return cls._of(_laid_out(memory, layout, element, (0, buffer.size), is_readonly), buffer)
 
     def view(self, layout: StridedLayout | None = None, dtype: DTypeLike | None = None) -> Self:
         """The same memory with elements of another type of the same size, or with another view's layout."""
@@ -137,9 +112,7 @@ class StridedMemoryView(View):
         return self._recast(layout or self._layout, self.dtype if dtype is None else _element(dtype), room)
 
     def _recast(self, layout: StridedLayout, dtype: numpy.dtype[Any] | None, room: tuple[int, int]) -> Self:
-        home = self.device_id if self._device_type == _CUDA else HOST
-        array = _laid_out(self.ptr, layout, dtype, room, home, self.readonly, self._owner)
-        return self._of(array, self._device_type, self.device_id, self.exporting_obj, layout.strides)
+        return self._of(_laid_out(self._description, layout, dtype, room), self.exporting_obj)
 
     def copy_from(
         self,
@@ -156,7 +129,7 @@ class StridedMemoryView(View):
             ValueError: The shapes, types or orders of axes differ, or a view has gaps.
         """
         ours, theirs = self._layout, _view(other)._layout
-        if (self.shape, self._key) != (other.shape, other._key):
+        if (self.shape, self._description.dtype) != (other.shape, other._description.dtype):
             raise ValueError(f"cannot copy {other} to {self}: the shape or type differs")
         if not (ours.is_contiguous_any and ours.has_order_of(theirs)):
             raise ValueError("both views must be contiguous, with their axes in the same order")
@@ -168,7 +141,7 @@ class StridedMemoryView(View):
             for each in (self, other)
         )
         copy_one(to, origin, on, None)
-        if not self._device_type == other._device_type == _CUDA if blocking is None else blocking:
+        if not self._device_type == other._device_type == dlpack.CUDA if blocking is None else blocking:
             stream_of(on).sync()
 
     def copy_to(
@@ -203,8 +176,7 @@ class StridedMemoryView(View):
         chosen = options_of(
             options, box_dim, element_strides, data_type, interleave, swizzle, l2_promotion, oob_fill
         )
-        layout = (self.shape, self._layout.strides_in_bytes, self._key, self._itemsize)
-        return tensor_map_of(Description(self.ptr, *layout, self.device_id, self.readonly, 0, self), chosen)
+        return tensor_map_of(self._description, chosen)
 
     @property
     def size(self) -> int:
@@ -214,23 +186,23 @@ class StridedMemoryView(View):
     @property
     def dtype(self) -> numpy.dtype[Any] | None:
         """The type of its elements, or None if only their size is known. bfloat16 and fp8 need ml_dtypes."""
-        if self._dtype is None and not dtypes.is_opaque(self._key):
-            self._dtype = dtypes.numpy_dtype(self._key)
-        dtype: numpy.dtype[Any] | None = self._dtype
+        array = self._description
+        if array.numpy_dtype is None and not dtypes.is_opaque(array.dtype):
+            array.numpy_dtype = dtypes.numpy_dtype(array.dtype)
+        dtype: numpy.dtype[Any] | None = array.numpy_dtype
         return dtype
+
+    @property
+    def _device_type(self) -> int:
+        return self._description.device_type
 
     @property
     def _layout(self) -> StridedLayout:
         # numba-cuda reads this.
-        return StridedLayout(self.shape, self.strides, self._itemsize)
-
-    def _pending_stream(self) -> int:
-        """The stream that a consumer must follow, or 0."""
-        source = self.exporting_obj
-        return source._stream if isinstance(source, Buffer) else self._producer_stream
+        return StridedLayout(self.shape, self.strides, self._description.itemsize)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._device_type, self.device_id if self._device_type == _CUDA else 0
+        return self._device_type, self.device_id if self._device_type == dlpack.CUDA else 0
 
     def __dlpack__(
         self,
@@ -240,14 +212,7 @@ class StridedMemoryView(View):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        if dtypes.is_opaque(self._key):
-            raise BufferError(f"DLPack has no type for {self.dtype or 'a view that was given no dtype'}")
-        if stream != NO_ORDERING and self._device_type in dlpack.STREAM_ORDERED_DEVICES:
-            consumer = consumer_stream(stream or LEGACY_STREAM)
-            if producer := self._pending_stream():
-                order_streams(consumer, producer, self.device_id)
-        array = self._owner, self.ptr, self.shape, self._key, self.__dlpack_device__()
-        return dlpack.make_capsule(*array, max_version, dl_device, copy, self.strides, self.readonly)
+        return export(self, stream, max_version, dl_device, copy)
 
     def _lasting_capsule(self) -> object:
         """Storage for the shape and strides that the C exchange API lends."""
@@ -259,11 +224,11 @@ class StridedMemoryView(View):
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if self._device_type not in dlpack.STREAM_ORDERED_DEVICES:
             raise AttributeError("a view of host memory has no __cuda_array_interface__")
-        return self._interface() | {"stream": self._pending_stream() or None}
+        return self._interface() | {"stream": interface_stream(self)}
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
-        if self._device_type == _CUDA:
+        if self._device_type == dlpack.CUDA:
             raise AttributeError("a view of device memory has no __array_interface__")
         return self._interface()
 
@@ -272,7 +237,7 @@ class StridedMemoryView(View):
         raise TypeError("the array is on a device: copy it to a view of a host array with copy_to()")
 
     def _interface(self) -> dict[str, Any]:
-        dtype = _element(f"V{self._itemsize}" if self.dtype is None else self.dtype)
+        dtype = _element(f"V{self._description.itemsize}" if self.dtype is None else self.dtype)
         assert dtype is not None
         return {
             "version": 3,
@@ -289,7 +254,7 @@ class StridedMemoryView(View):
     def __repr__(self) -> str:
         return (
             f"StridedMemoryView(ptr={self.ptr:#x}, shape={self.shape}, strides={self.strides}, "
-            f"dtype={dtypes.name_of(self._key)}, device_id={self.device_id}, readonly={self.readonly})"
+            f"dtype={dtypes.name_of(self._description.dtype)}, device_id={self.device_id}, readonly={self.readonly})"
         )
 
 
@@ -300,15 +265,13 @@ def _view(other: object) -> StridedMemoryView:
 
 
 def _laid_out(
-    address: int,
+    memory: Description,
     layout: StridedLayout,
     dtype: numpy.dtype[Any] | None,
     room: tuple[int, int],
-    device: int,
-    is_readonly: bool,
-    owner: object,
+    is_readonly: bool = False,
 ) -> Description:
-    """Describes memory as an array, which must lie within the offsets `room` from `address`."""
+    """Describes memory as an array, which must lie within the offsets `room` from its address."""
     shape, strides, itemsize = layout
     if min(shape, default=0) < 0 or itemsize <= 0 or (strides is not None and len(strides) != len(shape)):
         raise ValueError(
@@ -322,9 +285,7 @@ def _laid_out(
             f"the layout covers bytes {low} to {high}, and the memory only {room[0]} to {room[1]}"
         )
     key = dtypes.opaque_key(itemsize) if dtype is None else dtypes.key_of(dtype)
-    return Description(
-        address, shape, layout.strides_in_bytes, key, itemsize, device, is_readonly, 0, owner, dtype
-    )
+    return memory.laid_out(shape, layout.strides_in_bytes, key, itemsize, dtype, is_readonly)
 
 
 def _element(dtype: DTypeLike | None) -> numpy.dtype[Any] | None:
@@ -336,16 +297,6 @@ def _element(dtype: DTypeLike | None) -> numpy.dtype[Any] | None:
     if element.hasobject:
         raise TypeError("memory cannot be viewed as Python objects")
     return element
-
-
-def _strides_in_elements(array: Description) -> tuple[int, ...] | None:
-    if array.strides is None:
-        return None
-    if not array.itemsize or any(stride % array.itemsize for stride in array.strides):
-        raise ValueError(
-            f"the strides {array.strides} are not multiples of an element's {array.itemsize} bytes"
-        )
-    return tuple(stride // array.itemsize for stride in array.strides)
 
 
 class ViewableArgument:

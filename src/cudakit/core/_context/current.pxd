@@ -4,8 +4,10 @@ from cudakit.core._native.resource cimport Handle
 
 cpdef Handle primary_context(int device)
 cpdef Handle context_of(uintptr_t value)
+cpdef bint is_active(int device) except -1
 cpdef Handle current_on(int device)
 cpdef Handle context_on(int device)
+cdef Handle context_of_stream(uintptr_t stream)
 cpdef Handle context_for_stream(Handle stream)
 
 

@@ -3,7 +3,7 @@
 cimport cython
 
 from cudakit.core._native cimport driver_api as cu
-from cudakit.core._native.resource cimport check, enter, fail, leave, new_handle
+from cudakit.core._native.resource cimport check, enter, fail, leave, new_handle, was_reset
 
 from cudakit.core._native.driver import call
 
@@ -16,21 +16,29 @@ green_owners = {}
 
 
 cpdef Handle primary_context(int device):
-    """The context of a device that is shared with the CUDA runtime. The first call creates it."""
-    cdef Handle context = primaries.get(device)
-    if context is None:
-        context = Handle(call("cuDevicePrimaryCtxRetain", device))
-        context.device = device
-        context = primaries.setdefault(device, context)
-    return context
+    """The context of a device that is shared with the CUDA runtime. The first call creates it, as after a reset."""
+    cdef Handle known = primaries.get(device)
+    if known is not None and not was_reset(known):
+        return known
+    cdef Handle context = Handle(call("cuDevicePrimaryCtxRetain", device))
+    context.device = device
+    check(cu.cuCtxGetId(<cu.CUcontext>context.value, &context.life), "cuCtxGetId")
+    if primaries.get(device) is known:  # Otherwise another thread was quicker.
+        primaries[device] = context
+    return primaries[device]
 
 
 cpdef Handle context_of(uintptr_t value):
     """The Handle for a context that anyone may have made."""
     global recent_primary
-    if recent_primary.value == value:
+    cdef Handle context
+    if recent_primary.value == value and not was_reset(recent_primary):
         return recent_primary
-    cdef Handle context = new_handle(value, None, NULL)
+    for context in primaries.values():
+        if context.value == value:
+            context = recent_primary = primary_context(context.device)
+            return context
+    context = new_handle(value, None, NULL)
     cdef bint pushed = enter(context)
     try:
         check(cu.cuCtxGetDevice(&context.device), "cuCtxGetDevice")
@@ -38,10 +46,14 @@ cpdef Handle context_of(uintptr_t value):
         leave(pushed)
     if (owner := green_owners.get(value)) is not None:
         context.parent = owner()
-    elif context.device in primaries or call("cuDevicePrimaryCtxGetState", context.device)[1]:
-        if primary_context(context.device).value == value:
-            context = recent_primary = primary_context(context.device)
+    elif is_active(context.device) and primary_context(context.device).value == value:
+        return primary_context(context.device)
     return context
+
+
+cpdef bint is_active(int device) except -1:
+    """Whether anyone has started the primary context of a device."""
+    return call("cuDevicePrimaryCtxGetState", device)[1]
 
 
 cpdef Handle current_on(int device):
@@ -50,7 +62,7 @@ cpdef Handle current_on(int device):
     check(cu.cuCtxGetCurrent(&value), "cuCtxGetCurrent")
     if value == NULL:
         return None
-    cdef Handle context = recent_primary if recent_primary.value == <uintptr_t>value else context_of(<uintptr_t>value)
+    cdef Handle context = context_of(<uintptr_t>value)
     return context if device < 0 or context.device == device else None
 
 
@@ -58,6 +70,18 @@ cpdef Handle context_on(int device):
     """The current context if it is on this device, else the device's primary one. -1 is the current device."""
     cdef Handle context = current_on(device)
     return context if context is not None else primary_context(max(device, 0))
+
+
+cdef Handle context_of_stream(uintptr_t stream):
+    """The context of a stream that anyone may have made, or None for a default stream."""
+    cdef cu.CUcontext context = NULL
+    if stream <= cu.PER_THREAD_STREAM:
+        return None
+    status = cu.cuStreamGetCtx(<cu.CUstream>stream, &context)
+    if status == cu.CUDA_ERROR_NOT_SUPPORTED:  # CUDA 12's drivers answer so for a green context's stream.
+        return context_of(int(call("cuCtxFromGreenCtx", call("cuStreamGetGreenCtx", stream))))
+    check(status, "cuStreamGetCtx")
+    return context_of(<uintptr_t>context)
 
 
 cpdef Handle context_for_stream(Handle stream):

@@ -7,10 +7,11 @@ from operator import index
 from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
 from .._native import cu
-from .current import current_on
+from .current import current_on, is_active, primary_context
 
 if TYPE_CHECKING:
     from .._device.device import Device
+    from .._native.resource import Handle
     from .properties import DeviceProperties
 
 
@@ -55,6 +56,12 @@ def ordinal_of(device: Device | int | None = None) -> int:
     if not 0 <= (ordinal := index(device)) < device_count():
         raise ValueError(f"device_id must be within [0, {device_count()}), got {ordinal}")
     return ordinal
+
+
+def existing_context() -> Handle | None:
+    """The current context, or else any primary one that has been started. It makes none."""
+    started = (primary_context(device) for device in range(device_count()) if is_active(device))
+    return current_on(-1) or next(started, None)
 
 
 @cache

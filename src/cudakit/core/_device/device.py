@@ -14,6 +14,7 @@ from .._native import cu
 from .._stream.stream import (
     Stream,
     default_stream,
+    tied_to,
 )
 from .._stream.waiting import sync_context
 from .device_base import DeviceBase, speed_up_calls
@@ -110,8 +111,14 @@ class Device(DeviceBase, devices.HasOrdinal):
 
     @property
     def default_stream(self) -> Stream:
-        """The legacy default stream; the per-thread one under CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1."""
-        return default_stream()
+        """The legacy default stream; the per-thread one under CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1.
+
+        For the current device it is the shared object, which always means the current context's stream. For
+        another device it stays on that device.
+        """
+        if self._id == devices.ordinal_of():
+            return default_stream()
+        return tied_to(default_stream()._use(), primary_context(self._id))
 
     def to_system_device(self) -> SystemDevice:
         """The same GPU in `core.system`, found by its UUID."""

@@ -95,7 +95,8 @@ class Graph(Replay):
     def upload(self, stream: IsStreamType) -> None:
         """Sends the graph to the device without running it, so that its first launch starts sooner."""
         graph, on = self._use(), stream_handle(stream)
-        cu.cuGraphUpload(graph.value, on.value)
+        with within(on.context):
+            cu.cuGraphUpload(graph.value, on.value)
 
     def update(self, source: GraphBuilder | GraphDefinition) -> None:
         """Gives later launches the parameters of another graph of the same shape.

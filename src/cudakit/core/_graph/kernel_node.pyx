@@ -13,11 +13,10 @@ from cudakit.core._native.resource cimport Handle, check, enter, leave
 from cudakit.core._launch.launcher import pack_for_node
 
 cdef extern from "driver.h":
-    ctypedef void* CUkernel
     ctypedef struct CUDA_KERNEL_NODE_PARAMS_v3:
         unsigned int gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes
         void** kernelParams
-        CUkernel kern
+        cu.CUkernel kern
         cu.CUcontext ctx
     ctypedef struct CUgraphNodeParams:
         CUDA_KERNEL_NODE_PARAMS_v3 kernel
@@ -61,7 +60,7 @@ cpdef Arguments write_launch(uintptr_t params, Handle context, config, kernel, t
     fill_config(config, &shape, attributes)
     node.gridDimX, node.gridDimY, node.gridDimZ = shape.gridDimX, shape.gridDimY, shape.gridDimZ
     node.blockDimX, node.blockDimY, node.blockDimZ = shape.blockDimX, shape.blockDimY, shape.blockDimZ
-    node.kern, node.ctx = <CUkernel>(<Launchable>kernel)._handle.value, <cu.CUcontext>context.value
+    node.kern, node.ctx = <cu.CUkernel>(<Launchable>kernel)._handle.value, <cu.CUcontext>context.value
     node.sharedMemBytes = shape.sharedMemBytes
     if arguments is not None:
         node.kernelParams = arguments.pointers

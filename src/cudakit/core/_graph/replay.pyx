@@ -8,13 +8,11 @@ cimport cython
 from libc.stdint cimport uintptr_t
 
 from cudakit.core._context.current cimport context_for_stream
-from cudakit.core._stream.holding cimport hold_until_done, hold_until_event
-from cudakit.core._stream.ordering cimport mark, record
-from cudakit.core._stream.stream cimport stream_handle
 from cudakit.core._native cimport driver_api as cu
-from cudakit.core._native.resource cimport Handle, Resource, check
-
-import sys
+from cudakit.core._native.resource cimport Handle, Resource, check, enter, leave
+from cudakit.core._stream.holding cimport hold, hold_until_done
+from cudakit.core._stream.marks cimport Mark, count_finished, mark
+from cudakit.core._stream.stream cimport stream_handle
 
 from cudakit.core._native.driver import call
 
@@ -23,12 +21,12 @@ from cudakit.core._native.driver import call
 cdef class Ledger:
     """What an executable's nodes use, by node, and where its last launch went.
 
-    That is `stream` if the stream is sure to be there later. Otherwise `event` is recorded after each launch.
+    That is `stream` if the stream is sure to be there later. Otherwise `last` is marked after each launch.
     """
 
     cdef public dict kept
-    cdef Handle context, stream, event
-    cdef bint is_event_taken
+    cdef Handle context, stream
+    cdef Mark last
     cdef size_t launches
 
     def __init__(self, Handle context not None, dict kept not None):
@@ -40,9 +38,8 @@ cdef class Ledger:
         if self.stream is not None:
             # Dropped at once. As a Handle it waits, if it must, for a capture or a host function to end.
             Handle(0, lambda _, stream: hold_if_busy(stream, context, objects), None, context, self.stream)
-        elif self.event is not None:
-            self.is_event_taken = True
-            hold_until_event(self.event, objects)
+        elif self.last is not None and not count_finished([[self.last.event]])[0]:
+            hold(object(), self.last, objects)  # Its stream may be gone, so it has a queue of its own.
 
     def destroy(self, executable):
         """The `destroy` of the executable's Handle."""
@@ -53,25 +50,13 @@ cdef class Ledger:
 
     cdef int note_launch(self, Handle stream) except -1:
         cdef Handle context = context_for_stream(stream)
-        cdef Handle _old_stream = self.stream, _old_event = self.event  # See resource.pxd.
-        if context is self.context if stream.value <= cu.LEGACY_STREAM else is_lasting(stream):
-            self.stream = stream
-            return 0
-        if self.event is None or self.is_event_taken or self.event.context.value != context.value:
-            self.event, self.is_event_taken = mark(stream.value, context), False
+        _old = self.stream, self.last  # See resource.pxd.
+        # Another library may destroy its own stream at will.
+        if context is self.context if stream.value <= cu.LEGACY_STREAM else stream.destroy is not None:
+            self.stream, self.last = stream, None
         else:
-            record(self.event, stream.value, True)
-        self.stream = None
+            self.stream, self.last = None, mark(stream.value, context)
         return 0
-
-
-cdef bint is_lasting(Handle stream) except -1:
-    """Whether holding a stream's Handle is sure to keep the stream. Another library may destroy its own at will."""
-    if stream.destroy is not None or stream.destructor != NULL:
-        return True
-    # The streams of torch's pool are never destroyed. They have odd IDs; one from outside has its address.
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(stream.parent, torch.Stream) and stream.parent.stream_id & 1
 
 
 cdef object hold_if_busy(Handle stream, Handle context, objects):
@@ -91,8 +76,10 @@ cdef class Replay(Resource):
         cdef Ledger ledger = graph.parent
         ledger.launches += 1
         cdef size_t number = ledger.launches
+        cdef bint pushed = on.value <= cu.PER_THREAD_STREAM and enter(on.context)
         with nogil:
             status = cu.cuGraphLaunch(<cu.CUgraphExec>graph.value, <cu.CUstream>on.value)
+        leave(pushed)
         check(status, "cuGraphLaunch")
         if number != ledger.launches:  # Another thread has launched it meanwhile, and either launch may be the last.
             hold_until_done(on.value, context_for_stream(on), ledger.kept.copy())

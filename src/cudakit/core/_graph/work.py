@@ -79,14 +79,14 @@ def operand(role: str, given: Any, owner: object = None) -> Operand:
     if isinstance(given, Integral) or hasattr(given, "getPtr"):
         # Holding a Buffer or an Array would not stop its close() from freeing the memory.
         return Operand(int(given), None, (owner, owner._use()) if isinstance(owner, Resource) else owner)
-    region = region_of(given, role)
+    region = region_of(given, role, None)
     if role == "dst" and region.is_readonly:
         raise ValueError(f"dst, a {type(given).__name__}, is read-only")
     if owner is not None:
         raise ValueError(
             f"{role}_owner is only for an address: a {type(given).__name__} is kept alive anyway"
         )
-    return Operand(region.address, region.size * region.itemsize, region.owner)
+    return Operand(region.address, region.nbytes, region.owner)
 
 
 def _check_room(role: str, memory: Operand, size: int) -> None:

@@ -46,7 +46,7 @@ class _Attribute(Generic[Value]):
         if not self._is_settable:
             raise AttributeError(f"{self._name} is fixed when the kernel is compiled")
         cu.cuKernelSetAttribute(self._constant, index(value), *owner._target())
-        owner._kernel._shared_room = 0
+        owner._kernel._shared_room.clear()
 
 
 class KernelAttributes:

@@ -11,6 +11,7 @@ cdef class LaunchConfig:
     cdef unsigned int _shmem_size
     cdef int _policy
     cdef int _priority
+    cdef bint _is_priority_unchecked  # With no context, it is checked at the launch.
     cdef public bint is_cooperative
     cdef public bint programmatic_stream_serialization
     cdef object __weakref__

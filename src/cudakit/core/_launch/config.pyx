@@ -119,10 +119,12 @@ cdef class LaunchConfig:
 
     @priority.setter
     def priority(self, value):
-        from cudakit.core._context.current import context_on
+        from cudakit.core._context.devices import existing_context
         from cudakit.core._stream.creation import checked_priority
 
-        self._priority = checked_priority(value, context_on(-1)) if value else 0
+        context = existing_context() if value else None
+        self._priority = checked_priority(value, context) if value else 0
+        self._is_priority_unchecked = self._priority and context is None
 
     def __eq__(self, other):
         return values(self) == values(other) if isinstance(other, LaunchConfig) else NotImplemented

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple, SupportsInt
 
 from .._compiler.signature import Parameter, Signature
 from .._context.current import context_on, within
+from .._context.devices import existing_context
 from .._native import cu
 from .._native.driver import INVALID_VALUE, error_for, started
 from .._native.resource import Handle
-from .._stream.waiting import expect_printing
 from .launcher import Launchable
 
 if TYPE_CHECKING:
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from .._memory.buffer import Buffer
     from .attributes import KernelAttributes
     from .occupancy import KernelOccupancy
-
-_FATBIN_MAGIC = b"\x50\xed\x55\xba"
 
 
 class Library:
@@ -34,9 +32,6 @@ class Library:
             library = cu.cuLibraryLoadFromFile(os.fsencode(image), *no_options)
         else:
             library = cu.cuLibraryLoadData(image, *no_options)
-        # A file is not read for this, and a fatbin may be compressed.
-        if isinstance(image, str) or image.startswith(_FATBIN_MAGIC) or b"vprintf" in image:
-            expect_printing()
         self._handle = Handle(library, "cuLibraryUnload")
 
     @property
@@ -84,7 +79,6 @@ class Kernel(Launchable):
         from .._compiler.contents import NO_RECORD
         from .._compiler.kernels import signature_of
 
-        expect_printing()
         borrowed = Handle(handle, parent=mod)
         symbol = cu.cuKernelGetName(borrowed.value).decode()
         return Kernel._of(borrowed, mod._signature(symbol) if mod else signature_of(symbol, NO_RECORD))
@@ -112,12 +106,14 @@ class Kernel(Launchable):
     @property
     def arguments_info(self) -> list[ParamInfo]:
         """The offset and size of each parameter, in bytes."""
-        with within(context_on(-1)):
+        with within(existing_context() or context_on(-1)):  # The driver needs one, on any device.
             return list(self._layout)
 
     @property
     def num_arguments(self) -> int:
         """How many parameters it has."""
+        if self._signature and not existing_context():
+            return len(self._signature.parameters)
         return len(self.arguments_info)
 
     @cached_property
@@ -147,7 +143,7 @@ class Kernel(Launchable):
     def _make_shared_room(self, size: int, device: int) -> None:
         from .limits import shared_room
 
-        self._shared_room, self._roomy_device = shared_room(self, size, device), device
+        self._shared_room[device] = shared_room(self, size, device)
 
     def __eq__(self, other: object) -> bool:
         return self._handle.value == other._handle.value if isinstance(other, Kernel) else NotImplemented

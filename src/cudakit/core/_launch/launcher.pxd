@@ -3,17 +3,19 @@ from libc.stdint cimport uintptr_t
 from cudakit.core._launch.config cimport LaunchConfig
 from cudakit.core._launch.packer cimport Arguments, Plan
 from cudakit.core._native.resource cimport Handle
+from cudakit.core._stream.queueing cimport Order
 
 
 cdef class Launchable:
     cdef readonly Handle _handle
     cdef Plan plan
-    cdef public int _roomy_device
-    cdef public unsigned int _shared_room
+    cdef readonly dict _shared_room
 
 
 cpdef Plan plan_of(Launchable kernel, Handle context)
-cdef int submit(Launchable kernel, LaunchConfig config, Arguments arguments, uintptr_t stream, Handle context) except -1
+cdef int submit(
+    Launchable kernel, LaunchConfig config, Arguments arguments, uintptr_t stream, Handle context, Order order
+) except -1
 
 
 cdef inline Launchable as_kernel(kernel):

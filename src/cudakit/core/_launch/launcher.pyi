@@ -8,8 +8,8 @@ from cudakit.core._stream.protocol import IsStreamType
 
 @disjoint_base
 class Launchable:
-    _roomy_device: int
-    _shared_room: int
+    @property
+    def _shared_room(self) -> dict[int, int]: ...
     @property
     def _handle(self) -> Handle: ...
     def _adopt(self, handle: Handle) -> None: ...

@@ -11,8 +11,10 @@ from .._context.current import within
 from .._context.devices import (
     properties_of,
 )
+from .._memory.placement import is_granted, is_mapped_as_it_is, placement_of
 from .._native.driver import INVALID_VALUE, KERNEL_FAULTS, raise_for
 from .._native.errors import CUDAError, LaunchLimitError
+from .._stream.creation import checked_priority
 
 if TYPE_CHECKING:
     from .._native.resource import Handle
@@ -44,7 +46,28 @@ def shared_room(kernel: Kernel, size: int, device: int) -> int:
     return attributes.max_dynamic_shared_size_bytes
 
 
-def check_cooperative(kernel: Kernel, config: LaunchConfig, context: Handle) -> None:
+def why_unreachable(address: int, context: Handle, is_trusted: bool) -> str | None:
+    """Why the kernels of a context cannot use some memory, or None. Host memory passes if `is_trusted`."""
+    placement, device = placement_of(address), context.device
+    with within(context):
+        if placement.is_device_accessible and (placement.is_managed or is_mapped_as_it_is(address)):
+            return None
+    if placement.is_host_accessible:
+        is_fine = is_trusted or properties_of(device).pageable_memory_access
+        return (
+            None
+            if is_fine
+            else "is in host memory that the device cannot reach: copy it with cudakit.to_device()"
+        )
+    if placement.device_id == device or is_granted(device, address):
+        return None
+    return f"is on device {placement.device_id}, which device {device} has no access to"
+
+
+def check_options(kernel: Kernel, config: LaunchConfig, context: Handle) -> None:
+    checked_priority(config.priority or None, context)
+    if not config.is_cooperative:
+        return
     with within(context):
         each = kernel.occupancy.max_active_blocks_per_multiprocessor(prod(config.block), config.shmem_size)
     most = each * properties_of(context.device).multiprocessor_count

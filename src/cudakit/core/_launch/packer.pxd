@@ -2,9 +2,10 @@ cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_XDECREF
 from libc.stdint cimport uint32_t, uintptr_t
+from libcpp.vector cimport vector
 
-from cudakit.core._arrays.reader cimport Facts
-from cudakit.core._native.resource cimport Handle
+from cudakit.core._arrays.reader cimport Reading
+from cudakit.core._stream.queueing cimport Operand
 
 
 cdef enum Takes:
@@ -30,11 +31,6 @@ cdef struct Slot:
     Py_ssize_t verbatim_offset  # Where the bits lie in each object of that type, or 0 if its buffer must be asked.
 
 
-cdef struct ArrayArgument:
-    Facts facts
-    Py_ssize_t position
-
-
 @cython.final
 cdef class Plan:
     cdef Slot* slots
@@ -50,22 +46,20 @@ cdef class Plan:
 cdef class Arguments:
     cdef char* data
     cdef void** pointers
-    cdef PyObject** owners
-    cdef Py_ssize_t owner_count
-    cdef ArrayArgument* arrays
-    cdef Py_ssize_t array_count
-    cdef int device
-    cpdef list kept(self)
+    cdef vector[Operand] operands  # Each has a reference to its owner.
+    cdef vector[Py_ssize_t] positions  # Of each operand's parameter.
 
 
-cdef Arguments pack(Plan plan, PyObject* const* values, Py_ssize_t count)
+cdef Arguments pack(Plan plan, PyObject* const* values, Py_ssize_t count, Reading* reading)
 
 
 cdef inline void drop_owners(Arguments arguments) noexcept:
-    cdef Py_ssize_t number, count = arguments.owner_count
-    arguments.owner_count = 0
-    for number in range(count):
-        Py_XDECREF(arguments.owners[number])
+    cdef PyObject* owner
+    arguments.positions.clear()
+    while not arguments.operands.empty():
+        owner = arguments.operands.back().owner
+        arguments.operands.pop_back()
+        Py_XDECREF(owner)
 
 
 cdef inline void recycle(Plan plan, Arguments arguments) noexcept:

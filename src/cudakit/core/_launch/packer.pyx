@@ -12,9 +12,13 @@ from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
+from cudakit.core._arrays.description cimport Description, Record
+from cudakit.core._arrays.reader cimport NO_ORDERING, is_known_array, read_array, reading_for
 from cudakit.core._memory.buffer cimport Buffer
-from cudakit.core._arrays.reader cimport is_known_array, read_array, read_plain_tensor
+from cudakit.core._native.driver_api cimport HOST
+from cudakit.core._native.resource cimport Handle
 from cudakit.core._native.vectorcall cimport PySequence_Fast_ITEMS
+from cudakit.core._stream.queueing cimport FOREIGN, POOLED, TENSOR, lasting_owner, own_operand
 
 from cudakit.core._native.errors import KernelArgumentError
 
@@ -54,8 +58,18 @@ cdef class Plan:
         PyMem_Free(self.slots)
 
     def pack(self, tuple values not None):
-        """Checks and packs arguments, to be kept for as long as they are needed."""
-        return pack(self, PySequence_Fast_ITEMS(values), len(values))
+        """Checks and packs arguments for no stream, to be kept for as long as they are needed."""
+        cdef Reading reading = reading_for(NO_ORDERING, None)
+        cdef Arguments arguments = pack(self, PySequence_Fast_ITEMS(values), len(values), &reading)
+        cdef Operand* operand
+        for number in range(arguments.operands.size()):
+            operand = &arguments.operands[number]
+            if operand.origin == TENSOR:
+                storage = lasting_owner(operand)
+                Py_INCREF(storage)
+                Py_XDECREF(operand.owner)
+                operand.owner, operand.origin = <PyObject*>storage, POOLED
+        return arguments
 
 
 @cython.final
@@ -66,8 +80,6 @@ cdef class Arguments:
     def __cinit__(self, Plan plan not None):
         self.data = <char*>allocate(plan.size, 1)
         self.pointers = <void**>allocate(plan.count, sizeof(void*))
-        self.owners = <PyObject**>allocate(plan.count, sizeof(PyObject*))
-        self.arrays = <ArrayArgument*>allocate(plan.count, sizeof(ArrayArgument))
         for position in range(plan.count):
             self.pointers[position] = self.data + plan.slots[position].offset
 
@@ -75,17 +87,15 @@ cdef class Arguments:
         drop_owners(self)
         PyMem_Free(self.data)
         PyMem_Free(self.pointers)
-        PyMem_Free(self.owners)
-        PyMem_Free(self.arrays)
 
     @property
     def address(self):
         """The address of the array of pointers that the driver calls `kernelParams`."""
         return <uintptr_t>self.pointers
 
-    cpdef list kept(self):
+    def kept(self):
         """What must stay alive while the kernel can use the addresses."""
-        return [<object>self.owners[number] for number in range(self.owner_count)]
+        return [<object>operand.owner for operand in self.operands]
 
 
 cdef void* allocate(size_t count, size_t size) except NULL:
@@ -95,20 +105,33 @@ cdef void* allocate(size_t count, size_t size) except NULL:
     return memory
 
 
-cdef inline void keep(Arguments arguments, owner) noexcept:
+cdef inline void keep(Arguments arguments, Py_ssize_t position, Operand operand, owner) noexcept:
     Py_INCREF(owner)
-    arguments.owners[arguments.owner_count] = <PyObject*>owner
-    arguments.owner_count += 1
+    operand.owner = <PyObject*>owner
+    arguments.operands.push_back(operand)
+    arguments.positions.push_back(position)
 
 
-cdef Arguments pack(Plan plan, PyObject* const* values, Py_ssize_t count):
+cdef int keep_owner(Arguments arguments, Py_ssize_t position, owner, Reading* reading) except -1:
+    """Keeps what an argument only refers to: the Handle of a texture, say, or the array of a tensor map."""
+    cdef Record record
+    if type(owner) is Description:
+        owner = read_array(owner, &record, reading)
+    else:
+        record.operand = own_operand(owner) if type(owner) is Handle else Operand(NULL, NULL, 0, 0, HOST, FOREIGN)
+        record.operand.address = 0
+    if owner is not None:
+        keep(arguments, position, record.operand, owner)
+    return 0
+
+
+cdef Arguments pack(Plan plan, PyObject* const* values, Py_ssize_t count, Reading* reading):
     if count != plan.count:
         refuse_count(plan, count)
     cdef Arguments arguments = plan.spare
     plan.spare = None
     if arguments is None:
         arguments = Arguments(plan)
-    arguments.array_count, arguments.device = 0, -1
     cdef Py_ssize_t position
     cdef PyObject* value
     cdef Slot* slot
@@ -126,16 +149,15 @@ cdef Arguments pack(Plan plan, PyObject* const* values, Py_ssize_t count):
             if pack_verbatim(<object>value, slot, out):
                 continue
         elif <PyObject*>value.ob_type == slot.array_type:
-            if not pack_plain_tensor(position, values, slot, out, arguments):
-                pack_array(plan, position, values, arguments)
+            pack_array(plan, position, <object>value, arguments, reading)
             continue
         elif isinstance(<object>value, Buffer):
-            if pack_buffer(<Buffer>value, slot, out, arguments):
+            if pack_buffer(<Buffer>value, position, slot, out, arguments):
                 continue
         elif slot.takes_array and value == <PyObject*>None:
             (<uint64_t*>out)[0] = 0
             continue
-        pack_other(plan, position, values, arguments)
+        pack_other(plan, position, <object>value, arguments, reading)
     return arguments
 
 
@@ -189,93 +211,76 @@ cdef Py_ssize_t offset_of_bits(value) except -1:
     return offset if is_fixed and 0 < offset <= type(value).__basicsize__ - 8 else 0
 
 
-cdef inline bint pack_buffer(Buffer buffer, const Slot* slot, char* out, Arguments arguments) noexcept:
+cdef inline bint pack_buffer(
+    Buffer buffer, Py_ssize_t position, const Slot* slot, char* out, Arguments arguments
+) noexcept:
     if not slot.takes_buffer or buffer._handle is None:
         return False
-    (<uint64_t*>out)[0] = buffer._handle.value
-    keep(arguments, buffer._handle)
-    if arguments.device < 0:
-        arguments.device = buffer._handle.device
+    cdef Operand operand = own_operand(buffer._handle)
+    (<uint64_t*>out)[0] = operand.address
+    if not (slot.takes_array and buffer._size):
+        operand.address = 0
+    keep(arguments, position, operand, buffer._handle)
     return True
 
 
-cdef inline const Facts* facts_of_kin(Py_ssize_t position, PyObject* const* values, Arguments arguments) noexcept:
-    """Those of the array before this one if it has the same type, else null."""
-    cdef ArrayArgument* last = arguments.arrays + arguments.array_count - 1
-    return &last.facts if arguments.array_count and values[last.position].ob_type == values[position].ob_type else NULL
-
-
-cdef inline bint pack_plain_tensor(
-    Py_ssize_t position, PyObject* const* values, const Slot* slot, char* out, Arguments arguments
-) noexcept:
-    cdef ArrayArgument* array = &arguments.arrays[arguments.array_count]
-    cdef Facts* facts = &array.facts
-    if not read_plain_tensor(values[position], facts, facts_of_kin(position, values, arguments)):
-        return False
-    if facts.dtype != slot.fitting_dtype or facts.address & slot.alignment_mask:
-        return False
-    if facts.is_empty or not facts.is_contiguous:
-        return False
-    (<uint64_t*>out)[0] = facts.address
-    keep(arguments, <object>values[position])
-    array.position = position
-    arguments.array_count += 1
-    return True
-
-
-cdef int pack_array(Plan plan, Py_ssize_t position, PyObject* const* values, Arguments arguments) except -1:
+cdef inline int pack_array(Plan plan, Py_ssize_t position, value, Arguments arguments, Reading* reading) except -1:
     cdef Slot* slot = &plan.slots[position]
-    cdef ArrayArgument* array = &arguments.arrays[arguments.array_count]
-    cdef Facts* facts = &array.facts
+    cdef Record record
     try:
-        owner = read_array(<object>values[position], facts, facts_of_kin(position, values, arguments))
+        owner = read_array(value, &record, reading)
     except Exception as error:  # Whatever a producer raises, or a malformed description causes.
         raise plan.rules[position].error(f"cannot be passed: {str(error).partition(chr(10))[0]}") from error
     if owner is None:
-        raise plan.rules[position].refusal(<object>values[position])
-    if facts.dtype != slot.fitting_dtype:
-        plan.rules[position].check_dtype(facts.dtype)
-        slot.fitting_dtype = facts.dtype
-    (<uint64_t*>arguments.pointers[position])[0] = facts.address
-    keep(arguments, owner)
-    if facts.is_empty:
+        raise plan.rules[position].refusal(value)
+    if not reading.is_partial:  # Otherwise all is packed again, once the stream is chosen.
+        check_array(plan, position, slot, &record)
+    (<uint64_t*>arguments.pointers[position])[0] = record.operand.address
+    if not record.is_empty:
+        keep(arguments, position, record.operand, owner)
+    return 0
+
+
+cdef inline int check_array(Plan plan, Py_ssize_t position, Slot* slot, const Record* record) except -1:
+    if record.dtype != slot.fitting_dtype:
+        plan.rules[position].check_dtype(record.dtype)
+        slot.fitting_dtype = record.dtype
+    if record.is_empty:
         return 0
-    if not facts.is_contiguous:
+    if not record.is_contiguous:
         raise plan.rules[position].error(
             "is not C-contiguous: pass .contiguous() or ascontiguousarray() of it, "
             "or its address if the kernel handles its strides"
         )
-    if facts.is_readonly and slot.needs_writable:
+    if record.is_readonly and slot.needs_writable:
         raise plan.rules[position].error("is read-only, but the parameter does not point to const")
-    if facts.address & slot.alignment_mask:
+    if record.operand.address & slot.alignment_mask:
         raise plan.rules[position].error(f"is not aligned to the {slot.alignment_mask + 1} bytes that its type needs")
-    array.position = position
-    arguments.array_count += 1
     return 0
 
 
-cdef int pack_other(Plan plan, Py_ssize_t position, PyObject* const* values, Arguments arguments) except -1:
+cdef int pack_other(Plan plan, Py_ssize_t position, value, Arguments arguments, Reading* reading) except -1:
     """Asks the rule, and remembers the types that need not be asked about again."""
     cdef Slot* slot = &plan.slots[position]
-    given = value = <object>values[position]
+    given = value
     rule = plan.rules[position]
     if isinstance(value, Buffer):
         raise rule.error("is a Buffer that has been closed") if slot.takes_buffer else rule.mismatch("a Buffer")
     if slot.takes_array and is_known_array(value):
         slot.array_type = <PyObject*>Py_TYPE(value)
         plan.known_types[position, "array"] = type(value)
-        return pack_array(plan, position, values, arguments)
+        return pack_array(plan, position, given, arguments, reading)
     # Our own objects that stand for a handle or a struct give its value, and what to keep alive.
     if hasattr(type(value), "_as_kernel_argument"):
         value, owner = value._as_kernel_argument()
-        keep(arguments, owner)
+        keep_owner(arguments, position, owner, reading)
         if type(value) is int and not slot.takes_buffer:  # A handle is no number to convert.
             raise rule.refusal(given)
     converted = rule.convert(value)
     if converted is None:
         if not slot.takes_array:
             raise rule.refusal(value)
-        return pack_array(plan, position, values, arguments)
+        return pack_array(plan, position, given, arguments, reading)
     bits, is_verbatim = converted
     memcpy(arguments.pointers[position], <const char*><bytes>bits, slot.size)
     if is_verbatim and value is given:

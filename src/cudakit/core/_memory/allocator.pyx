@@ -1,5 +1,7 @@
 """The memory resource that each device allocates from, until a program assigns another."""
 
+from cudakit.core._context.devices import properties_of
+
 cdef dict allocators = {}
 
 
@@ -10,8 +12,10 @@ cdef class Allocator:
     def resource(self):
         if self.chosen is None:
             from cudakit.core._memory.pools import DeviceMemoryResource
+            from cudakit.core._memory.synchronous import SynchronousMemoryResource
 
-            self.resource = DeviceMemoryResource(self.device)
+            has_pools = properties_of(self.device).memory_pools_supported
+            self.resource = (DeviceMemoryResource if has_pools else SynchronousMemoryResource)(self.device)
         return self.chosen
 
     @resource.setter

@@ -1,25 +1,35 @@
 """Buffers: runs of bytes that a device can be given."""
 
 from cpython.buffer cimport PyObject_CheckBuffer
+from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy
 
-from cudakit.core._stream.open_captures cimport keep_in_capture, open_captures
 from cudakit.core._context.current cimport context_for_stream
-from cudakit.core._stream.stream cimport stream_handle
-from cudakit.core._arrays.dlpack cimport CPU_DEVICE, CUDA_DEVICE, MANAGED_DEVICE, PINNED_DEVICE
 from cudakit.core._native cimport driver_api as cu
 from cudakit.core._native.resource cimport adopt, check, disown, use
+from cudakit.core._stream.holding cimport note_allocation
+from cudakit.core._stream.queueing cimport AFTER_ARRAYS, Operand, own_operand, queue
+from cudakit.core._stream.stream cimport stream_handle
 
-from cudakit.core._arrays import dlpack, dtypes
 from cudakit.core._stream.stream import default_stream
 
-cdef object INT8 = dtypes.KEYS["int8"]
+cdef struct Fill:
+    uintptr_t address
+    size_t count
+    size_t width
+    unsigned int bits
+
+cdef struct Copy:
+    uintptr_t to
+    uintptr_t origin
+    size_t size
 
 
 cdef class Buffer(Resource):
     """A run of bytes, from `Device.allocate` or a memory resource. A launch passes its address.
 
-    It is freed in the order of the stream that allocated it, unless `close` is given another.
+    It is freed in the order of the stream that allocated it, unless `close` is given another, and after the
+    launches and copies that were given it on other streams.
     `buffer[a:b]` is a Buffer for those bytes, which keeps the whole allocation alive.
     """
 
@@ -47,6 +57,8 @@ cdef class Buffer(Resource):
             from cudakit.core._memory.memory_resource import hand_over
 
             hand_over(memory, size, mr, stream)
+            if memory.stream is not None and memory.stream.value == cu.PER_THREAD_STREAM:
+                note_allocation(memory)
         return cls._of(memory, size, mr)
 
     @classmethod
@@ -80,23 +92,14 @@ cdef class Buffer(Resource):
         or address is not a multiple of the pattern's size.
         """
         cdef Handle memory = use(self), on = stream_handle(stream)
-        cdef unsigned int bits = 0
-        cdef size_t width = read_pattern(value, &bits), count = self._size // width
-        if self._size % width or memory.value % width:
-            raise ValueError(f"a pattern of {width} bytes does not fit the size and address of {self}")
-        if not count:
-            return
-        with nogil:
-            if width == 1:
-                status = cu.cuMemsetD8Async(memory.value, bits, count, <cu.CUstream>on.value)
-            elif width == 2:
-                status = cu.cuMemsetD16Async(memory.value, bits, count, <cu.CUstream>on.value)
-            else:
-                status = cu.cuMemsetD32Async(memory.value, bits, count, <cu.CUstream>on.value)
-        if status:
-            check(status, b"cuMemsetD%dAsync" % (8 * width))
-        if open_captures:
-            keep_in_capture(on.value, {"dst": memory})
+        cdef Fill task = Fill(memory.value, 0, 0, 0)
+        cdef Operand operand = own_operand(memory)
+        task.width = read_pattern(value, &task.bits)
+        task.count = self._size // task.width
+        if self._size % task.width or memory.value % task.width:
+            raise ValueError(f"a pattern of {task.width} bytes does not fit the size and address of {self}")
+        if task.count:
+            queue(run_fill, &task, on.value, context_for_stream(on), AFTER_ARRAYS, &operand, 1, ("dst",), None)
 
     def copy_from(self, src, *, stream, options=None):
         """Copies all of `src` into this buffer, in the order of `stream`.
@@ -200,27 +203,14 @@ cdef class Buffer(Resource):
         return Buffer
 
     def __dlpack_device__(self):
-        where = placement(self)
-        if not where.is_host_accessible:
-            return CUDA_DEVICE, where.device_id
-        if not where.is_device_accessible:
-            return CPU_DEVICE, 0
-        return MANAGED_DEVICE if self.is_managed else PINNED_DEVICE, 0
+        from cudakit.core._arrays.exporting import device_of_buffer
+
+        return device_of_buffer(self, placement(self))
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
-        cdef Handle memory = use(self)
-        device = self.__dlpack_device__()
-        if stream != -1 and device[0] in (CUDA_DEVICE, MANAGED_DEVICE) and self._stream:
-            from cudakit.core._arrays.description import order_streams
+        from cudakit.core._arrays.exporting import export
 
-            order_streams(stream or cu.LEGACY_STREAM, self._stream, self.device_id)
-        return dlpack.make_capsule(memory, memory.value, (self._size,), INT8, device, max_version, dl_device, copy)
-
-    @property
-    def _stream(self):
-        """The stream that a consumer must follow, or 0. It is the one that will free the memory."""
-        cdef Handle stream = None if self._handle is None else self._whole().stream
-        return 0 if stream is None else stream.value or cu.LEGACY_STREAM
+        return export(self, stream, max_version, dl_device, copy)
 
     def __reduce__(self):
         try:
@@ -294,10 +284,28 @@ cdef int copy(destination, source, Handle stream, options) except -1:
         copy_one(destination, source, stream, options)
         return 0
     cdef Handle to = use(destination), origin = use(source)
-    cdef size_t size = (<Buffer>source)._size
-    if size != (<Buffer>destination)._size:
-        raise ValueError(f"the source has {size} bytes and the destination {destination.size}")
+    cdef Copy task = Copy(to.value, origin.value, (<Buffer>source)._size)
+    cdef Operand[2] operands = [own_operand(to), own_operand(origin)]
+    if task.size != (<Buffer>destination)._size:
+        raise ValueError(f"the source has {task.size} bytes and the destination {destination.size}")
+    context = context_for_stream(stream)
+    return queue(run_copy, &task, stream.value, context, AFTER_ARRAYS, operands, 2, ("dst", "src"), None)
+
+
+cdef int run_copy(void* given, uintptr_t stream, bint is_captured) except -1:
+    cdef Copy* task = <Copy*>given
     with nogil:
-        status = cu.cuMemcpyAsync(to.value, origin.value, size, <cu.CUstream>stream.value)
-    check(status, "cuMemcpyAsync")
-    return keep_in_capture(stream.value, {"dst": to, "src": origin}) if open_captures else 0
+        status = cu.cuMemcpyAsync(task.to, task.origin, task.size, <cu.CUstream>stream)
+    return check(status, "cuMemcpyAsync")
+
+
+cdef int run_fill(void* given, uintptr_t stream, bint is_captured) except -1:
+    cdef Fill* task = <Fill*>given
+    with nogil:
+        if task.width == 1:
+            status = cu.cuMemsetD8Async(task.address, task.bits, task.count, <cu.CUstream>stream)
+        elif task.width == 2:
+            status = cu.cuMemsetD16Async(task.address, task.bits, task.count, <cu.CUstream>stream)
+        else:
+            status = cu.cuMemsetD32Async(task.address, task.bits, task.count, <cu.CUstream>stream)
+    return check(status, b"cuMemsetD%dAsync" % (8 * task.width)) if status else 0

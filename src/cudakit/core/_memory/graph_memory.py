@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, SupportsInt
 
-from .._context.current import context_for_stream
+from .._context.current import context_for_stream, within
 from .._context.devices import (
     device_at,
     ordinal_of,
@@ -50,7 +50,8 @@ class GraphMemoryResource(DriverResource):
     def deallocate(self, ptr: SupportsInt, size: int, *, stream: IsStreamType) -> None:
         """Frees an allocation that no Buffer owns: with a node if `stream` is capturing, else in its order."""
         on = stream_handle(stream)
-        cu.cuMemFreeAsync(int(ptr), on.value)
+        with within(on.context):
+            cu.cuMemFreeAsync(int(ptr), on.value)
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (device_at(self._device_id),)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from cudakit.bindings.driver import CUmem_advise, CUmem_range_attribute
@@ -17,6 +18,7 @@ from .._native import cu
 from .._native.driver import NOT_SUPPORTED, driver_version, relaxed
 from .._native.errors import CUDAError
 from .._native.resource import Handle
+from .._stream.queueing import queue_call
 from .._stream.stream import LEGACY_DEFAULT_STREAM, stream_handle
 from . import locations
 from .buffer import Buffer
@@ -132,24 +134,28 @@ def prefetch_batch(
     """Moves managed buffers, in the order of `stream`: all to one place, or each to its own."""
     on, (addresses, sizes, places) = stream_handle(stream), _ranges(buffers, locations)
     count = len(sizes)
-    # The driver's batches refuse the legacy stream.
-    if (
-        count > 1
-        and on.value > LEGACY_DEFAULT_STREAM._value
-        and supports("a batch as one call", driver_version())
-    ):
-        firsts = list(range(count))
-        cu.cuMemPrefetchBatchAsync(addresses, sizes, count, places, firsts, count, 0, on.value)
-    else:
-        for address, size, place in zip(addresses, sizes, places, strict=True):
-            cu.cuMemPrefetchAsync(address, size, place, 0, on.value)
+
+    def prefetch() -> None:
+        # The driver's batches refuse the legacy stream.
+        if (
+            count > 1
+            and on.value > LEGACY_DEFAULT_STREAM._value
+            and supports("a batch as one call", driver_version())
+        ):
+            firsts = list(range(count))
+            cu.cuMemPrefetchBatchAsync(addresses, sizes, count, places, firsts, count, 0, on.value)
+        else:
+            for address, size, place in zip(addresses, sizes, places, strict=True):
+                cu.cuMemPrefetchAsync(address, size, place, 0, on.value)
+
+    _queue(on, buffers, prefetch)
 
 
 def discard_batch(stream: IsStreamType, buffers: Sequence[Buffer]) -> None:
     """Says that the contents of managed buffers are not needed. Needs a driver for CUDA 13.0."""
     on, (addresses, sizes, _) = _discarding(stream), _ranges(buffers, Host())
     if sizes:
-        cu.cuMemDiscardBatchAsync(addresses, sizes, len(sizes), 0, on.value)
+        _queue(on, buffers, partial(cu.cuMemDiscardBatchAsync, addresses, sizes, len(sizes), 0, on.value))
 
 
 def discard_prefetch_batch(
@@ -158,8 +164,12 @@ def discard_prefetch_batch(
     """Puts managed buffers in one place, or each in its own, without their contents. Needs CUDA 13.0's driver."""
     on, (addresses, sizes, places) = _discarding(stream), _ranges(buffers, locations)
     if count := len(sizes):
-        firsts = list(range(count))
-        cu.cuMemDiscardAndPrefetchBatchAsync(addresses, sizes, count, places, firsts, count, 0, on.value)
+        batch = (addresses, sizes, count, places, list(range(count)), count)
+        _queue(on, buffers, partial(cu.cuMemDiscardAndPrefetchBatchAsync, *batch, 0, on.value))
+
+
+def _queue(stream: Handle, buffers: Sequence[Buffer], work: Callable[[], None]) -> None:
+    queue_call(stream, work, {f"buffer {number}": each._use() for number, each in enumerate(buffers)})
 
 
 def _discarding(stream: IsStreamType) -> Handle:

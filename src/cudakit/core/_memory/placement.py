@@ -7,6 +7,8 @@ from typing import NamedTuple
 from cudakit.bindings.driver import CUmemorytype, CUpointer_attribute
 
 from .._native import cu
+from .._native.driver import started
+from .locations import DEVICE, location
 
 _NAMES = ("MEMORY_TYPE", "IS_MANAGED", "DEVICE_ORDINAL")
 _QUESTIONS = [CUpointer_attribute[f"CU_POINTER_ATTRIBUTE_{name}"] for name in _NAMES]
@@ -25,3 +27,23 @@ def placement_of(address: int) -> Placement:
         return Placement(-1, False, True, False)
     is_on_host = kind == CUmemorytype.CU_MEMORYTYPE_HOST
     return Placement(device, True, is_on_host or bool(is_managed), bool(is_managed))
+
+
+def is_mapped_as_it_is(address: int) -> bool:
+    """Whether the current context has some memory at the same address."""
+    status, seen = started().cuPointerGetAttribute(
+        CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address
+    )
+    return not status and int(seen) == address
+
+
+def is_granted(device: int, address: int) -> bool:
+    """Whether a pool or a virtual mapping lets a device use another's memory, with no peer access."""
+    driver, place = started(), location(DEVICE, device)
+    status, pool = driver.cuPointerGetAttribute(
+        CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, address
+    )
+    is_pooled = not status and int(pool)
+    return bool(
+        (driver.cuMemPoolGetAccess(pool, place) if is_pooled else driver.cuMemGetAccess(place, address))[1]
+    )

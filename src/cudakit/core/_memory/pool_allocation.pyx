@@ -4,10 +4,12 @@ from cpython.number cimport PyNumber_Index
 from libc.stdint cimport uintptr_t
 
 from cudakit.core._context.current cimport context_for_stream
+from cudakit.core._stream.holding cimport note_allocation
+from cudakit.core._stream.queueing cimport DEFAULT_STREAM
 from cudakit.core._stream.stream cimport stream_handle
 from cudakit.core._memory.buffer cimport new_buffer
 from cudakit.core._native cimport driver_api as cu
-from cudakit.core._native.resource cimport Handle, Resource, check, is_capturing, new_handle, use
+from cudakit.core._native.resource cimport Handle, Resource, check, enter, is_capturing, leave, new_handle, use
 
 from cudakit.core._context.current import context_on, within
 from cudakit.core._native.driver import call, error_for
@@ -29,21 +31,27 @@ cdef class Pool(Resource):
         cdef cu.CUdeviceptr address = 0
         if self._is_mapped:
             raise TypeError("a pool that is mapped from another process cannot allocate")
+        cdef bint pushed = on.value <= cu.PER_THREAD_STREAM and enter(on.context)
         if is_capturing(on.value):
+            leave(pushed)
             raise RuntimeError("a pool cannot allocate on a capturing stream: use GraphMemoryResource")
         with nogil:
             status = cu.cuMemAllocFromPoolAsync(&address, size, <cu.CUmemoryPool>pool.value, <cu.CUstream>on.value)
+        leave(pushed)
         if status == cu.CUDA_ERROR_OUT_OF_MEMORY:
             raise with_sizes(error_for(status, "cuMemAllocFromPoolAsync"), size, pool.device)
         check(status, "cuMemAllocFromPoolAsync")
         cdef Handle memory = new_handle(address, context, free_memory)
         memory.stream, memory.parent, memory.device = on, pool, pool.device
+        if (on.value or DEFAULT_STREAM) == cu.PER_THREAD_STREAM:
+            note_allocation(memory)
         return new_buffer(memory, size, self)
 
     def deallocate(self, ptr, size, *, stream):
         """Frees an allocation that no Buffer owns, after the work that is on `stream` now."""
         cdef Handle on = stream_handle(stream)
-        call("cuMemFreeAsync", int(ptr), on.value)
+        with within(on.context):
+            call("cuMemFreeAsync", int(ptr), on.value)
 
 
 cdef inline size_t byte_count(size) except? 0:

@@ -7,6 +7,8 @@ cdef extern from "driver.h" nogil:
         CUDA_ERROR_INVALID_CONTEXT
         CUDA_ERROR_INVALID_HANDLE
         CUDA_ERROR_NOT_READY
+        CUDA_ERROR_NOT_SUPPORTED
+        CUDA_ERROR_CONTEXT_IS_DESTROYED
         CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
     ctypedef enum CUstreamCaptureMode:
         CU_STREAM_CAPTURE_MODE_RELAXED
@@ -37,6 +39,7 @@ cdef extern from "driver.h" nogil:
     ctypedef void* CUgraph
     ctypedef void* CUgraphExec
     ctypedef void* CUgraphNode
+    ctypedef void* CUkernel
     ctypedef void* CUmemoryPool
     ctypedef void* CUstream
 
@@ -66,6 +69,7 @@ cdef extern from "driver.h" nogil:
 cdef extern from "cudakit/core/_native/entry.h" namespace "cu" nogil:
     CUresult cuCtxGetCurrent(CUcontext*)
     CUresult cuCtxGetDevice(int*)
+    CUresult cuCtxGetId(CUcontext, unsigned long long*)
     CUresult cuCtxPopCurrent(CUcontext*)
     CUresult cuCtxPushCurrent(CUcontext)
     CUresult cuEventCreate(CUevent*, unsigned int)
@@ -75,6 +79,7 @@ cdef extern from "cudakit/core/_native/entry.h" namespace "cu" nogil:
     CUresult cuEventSynchronize(CUevent)
     CUresult cuGraphExecUpdate(CUgraphExec, CUgraph, CUgraphExecUpdateResultInfo*)
     CUresult cuGraphLaunch(CUgraphExec, CUstream)
+    CUresult cuKernelGetFunction(CUfunction*, CUkernel)
     CUresult cuLaunchKernelEx(const CUlaunchConfig*, CUfunction, void**, void**)
     CUresult cuMemAllocFromPoolAsync(CUdeviceptr*, size_t, CUmemoryPool, CUstream)
     CUresult cuMemFreeAsync(CUdeviceptr, CUstream)
@@ -89,6 +94,7 @@ cdef extern from "cudakit/core/_native/entry.h" namespace "cu" nogil:
         CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**, const CUgraphEdgeData**, size_t*
     )
     CUresult cuStreamGetCtx(CUstream, CUcontext*)
+    CUresult cuStreamGetId(CUstream, unsigned long long*)
     CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus*)
     CUresult cuStreamQuery(CUstream)
     CUresult cuStreamSynchronize(CUstream)
@@ -99,3 +105,7 @@ cdef extern from "cudakit/core/_native/entry.h" namespace "cu" nogil:
 cdef enum:
     LEGACY_STREAM = 1
     PER_THREAD_STREAM = 2
+
+# In place of an ordinal, for memory that belongs to no one device: the host's, or managed memory.
+cdef enum:
+    HOST = -1

@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport uintptr_t
 
+from cudakit.core._native cimport driver_api as cu
 from cudakit.core._native.driver_api cimport CUresult
 
 ctypedef CUresult (*Destructor)(uintptr_t value, uintptr_t stream) noexcept nogil
@@ -16,6 +17,9 @@ cdef class Handle:
     cdef public object parent
     cdef public object destroy
     cdef Destructor destructor
+    cdef dict uses  # Of memory: for each other stream that has used it, the Mark after its last use.
+    cdef int reached_from  # Of memory with no `device`: 1 + the ordinal of a device that is known to reach it.
+    cdef unsigned long long life  # Of a primary context: its ID, which a reset changes. Otherwise 0.
 
 
 @cython.no_gc
@@ -27,8 +31,6 @@ cdef class Resource:
 
 
 cdef list postponed
-# Counts the handles that have been destroyed in the order of a stream.
-cdef size_t ordered_releases
 
 cdef Handle new_handle(uintptr_t value, Handle context, Destructor destructor)
 cdef void set_in_callback(bint is_inside) noexcept nogil
@@ -37,6 +39,13 @@ cdef int fail_closed(Resource resource) except -1
 cdef int enter(Handle context) except -1
 cdef void leave(bint pushed) noexcept
 cdef bint is_capturing(uintptr_t stream) noexcept
+
+
+cdef inline bint was_reset(Handle context) noexcept:
+    """Whether this is a primary context that has been reset since, with all that was in it."""
+    cdef unsigned long long life = context.life
+    return life and (cu.cuCtxGetId(<cu.CUcontext>context.value, &life) == cu.CUDA_ERROR_CONTEXT_IS_DESTROYED
+                     or life != context.life)
 
 
 cdef inline int check(CUresult status, const char* call) except -1:

@@ -9,14 +9,20 @@ cimport cython
 from cpython.pylifecycle cimport Py_IsInitialized
 
 from cudakit.core._native cimport driver_api as cu
-from cudakit.core._native.gil cimport release_gil, retake_gil
 
 from cudakit.core._native import driver as _driver
 from cudakit.core._native.errors import CUDAError, CUDAWarning
 
 cdef extern from * nogil:
-    "static thread_local bool is_in_callback = false;"
+    """
+    static thread_local bool is_in_callback = false;
+    static thread_local int parents_being_dropped = 0;
+    """
     bint is_in_callback
+    int parents_being_dropped
+
+cdef int DEEPEST_DROP = 50
+cdef list orphaned_parents = []
 
 # Handles that could not be destroyed when they were dropped. Emptying the list tries again.
 postponed = []
@@ -54,14 +60,36 @@ cdef class Handle:
         self.device = -1 if context is None else context.device
 
     def __dealloc__(self):
-        if (self.destructor == NULL and self.destroy is None) or not Py_IsInitialized():
+        if not Py_IsInitialized():
             return  # At exit, handles are left to the driver.
-        if is_in_callback:
-            postpone(self)
-        elif self.destructor != NULL and self.stream is None:
-            run_destructor(self)  # An event: the driver finds its context, and no capture minds.
-        else:
-            release(self)
+        if self.destructor != NULL or self.destroy is not None:
+            end(self)
+        if self.parent is not None:
+            drop_parent(self)
+
+
+cdef inline void end(Handle handle) noexcept:
+    if is_in_callback:
+        postpone(handle)
+    elif handle.context is not None and was_reset(handle.context):
+        pass  # The driver would crash on a handle from before the reset.
+    elif handle.destructor != NULL and handle.stream is None:
+        run_destructor(handle)  # An event: the driver finds its context, and no capture minds.
+    else:
+        release(handle)
+
+
+cdef void drop_parent(Handle handle) noexcept:
+    """Drops a chain of parents in a loop, since dropping a long one by recursion would overflow the stack."""
+    global parents_being_dropped
+    if parents_being_dropped >= DEEPEST_DROP:
+        orphaned_parents.append(handle.parent)
+        return
+    parents_being_dropped += 1
+    handle.parent = None
+    while orphaned_parents and parents_being_dropped == 1:
+        orphaned_parents.pop()
+    parents_being_dropped -= 1
 
 
 cdef Handle new_handle(uintptr_t value, Handle context, Destructor destructor):
@@ -101,8 +129,8 @@ cdef int release(Handle handle) except -1:
 
 
 cdef inline int run_destroy(Handle handle) except -1:
-    global ordered_releases
-    ordered_releases += handle.stream is not None
+    if handle.uses and handle.stream is not None and not is_capturing(handle.stream.value):
+        follow_uses(handle)
     if handle.destructor != NULL:
         run_destructor(handle)
     elif isinstance(handle.destroy, str):
@@ -114,11 +142,22 @@ cdef inline int run_destroy(Handle handle) except -1:
     return 0
 
 
+cdef int follow_uses(Handle memory) except -1:
+    """Makes the stream that will free some memory wait for the other streams that have used it."""
+    cdef Handle event
+    for use in memory.uses.values():
+        event = use.event
+        if not was_reset(event.context):
+            with nogil:
+                status = cu.cuStreamWaitEvent(<cu.CUstream>memory.stream.value, <cu.CUevent>event.value, 0)
+            check(status, "cuStreamWaitEvent")
+    return 0
+
+
 cdef inline int run_destructor(Handle handle) except -1:
     cdef uintptr_t stream = 0 if handle.stream is None else handle.stream.value
-    released = release_gil(False)
-    cdef CUresult status = handle.destructor(handle.value, stream)
-    retake_gil(released)
+    with nogil:
+        status = handle.destructor(handle.value, stream)
     return note_failure(handle, <int>status, None) if status else 0
 
 
@@ -135,7 +174,7 @@ cdef int note_failure(Handle handle, status, error) except -1:
 
 cdef int postpone(Handle dying) except -1:
     cdef Handle heir = Handle(dying.value, dying.destroy, dying.parent, dying.context, dying.stream)
-    heir.destructor, heir.is_captured = dying.destructor, dying.is_captured
+    heir.destructor, heir.is_captured, heir.uses = dying.destructor, dying.is_captured, dying.uses
     postponed.append(heir)
     return 0
 

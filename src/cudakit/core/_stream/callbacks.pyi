@@ -4,7 +4,6 @@ from typing import Any, final
 RUN_ONCE: int
 GIVE_BACK: int
 COPY_ON_HOST: int
-SIGNAL_AND_CLOSE: int
 
 @final
 class HostFunction:

@@ -6,12 +6,11 @@ Only a user's Python function takes the GIL there. Nothing is freed there, becau
 cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
-from libc.stdint cimport uint64_t, uintptr_t
+from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy
 from libcpp.atomic cimport atomic
 from libcpp.mutex cimport mutex
 from libcpp.vector cimport vector
-from posix.unistd cimport close, write
 
 from cudakit.core._native.resource cimport postponed, set_in_callback
 
@@ -147,14 +146,6 @@ cdef void copy_on_host(const HostCopy* copy) noexcept nogil:
         memcpy(copy.destination, copy.source, copy.size)
 
 
-cdef void signal_and_close(void* stream, int status, void* descriptor) noexcept nogil:
-    cdef uint64_t one = 1
-    cdef int eventfd = <int><uintptr_t>descriptor
-    if write(eventfd, &one, sizeof(one)):
-        close(eventfd)
-
-
 RUN_ONCE = <uintptr_t>run_once
 GIVE_BACK = <uintptr_t>give_back
 COPY_ON_HOST = <uintptr_t>copy_on_host
-SIGNAL_AND_CLOSE = <uintptr_t>signal_and_close

@@ -32,12 +32,14 @@ def wrap_stream(stream: IsStreamType, options: object) -> Stream:
     return stream_of(stream_handle(stream))
 
 
-def checked_priority(priority: int | None, context: Handle) -> int:
+def checked_priority(priority: int | None, context: Handle | None) -> int:
     """The priority of a stream or a launch. The driver would silently clamp one that is out of range."""
     if priority is None:
         return 0
-    with within(context):
-        lowest, highest = cu.cuCtxGetStreamPriorityRange()
+    lowest, highest = 0, -(2**31)  # Only a context can tell the highest.
+    if context is not None:
+        with within(context):
+            lowest, highest = cu.cuCtxGetStreamPriorityRange()
     if not highest <= index(priority) <= lowest:
         raise ValueError(f"priority={priority} is out of range [{highest}, {lowest}]")
     return index(priority)

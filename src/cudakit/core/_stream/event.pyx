@@ -1,8 +1,7 @@
 """Events: points in a stream's work that can be waited for and timed."""
 
-from cudakit.core._stream.holding cimport release_finished
-from cudakit.core._stream.ordering cimport new_event_handle
-from cudakit.core._stream.waiting cimport wait_on_host_for_event
+from cudakit.core._stream.marks cimport new_event_handle
+from cudakit.core._stream.waiting cimport sync_event
 from cudakit.core._native cimport driver_api as cu
 from cudakit.core._native.vectorcall cimport own_inherited_methods
 from cudakit.core._native.resource cimport adopt, check, enter, leave, use
@@ -35,9 +34,7 @@ cdef class Event(Resource):
 
     def sync(self):
         """Waits until the work before the event has finished, or until Ctrl-C."""
-        cdef Handle event = use(self)
-        wait_on_host_for_event(event.value, not self._flags & cu.CU_EVENT_BLOCKING_SYNC)
-        release_finished()
+        sync_event(use(self), self._flags & cu.CU_EVENT_BLOCKING_SYNC)
 
     @property
     def is_done(self):

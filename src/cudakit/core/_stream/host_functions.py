@@ -7,6 +7,7 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
+from .._context.current import within
 from .._native import cu
 from . import callbacks
 from .callbacks import HostFunction
@@ -38,15 +39,16 @@ def host_launch(stream: IsStreamType, fn: Callable[..., object], *, user_data: A
         stream.callback(fn, user_data=user_data)  # type: ignore[attr-defined]
         return
     on, function = stream_handle(stream), host_function(fn, user_data)
-    if is_stream_watched(on.value):
-        cu.cuLaunchHostFunc(on.value, function.function, function.argument)
-        keep_in_capture(on.value, {"function": function})
-        return
-    if is_stream_capturing(on.value):
-        raise RuntimeError(
-            "the stream is capturing a graph that would not keep the function alive: use Stream.capture()"
-        )
-    callbacks.lend(function, lambda lent: cu.cuLaunchHostFunc(on.value, callbacks.RUN_ONCE, lent))
+    with within(on.context):
+        if is_stream_watched(on.value):
+            cu.cuLaunchHostFunc(on.value, function.function, function.argument)
+            keep_in_capture(on.value, {"function": function})
+        elif is_stream_capturing(on.value):
+            raise RuntimeError(
+                "the stream is capturing a graph that would not keep the function alive: use Stream.capture()"
+            )
+        else:
+            callbacks.lend(function, lambda lent: cu.cuLaunchHostFunc(on.value, callbacks.RUN_ONCE, lent))
 
 
 def host_function(fn: Any, user_data: Any = None) -> HostFunction:

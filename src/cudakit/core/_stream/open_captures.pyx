@@ -2,32 +2,42 @@
 
 from cudakit.core._context.current cimport is_green
 from cudakit.core._native cimport driver_api as cu
-from cudakit.core._native.gil cimport release_gil, retake_gil
 from cudakit.core._native.resource cimport check, is_capturing
 
 from _thread import _local
 
 from cudakit.core._native.driver import call
+from cudakit.core._native.errors import CUDAError
 
 # For the graph of each open capture of ours: what its nodes use, by node, and its context.
 cdef dict captures = {}
 cdef object this_thread = _local()
-open_captures = 0
+# For the ID of each capture of other code, the Kept that its graph has.
+cdef object kept_for_others = None
+cdef list kept_for_good = []
 
-cdef int NO_DESTRUCTOR_SYNC = 1, MOVE_REFERENCE = 1
+cdef extern from "driver.h":
+    enum:
+        CU_GRAPH_USER_OBJECT_MOVE
+        CU_USER_OBJECT_NO_DESTRUCTOR_SYNC
+
+cdef struct Location:
+    cu.cuuint64_t capture
+    uintptr_t graph
+    uintptr_t last_node
+
+
+class Kept(list):
+    """What the work in one graph of other code uses. It has one user object, since each slows the graph's launches."""
 
 
 def watch_capture(graph, dict uses, Handle context):
     """From now on, what each node that is captured into `graph` uses goes into `uses`."""
-    global open_captures
     captures[graph] = uses, context
-    open_captures = len(captures)
 
 
 def unwatch_capture(graph):
-    global open_captures
     del captures[graph]
-    open_captures = len(captures)
 
 
 def has_open_capture(Handle context):
@@ -48,55 +58,65 @@ def is_stream_capturing(uintptr_t stream):
 
 def is_stream_watched(uintptr_t stream):
     """Whether work on a stream goes into a capture of ours."""
-    cdef uintptr_t graph, node
-    return open_captures > 0 and locate_capture(stream, &graph, &node) and graph in captures
+    return locate_capture(stream).graph in captures
 
 
 def swap_thread_capture(Handle stream):
     """Chooses where this thread's launches go when they name no stream. Returns the last choice."""
-    previous = thread_capture()
+    previous = getattr(this_thread, "capture", None)
     this_thread.capture = stream
     return previous
 
 
 cdef Handle thread_capture():
-    return getattr(this_thread, "capture", None)
+    return getattr(this_thread, "capture", None) if captures else None
 
 
-cdef bint locate_capture(uintptr_t stream, uintptr_t* graph, uintptr_t* last_node) except -1:
-    """Whether a stream is capturing; if so into which graph, and which node it has just added, or 0."""
+cdef Location locate_capture(uintptr_t stream) except *:
+    """Which graph a stream is capturing, or 0; and which node it has just added, or 0."""
     cdef cu.CUstreamCaptureStatus state = cu.CU_STREAM_CAPTURE_STATUS_NONE
-    cdef cu.CUgraph found = NULL
+    cdef cu.cuuint64_t number = 0
+    cdef cu.CUgraph graph = NULL
     cdef const cu.CUgraphNode* ends = NULL
     cdef const cu.CUgraphEdgeData* edge_data = NULL
     cdef size_t count = 0
-    released = release_gil(False)
-    status = cu.cuStreamGetCaptureInfo(<cu.CUstream>stream, &state, NULL, &found, &ends, &edge_data, &count)
-    retake_gil(released)
+    with nogil:
+        status = cu.cuStreamGetCaptureInfo(<cu.CUstream>stream, &state, &number, &graph, &ends, &edge_data, &count)
     if status != cu.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT:
         check(status, "cuStreamGetCaptureInfo")
     if status or state != cu.CU_STREAM_CAPTURE_STATUS_ACTIVE:
-        return False
-    graph[0], last_node[0] = <uintptr_t>found, <uintptr_t>ends[0] if count == 1 else 0
-    return True
+        return Location(0, 0, 0)
+    return Location(number, <uintptr_t>graph, <uintptr_t>ends[0] if count == 1 else 0)
 
 
-cpdef bint keep_in_capture(uintptr_t stream, dict uses) except -1:
-    """If the work just queued on a stream went into a capture of ours, gives its node `uses`, and returns True."""
-    if not open_captures:
-        return False
-    return give_last_node(stream, {role: owner for role, owner in uses.items() if not is_graph_memory(owner)})
-
-
-cdef bint give_last_node(uintptr_t stream, uses) except -1:
-    cdef uintptr_t graph, node
-    cdef tuple capture = captures.get(graph) if locate_capture(stream, &graph, &node) else None
-    if capture is None:
-        return False
+cpdef int keep_in_capture(uintptr_t stream, uses) except -1:
+    """Has the graph that a stream is capturing keep what the last work uses, whoever began the capture."""
+    cdef Location at = locate_capture(stream)
+    cdef tuple ours = captures.get(at.graph)
+    if ours is None:
+        return keep_for_other_code(at, uses) if at.graph else 0
     # Work of no size adds no node, and must not displace what the node before it uses.
-    if not node or (<dict>capture[0]).setdefault(node, uses) is not uses:
-        capture[0][id(uses)] = uses
-    return True
+    if not at.last_node or (<dict>ours[0]).setdefault(at.last_node, uses) is not uses:
+        ours[0][id(uses)] = uses
+    return 0
+
+
+cdef int keep_for_other_code(Location at, uses) except -1:
+    global kept_for_others
+    if kept_for_others is None:
+        from weakref import WeakValueDictionary
+
+        kept_for_others = WeakValueDictionary()
+    if (kept := kept_for_others.get((at.capture, at.graph))) is None:
+        kept = kept_for_others[at.capture, at.graph] = Kept()
+        try:
+            keep_with_graph(at.graph, kept)
+        except CUDAError as error:
+            if error.call != "cuGraphRetainUserObject":
+                raise
+            kept_for_good.append(kept)  # The driver lets no graph that is inside another have a user object.
+    kept.append(uses)
+    return 0
 
 
 cdef bint is_graph_memory(owner) noexcept:
@@ -106,26 +126,14 @@ cdef bint is_graph_memory(owner) noexcept:
     return (<Handle>owner).is_captured or is_graph_memory((<Handle>owner).parent)  # A slice's is the whole.
 
 
-cdef int keep_in_graph(uintptr_t stream, objects) except -1:
-    """Has the graph that a stream is capturing keep `objects`, whoever began the capture."""
-    cdef uintptr_t graph, node
-    if not locate_capture(stream, &graph, &node):
-        return 0
-    if graph in captures:
-        uses = {"held": objects}
-        captures[graph][0][id(uses)] = uses
-    else:
-        keep_with_graph(graph, objects)
-    return 0
-
-
 def keep_with_graph(graph, thing):
     """Keeps `thing` alive as long as a graph, its clones, its executables and their launches, in a user object."""
     from cudakit.core._stream.callbacks import GIVE_BACK, lend
 
-    user_object = lend(thing, lambda lent: call("cuUserObjectCreate", lent, GIVE_BACK, 1, NO_DESTRUCTOR_SYNC))
+    flags = CU_USER_OBJECT_NO_DESTRUCTOR_SYNC
+    user_object = lend(thing, lambda lent: call("cuUserObjectCreate", lent, GIVE_BACK, 1, flags))
     try:
-        call("cuGraphRetainUserObject", graph, user_object, 1, MOVE_REFERENCE)
+        call("cuGraphRetainUserObject", graph, user_object, 1, CU_GRAPH_USER_OBJECT_MOVE)
     except Exception:
         call("cuUserObjectRelease", user_object, 1)
         raise

@@ -2,21 +2,18 @@
 
 from libc.stdint cimport uintptr_t
 
-from cudakit.core._context.current cimport context_for_stream, context_of
-from cudakit.core._stream.event cimport Event, new_event_in
-from cudakit.core._stream.holding cimport release_finished
-from cudakit.core._stream.ordering cimport mark, record, wait_for_event
-from cudakit.core._stream.waiting cimport wait_on_host_for_stream
+from cudakit.core._context.current cimport context_for_stream, context_of_stream
 from cudakit.core._native cimport driver_api as cu
-from cudakit.core._native.resource cimport adopt, check, disown, is_capturing, new_handle, ordered_releases, use
+from cudakit.core._native.resource cimport adopt, check, disown, enter, is_capturing, leave, new_handle, use
+from cudakit.core._stream.event cimport Event, new_event_in
+from cudakit.core._stream.marks cimport Mark, mark, wait_for_event
+from cudakit.core._stream.waiting cimport sync_stream
 
 from cudakit.bindings._environment import uses_per_thread_stream
 from cudakit.core._context.context import Context
 from cudakit.core._context.devices import device_at
 from cudakit.core._native import driver as _driver
 from cudakit.core._native.driver import call
-
-uses = 1
 
 
 cdef class Stream(Resource):
@@ -36,31 +33,38 @@ cdef class Stream(Resource):
 
     def sync(self):
         """Waits until all its work has finished, or until Ctrl-C. Raises CUDAError if a kernel has failed."""
-        cdef Handle stream = use(self)
-        cdef size_t used = uses, released = ordered_releases
-        cdef bint has_our_work = used != self._uses_at_sync, has_freed = released != self._releases_at_sync
-        wait_on_host_for_stream(stream.value, has_our_work, has_freed, &self._flushed_at)
-        self._uses_at_sync, self._releases_at_sync = used, released
-        release_finished()
+        sync_stream(use(self))
 
     def record(self, Event event=None, options=None):
         """Marks the present end of the stream with `event`, or with a new one made from `options`. Returns it."""
         cdef Handle stream = use(self)
         if event is None:
             event = new_event_in(context_for_stream(stream), options)
-        record(use(event), stream.value, event._flags == cu.CU_EVENT_DISABLE_TIMING)
+        cdef Handle recorded = use(event)
+        cdef bint pushed = enter_if_default(stream)
+        with nogil:
+            status = cu.cuEventRecord(<cu.CUevent>recorded.value, <cu.CUstream>stream.value)
+        leave(pushed)
+        check(status, "cuEventRecord")
         return event
 
     def wait(self, event_or_stream):
         """Makes later work on this stream follow an event, or what another stream holds now. Returns at once."""
-        cdef Handle stream = stream_handle(self), other
+        cdef Handle stream = use(self), other, event
+        cdef Mark end
         if isinstance(event_or_stream, Event):
-            wait_for_event(stream.value, use(event_or_stream))
+            event = use(event_or_stream)
         elif hasattr(event_or_stream, "__cuda_stream__"):
             other = stream_handle(event_or_stream)
-            wait_for_event(stream.value, mark(other.value, context_for_stream(other)))
+            end = mark(other.value, context_for_stream(other))
+            event = end.event
         else:
             raise ValueError(f"a stream waits for an Event or a stream, not {type(event_or_stream).__name__}")
+        cdef bint pushed = enter_if_default(stream)
+        try:
+            wait_for_event(stream.value, event)
+        finally:
+            leave(pushed)
 
     def capture(self, options=None):
         """Records the work of a `with` block as a graph: `with stream.capture() as graph:`.
@@ -137,6 +141,11 @@ cdef class Stream(Resource):
         return f"<Stream handle={self._value:#x} context={context.value if context else 0:#x}>"
 
 
+cdef inline int enter_if_default(Handle stream) except -1:
+    """The driver finds the context of any other stream by itself."""
+    return stream.value <= cu.PER_THREAD_STREAM and enter(stream.context)
+
+
 cpdef Stream stream_of(Handle handle, is_nonblocking=None):
     cdef Stream stream = Stream.__new__(Stream)
     stream._is_nonblocking = is_nonblocking
@@ -149,10 +158,13 @@ def default_stream():
     return PER_THREAD_DEFAULT_STREAM if uses_per_thread_stream() else LEGACY_DEFAULT_STREAM
 
 
+def tied_to(Handle stream not None, Handle context not None):
+    """The same stream. If it is a default one, it now means that of `context`, whichever is current."""
+    return stream_of(stream if stream.context is not None else Handle(stream.value, None, stream, context))
+
+
 cpdef Handle stream_handle(stream):
     """The Handle for a `stream` argument: a Stream, or anything with `__cuda_stream__`."""
-    global uses
-    uses += 1
     if isinstance(stream, Stream):
         return use(<Stream>stream)
     if isinstance(stream, Resource) and hasattr(type(stream), "_is_graph_builder"):
@@ -171,10 +183,7 @@ cpdef Handle stream_handle(stream):
 
 
 cdef Handle borrow(uintptr_t value, owner):
-    cdef cu.CUcontext context = NULL
-    if value > cu.PER_THREAD_STREAM:
-        check(cu.cuStreamGetCtx(<cu.CUstream>value, &context), "cuStreamGetCtx")
-    cdef Handle handle = new_handle(value, None if context == NULL else context_of(<uintptr_t>context), NULL)
+    cdef Handle handle = new_handle(value, context_of_stream(value), NULL)
     handle.parent = owner
     return handle
 

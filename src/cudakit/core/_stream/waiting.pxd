@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uintptr_t
+from cudakit.core._native.resource cimport Handle
 
-cdef int wait_on_host_for_stream(uintptr_t stream, bint has_our_work, bint has_freed, int64_t* flushed_at) except -1
-cdef int wait_on_host_for_event(uintptr_t event, bint may_spin) except -1
+cdef int sync_stream(Handle stream) except -1
+cdef int sync_event(Handle event, bint must_sleep) except -1

@@ -1,33 +1,41 @@
-"""Makes the host wait for a stream or an event, so that Ctrl-C can end the wait.
+"""Makes the host wait for a stream, an event or a context, and then releases what the finished work held.
 
-The driver's own wait cannot end early, so the thread that handles signals polls instead, which is as quick. But only
-the driver's wait flushes what kernels have printed and lets pools return freed memory, and after polling it costs
-1.7 microseconds. So it is left out only where it would come often, and no such work for it is known.
+The driver's own wait cannot end early. So the thread that handles signals polls first, and Ctrl-C can end that.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pythread cimport PyThread_get_thread_ident
 
+from cudakit.core._context.current cimport context_for_stream
 from cudakit.core._native cimport driver_api as cu
-from cudakit.core._native.gil cimport release_gil, retake_gil
-from cudakit.core._native.resource cimport Handle, check
+from cudakit.core._native.resource cimport check, enter, leave
 from cudakit.core._stream.holding cimport release_finished
 
 from cudakit.core._context.current import within
-from cudakit.core._native.driver import call, error_for
+from cudakit.core._native.driver import ILLEGAL_IN_CAPTURE, call, error_for
 from cudakit.core._stream.open_captures import has_open_capture
 
-ctypedef cu.CUresult (*Query)(void* handle) noexcept nogil
-
 cdef extern from "cudakit/core/_stream/polling.h" nogil:
-    int64_t nanoseconds()
-    cu.CUresult poll_for_a_slice(Query query, void* handle, bint may_spin, int64_t start)
+    cppclass Wait:
+        Wait()
+        Wait(void* handle, bint is_event, cu.CUcontext context, bint must_sleep)
+        cu.CUresult finish()
+        cu.CUresult for_a_slice()
 
-cdef int ILLEGAL_IN_CAPTURE = 900
-# In nanoseconds. One wait of the driver's in each such time costs under 1%.
-cdef int64_t SHORT = 200_000
 cdef unsigned long main_thread = 0
-cdef bint may_print = False
+
+
+cdef int sync_stream(Handle stream) except -1:
+    cdef Handle context = context_for_stream(stream)
+    cdef bint pushed = stream.value <= cu.PER_THREAD_STREAM and enter(context)
+    try:
+        return run(Wait(<void*>stream.value, False, <cu.CUcontext>context.value, False), "cuStreamSynchronize")
+    finally:
+        leave(pushed)
+
+
+cdef int sync_event(Handle event, bint must_sleep) except -1:
+    return run(Wait(<void*>event.value, True, <cu.CUcontext>event.context.value, must_sleep), "cuEventSynchronize")
 
 
 def sync_context(Handle context not None):
@@ -40,66 +48,21 @@ def sync_context(Handle context not None):
     release_finished()
 
 
-def expect_printing():
-    """Notes that code which may call printf has been loaded."""
-    global may_print
-    may_print = True
+cdef int run(Wait wait, const char* name) except -1:
+    cdef bint is_interruptible = handles_signals()
+    while True:
+        with nogil:
+            status = wait.for_a_slice() if is_interruptible else wait.finish()
+        if status != cu.CUDA_ERROR_NOT_READY:
+            check(status, name)
+            return release_finished()
+        PyErr_CheckSignals()
 
 
-cdef cu.CUresult query_stream(void* stream) noexcept nogil:
-    return cu.cuStreamQuery(<cu.CUstream>stream)
-
-
-cdef cu.CUresult query_event(void* event) noexcept nogil:
-    return cu.cuEventQuery(<cu.CUevent>event)
-
-
-cdef bint handles_signals() except -1:
+cdef inline bint handles_signals() except -1:
     global main_thread
     if not main_thread:
         import threading
 
         main_thread = threading.main_thread().ident
     return <unsigned long>PyThread_get_thread_ident() == main_thread
-
-
-cdef bint poll(Query query, uintptr_t handle, bint may_spin, const char* call, bint* was_done) except -1:
-    """Waits if this thread handles signals. Returns whether the work is then known to have ended well."""
-    if not handles_signals():
-        return False
-    released = release_gil(False)
-    cdef cu.CUresult status = query(<void*>handle)
-    retake_gil(released)
-    was_done[0] = status != cu.CUDA_ERROR_NOT_READY
-    cdef int64_t start = 0 if was_done[0] else nanoseconds()
-    while status == cu.CUDA_ERROR_NOT_READY:
-        PyErr_CheckSignals()
-        with nogil:
-            status = poll_for_a_slice(query, <void*>handle, may_spin, start)
-    if status >= ILLEGAL_IN_CAPTURE:  # A second call would only find the capture that this one has spoilt.
-        check(status, call)
-    return status == cu.CUDA_SUCCESS
-
-
-cdef int wait_on_host_for_stream(uintptr_t stream, bint has_our_work, bint has_freed, int64_t* flushed_at) except -1:
-    """The flags are about the time since the last wait. `flushed_at` is when the driver last waited for the stream."""
-    cdef bint was_done = False
-    if poll(query_stream, stream, True, "cuStreamSynchronize", &was_done) and not has_freed:
-        # If work was running and none was ours, it was another library's, which may have printed.
-        if (not may_print if has_our_work else was_done) and nanoseconds() - flushed_at[0] < SHORT:
-            return 0
-    with nogil:
-        status = cu.cuStreamSynchronize(<cu.CUstream>stream)
-    flushed_at[0] = nanoseconds()
-    return check(status, "cuStreamSynchronize")
-
-
-cdef int wait_on_host_for_event(uintptr_t event, bint may_spin) except -1:
-    cdef bint was_done = False
-    cdef int64_t start = nanoseconds()
-    if poll(query_event, event, may_spin, "cuEventSynchronize", &was_done):
-        if not may_print and nanoseconds() - start < SHORT:
-            return 0
-    with nogil:
-        status = cu.cuEventSynchronize(<cu.CUevent>event)
-    return check(status, "cuEventSynchronize")

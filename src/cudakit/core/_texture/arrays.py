@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import prod
 from operator import index
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -11,7 +12,7 @@ from cudakit.bindings import driver
 from .._arrays import dtypes
 from .._arrays.copying import region_of
 from .._arrays.description import Description
-from .._context.current import context_for_stream, context_on, within
+from .._context.current import within
 from .._context.devices import (
     device_at,
     properties_of,
@@ -21,9 +22,7 @@ from .._native.driver import call
 from .._native.errors import CUDAError
 from .._native.options import as_options
 from .._native.resource import Handle, Resource
-from .._stream.holding import hold_until_done
-from .._stream.open_captures import keep_in_capture
-from .._stream.ordering import wait_for_producer
+from .._stream.queueing import queue_call
 from .._stream.stream import stream_handle
 from .kinds import FORMAT_CODES, ArrayFormatType, Element, element_of
 from .options import MipmappedArrayOptions, OpaqueArrayOptions
@@ -114,7 +113,8 @@ class OpaqueArray(_Texels):
         Raises:
             ValueError: `src` has fewer than `size_bytes` bytes, or is not contiguous.
         """
-        self._copy(region_of(src, "source"), "src", "dst", stream_handle(stream))
+        on = stream_handle(stream)
+        self._copy(region_of(src, "source", on), "src", "dst", on)
 
     def copy_to(self, dst: Destination, *, stream: IsStreamType) -> Destination:
         """Copies it, row by row, to a Buffer, a contiguous array or a host buffer, and returns that.
@@ -122,14 +122,15 @@ class OpaqueArray(_Texels):
         Raises:
             ValueError: `dst` has fewer than `size_bytes` bytes, is not contiguous, or is read-only.
         """
-        region = region_of(dst, "destination")
+        on = stream_handle(stream)
+        region = region_of(dst, "destination", on)
         if region.is_readonly:
             raise ValueError(f"the destination, a {type(dst).__name__}, is read-only")
-        self._copy(region, "dst", "src", stream_handle(stream))
+        self._copy(region, "dst", "src", on)
         return dst
 
     def _copy(self, region: Description, its_side: str, own_side: str, stream: Handle) -> None:
-        array, context = self._use(), context_for_stream(stream)
+        array = self._use()
         self._check_room(region, its_side)
         width, height, depth = (*self._shape, 1, 1)[:3]
         copy = driver.CUDA_MEMCPY3D()
@@ -144,15 +145,12 @@ class OpaqueArray(_Texels):
         }
         for field, value in fields.items():
             setattr(copy, field, value)
-        if region.stream:
-            wait_for_producer(stream.value, context, region.stream, context_on(region.device))
-        with within(context):
-            cu.cuMemcpy3DAsync(copy, stream.value)
-        if not keep_in_capture(stream.value, {own_side: array, its_side: region.owner}):
-            hold_until_done(stream.value, context, [array, region.owner])
+        queue_call(
+            stream, partial(cu.cuMemcpy3DAsync, copy, stream.value), {own_side: array, its_side: region}
+        )
 
     def _check_room(self, region: Description, name: str) -> None:
-        if (size := region.size * region.itemsize) < self.size_bytes:
+        if (size := region.nbytes) < self.size_bytes:
             raise ValueError(f"{name} has {size} bytes, but the array has {self.size_bytes}")
         # NumPy's default types give room to spare, and nonsense.
         if region.size == prod(self._shape) * self.num_channels and region.itemsize == 8:

@@ -17,6 +17,7 @@ struct Context : Handled<CUcontext, CUDA_ERROR_INVALID_CONTEXT> {
   bool is_active = false;
   unsigned flags = 0;
   unsigned retains = 0;  // of a primary context
+  uintptr_t life = 0;    // its ID, which a reset changes
   std::map<CUlimit, size_t> limits;
   CUfunc_cache cache_config = CU_FUNC_CACHE_PREFER_NONE;
   std::set<Context*> peers;
@@ -30,6 +31,7 @@ struct Context : Handled<CUcontext, CUDA_ERROR_INVALID_CONTEXT> {
 
   void activate() {
     if (std::exchange(is_active, true)) return;
+    life = last_id += 16;
     limits = {{CU_LIMIT_STACK_SIZE, 1024},
               {CU_LIMIT_PRINTF_FIFO_SIZE, 1 << 20},
               {CU_LIMIT_MALLOC_HEAP_SIZE, 8 << 20},
@@ -153,7 +155,7 @@ ENTRY(cuCtxGetCurrent, CUcontext& handle) {
 }
 ENTRY(cuCtxGetDevice_v2, CUdevice& device, Context& context) { device = context.device; }
 OFFER(cuCtxGetDevice, cuCtxGetDevice_v2_body)
-ENTRY(cuCtxGetId, Context& context, unsigned long long& id) { id = context.id; }
+ENTRY(cuCtxGetId, Context& context, unsigned long long& id) { id = context.life; }
 ENTRY(cuCtxGetApiVersion, Context&, unsigned& version) { version = 3020; }  // unchanged since CUDA 3.2
 ENTRY(cuCtxGetFlags, unsigned& flags, Context& current) { flags = current.flags; }
 ENTRY(cuCtxSetFlags, ContextFlags flags, Context& current) { current.flags = flags; }

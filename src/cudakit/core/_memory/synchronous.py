@@ -1,7 +1,8 @@
-"""Pinned host memory that comes straight from the driver."""
+"""Memory that comes straight from the driver, with no pool. It is usable at once, but slow to get and to free."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from operator import index
 from typing import TYPE_CHECKING, SupportsInt
 
@@ -18,20 +19,19 @@ if TYPE_CHECKING:
     from .._stream.protocol import IsStreamType
 
 
-class LegacyPinnedMemoryResource(DriverResource):
-    """Allocates pinned host memory with no pool. It is usable at once, but allocating and freeing are slow."""
-
-    _is_on_host = True
-
+class _Unpooled(DriverResource):
     def allocate(self, size: int, *, stream: IsStreamType | None = None) -> Buffer:
         """Allocates `size` bytes. Freeing them waits for `stream`, or else for the default stream."""
         on = None if stream is None else stream_of(stream_handle(stream))
-        with within(context_on(-1)):
+        allocate: Callable[[int], SupportsInt] = cu.cuMemAllocHost if self._is_on_host else cu.cuMemAlloc
+        with within(context_on(self._device_id)):
             try:
-                address = relaxed(cu.cuMemAllocHost, size) if index(size) else 0
+                address = relaxed(allocate, size) if index(size) else 0
             except CUDAOutOfMemoryError as error:
-                raise with_sizes(error, size, -1) from None
-            return Buffer.from_handle(address, size, self, stream=on)
+                raise with_sizes(error, size, self._device_id) from None
+            buffer = Buffer.from_handle(address, size, self, stream=on)
+        buffer._use().device = self._device_id
+        return buffer
 
     def deallocate(self, ptr: SupportsInt, size: int, *, stream: IsStreamType | None = None) -> None:
         """Waits for `stream`, if one is given, and frees an allocation that no Buffer owns."""
@@ -40,4 +40,17 @@ class LegacyPinnedMemoryResource(DriverResource):
                 stream_of(stream_handle(stream)).sync()
         finally:
             if int(ptr):
-                relaxed(cu.cuMemFreeHost, int(ptr))
+                relaxed(cu.cuMemFreeHost if self._is_on_host else cu.cuMemFree, int(ptr))
+
+
+class LegacyPinnedMemoryResource(_Unpooled):
+    """Allocates pinned host memory with no pool. It is usable at once, but allocating and freeing are slow."""
+
+    _is_on_host = True
+
+
+class SynchronousMemoryResource(_Unpooled):
+    """Allocates the memory of a device that has no pools, such as many virtual GPUs."""
+
+    def __init__(self, device: int) -> None:
+        self._device_id = device

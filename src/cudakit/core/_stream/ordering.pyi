@@ -1,3 +1,0 @@
-from cudakit.core._native.resource import Handle
-
-def wait_for_producer(stream: int, context: Handle, producer: int, producer_context: Handle) -> int: ...

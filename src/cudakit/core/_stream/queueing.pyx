@@ -1,0 +1,215 @@
+"""The one function that puts work on a stream: it orders the work against its operands' streams, and holds them."""
+
+from libcpp.vector cimport vector
+
+from cudakit.core._context.current cimport context_for_stream, context_of_stream, context_on, is_green, primary_context
+from cudakit.core._native.driver_api cimport LEGACY_STREAM, PER_THREAD_STREAM
+from cudakit.core._native.resource cimport enter, is_capturing, leave
+from cudakit.core._stream.holding cimport LAST_IN_ORDER, hold, id_of, note_use
+from cudakit.core._stream.marks cimport Mark, mark, wait_for_event
+from cudakit.core._stream.open_captures cimport is_graph_memory, keep_in_capture
+
+from cudakit.bindings._environment import uses_per_thread_stream
+
+DEFAULT_STREAM = PER_THREAD_STREAM if uses_per_thread_stream() else LEGACY_STREAM
+
+cdef object torch_allocator = None
+
+
+cdef class HasOperand:
+    """An object that Python code can give to `queue_call` for an operand."""
+
+    cdef const Operand* operand(self) noexcept:
+        return NULL
+
+
+cdef int queue(
+    Work work, void* task, uintptr_t stream, Handle context, Order order,
+    const Operand* operands, Py_ssize_t count, tuple roles, code,
+) except -1:
+    """Runs `work` for a stream of `context`.
+
+    In a capture nothing is ordered, and the graph keeps the operands: by `roles`, or with None as a launch of `code`.
+    """
+    cdef Py_ssize_t number
+    cdef bint is_all_at_home = order != BOTH_WAYS_WITH_DEFAULT
+    cdef bint pushed = enter(context)
+    stream = stream or DEFAULT_STREAM
+    try:
+        if stream != LEGACY_STREAM and is_capturing(stream):
+            work(task, stream, True)
+            return keep_in_capture(stream, uses_of(operands, count, roles, context, code))
+        for number in range(count):
+            is_all_at_home &= is_at_home(&operands[number], stream, context)
+        if is_all_at_home:
+            return work(task, stream, False)
+        context = context_of_stream(stream) or context
+        others = follow(operands, count, stream, context, order)
+        work(task, stream, False)
+        done = mark(stream, context)
+        hold_operands(operands, count, stream, context, order, done)
+        return lead(others, done) if order >= BOTH_WAYS else 0
+    finally:
+        leave(pushed)
+
+
+def queue_call(Handle stream not None, work, dict operands not None):
+    """As `queue`, for a Python function, the stream that its caller named, and operands by their roles."""
+    cdef vector[Operand] structs
+    for each in operands.values():
+        structs.push_back(own_operand(each) if type(each) is Handle else (<HasOperand?>each).operand()[0])
+    context, roles = context_for_stream(stream), tuple(operands)
+    queue(call_python, <void*>work, stream.value, context, AFTER_ARRAYS, structs.data(), len(roles), roles, None)
+
+
+cdef int call_python(void* function, uintptr_t stream, bint is_captured) except -1:
+    (<object>function)()
+    return 0
+
+
+cdef int follow_operand(const Operand* operand, uintptr_t stream) except -1:
+    """Orders another library's stream after an operand's. A default stream means that of the operand's device."""
+    cdef Handle context = context_on(operand.device)
+    cdef bint pushed = enter(context)
+    try:
+        if not is_capturing(stream):
+            follow(operand, 1, stream, context, AFTER_ALL)
+        return 0
+    finally:
+        leave(pushed)
+
+
+cdef inline bint is_ours(const Operand* operand) noexcept:
+    return operand.origin == BUFFER or operand.origin == ARRAY
+
+
+cdef inline bint is_same(uintptr_t other, Handle other_context, uintptr_t stream, Handle context) noexcept:
+    return (other or DEFAULT_STREAM) == stream and (stream > PER_THREAD_STREAM or other_context.value == context.value)
+
+
+cdef inline bint is_at_home(const Operand* operand, uintptr_t stream, Handle context) noexcept:
+    """Whether the stream's own order is enough, both for the operand's value and for the reuse of its memory."""
+    if operand.origin >= POOLED:
+        return operand.stream == stream and (
+            stream > PER_THREAD_STREAM or (operand.device == context.device and not is_green(context))
+        )
+    if not is_ours(operand) or stream == PER_THREAD_STREAM:
+        return False
+    if operand.origin == ARRAY and not is_same(operand.stream, (<Handle>operand.home).context, stream, context):
+        return False
+    cdef Handle memory = allocation_of(<Handle>operand.owner)
+    if memory.stream is None:
+        return memory.destroy is None and memory.parent is None  # A bare address.
+    return is_same(memory.stream.value, memory.context, stream, context)
+
+
+cdef list follow(const Operand* operands, Py_ssize_t count, uintptr_t stream, Handle context, Order order):
+    """Makes a stream wait for those of some operands. Returns each of them, with its context and what keeps it."""
+    cdef list others = []
+    cdef const Operand* operand
+    cdef Handle memory, home
+    cdef Py_ssize_t number
+    if order == BOTH_WAYS_WITH_DEFAULT:
+        add_stream(others, DEFAULT_STREAM, context_on(context.device), None, stream, context)
+    for number in range(count):
+        operand = &operands[number]
+        if not is_ours(operand):
+            if operand.stream:
+                add_foreign_stream(others, operand, stream, context)
+        elif operand.origin == ARRAY or order != AFTER_ARRAYS:
+            memory = allocation_of(<Handle>operand.owner)
+            home = <Handle>operand.home if operand.origin == ARRAY else memory.stream
+            if home is not None:
+                add_stream(others, home.value, home.context or memory.context, home, stream, context)
+            if memory.uses and (last := memory.uses.get(LAST_IN_ORDER)) is not None:
+                wait_for_event(stream, (<Mark>last).event)
+    for other, other_context, _ in others:
+        producer_done = mark(other, other_context)
+        wait_for_event(stream, producer_done.event)
+    return others
+
+
+cdef int add_foreign_stream(list others, const Operand* operand, uintptr_t stream, Handle context) except -1:
+    if operand.stream > PER_THREAD_STREAM:
+        return add_stream(others, operand.stream, context_of_stream(operand.stream), None, stream, context)
+    cdef Handle theirs = context_on(operand.device)
+    if is_green(theirs):  # An array does not say whose default stream it means.
+        add_stream(others, operand.stream, primary_context(theirs.device), None, stream, context)
+    return add_stream(others, operand.stream, theirs, None, stream, context)
+
+
+cdef int add_stream(
+    list others, uintptr_t other, Handle other_context, Handle keeper, uintptr_t stream, Handle context
+) except -1:
+    other = other or DEFAULT_STREAM
+    if is_same(other, other_context, stream, context):
+        return 0
+    for known, known_context, _ in others:
+        if is_same(known, known_context, other, other_context):
+            return 0
+    cdef bint pushed = enter(other_context)
+    cdef bint is_recording = is_capturing(other)  # An event there would draw this stream into the capture.
+    leave(pushed)
+    if not is_recording:
+        others.append((other, other_context, keeper))
+    return 0
+
+
+cdef int lead(list others, Mark done) except -1:
+    """Makes the operands' streams wait for the work."""
+    cdef bint pushed
+    for other, other_context, _ in others:
+        pushed = enter(other_context)
+        try:
+            wait_for_event(other, done.event)
+        finally:
+            leave(pushed)
+    return 0
+
+
+cdef int hold_operands(
+    const Operand* operands, Py_ssize_t count, uintptr_t stream, Handle context, Order order, Mark done
+) except -1:
+    """Uses the owner's own way to put off the reuse of memory where there is one, and otherwise holds the owner."""
+    global torch_allocator
+    cdef list held = [], tensors = []
+    cdef const Operand* operand
+    cdef Handle memory
+    cdef Py_ssize_t number
+    stream_id = id_of(stream)
+    for number in range(count):
+        operand = &operands[number]
+        if is_at_home(operand, stream, context):
+            continue
+        memory = allocation_of(<Handle>operand.owner) if is_ours(operand) else None
+        if memory is not None and memory.stream is not None:
+            note_use(memory, stream_id, done)
+            if (memory.stream.value or DEFAULT_STREAM) == PER_THREAD_STREAM:
+                if order >= BOTH_WAYS or stream == PER_THREAD_STREAM:
+                    note_use(memory, LAST_IN_ORDER, done)
+        elif operand.origin >= POOLED and operand.stream and order >= BOTH_WAYS:
+            pass  # Its own stream will wait.
+        elif operand.origin == TENSOR and operand.stream:
+            tensors.append((<object>operand.owner, operand.device))
+        else:
+            held.append(lasting_owner(operand))
+    if tensors:
+        if torch_allocator is None:
+            from cudakit.core._stream import torch_allocator
+        held += torch_allocator.record(tensors, stream_id, done.event)
+    return hold(stream_id, done, held) if held else 0
+
+
+cdef object lasting_owner(const Operand* operand):
+    """What keeps an operand's memory, whatever is done to the object that was passed."""
+    owner = <object>operand.owner
+    return owner.untyped_storage() if operand.origin == TENSOR else owner
+
+
+cdef object uses_of(const Operand* operands, Py_ssize_t count, tuple roles, Handle context, code):
+    """What a captured node uses. A launch's is a tuple: its context, its kernel and its arguments' owners."""
+    cdef list owners = [context, code] if roles is None else []
+    cdef Py_ssize_t number
+    for number in range(count):
+        owners.append(None if is_graph_memory(<object>operands[number].owner) else lasting_owner(&operands[number]))
+    return tuple(owners) if roles is None else dict(zip(roles, owners))
