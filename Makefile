@@ -80,9 +80,11 @@ lint: build/installed-dev build
 	$(PY) -c 'from importlinter.cli import lint_imports_command as main; main()'
 
 # The headers that the generator reads stay apart from the NVRTC under test.
-.venv-codegen/installed: codegen/requirements.txt
+.venv-codegen/installed: codegen/requirements.txt codegen/aarch64-requirements.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --no-deps --requirement $<
+	$(@D)/bin/python -m pip install --quiet --no-deps --upgrade --platform manylinux2014_aarch64 \
+		--target $(@D)/aarch64 --requirement codegen/aarch64-requirements.txt
 	touch $@
 
 generate: .venv-codegen/installed

@@ -64,17 +64,16 @@ class Functions:
         self.signatures: set[str] = set()
         problems = []
         for c_name, cursor in types.headers.functions.items():
-            # NVML's names keep the symbol's version: init_v2.
-            name = cursor.spelling if self.rules.name == "nvml" else self.rules.plain_symbol(c_name)
-            if not matches(self.rules.skip, name):
+            name = cursor.spelling if self.rules.keeps_versions else self.rules.plain_symbol(c_name)
+            if not self.rules.covers(self.rules.skip, name):
                 try:
-                    self.table[self.rules.function_name(name)] = self._describe(name, cursor)
+                    self.table[self.rules.function_name(name)] = self._describe(name, c_name, cursor)
                 except GenerationError as problem:
                     problems.append(str(problem))
         if problems:
             raise GenerationError("\n".join(problems))
 
-    def _describe(self, name: str, cursor: Cursor) -> tuple[Any, ...]:
+    def _describe(self, name: str, c_name: str, cursor: Cursor) -> tuple[Any, ...]:
         parameters = list(cursor.get_arguments())
         signature = signature_of(cursor)
         self.signatures.add(signature)
@@ -85,13 +84,13 @@ class Functions:
                 None if cursor.result_type.kind == TypeKind.VOID else self.types.describe(cursor.result_type)
             )
         rows = tuple(self._parameter(name, parameter, parameters) for parameter in parameters)
-        symbol = name if self.rules.name == "driver" else self.rules.plain_symbol(cursor.spelling)
+        symbol = c_name if self.rules.name == "driver" else self.rules.plain_symbol(cursor.spelling)
         return symbol, signature, result, not matches(self.rules.quick, name), rows
 
     def _default_role(self, function: str, cursor: Cursor, described: TableType, is_first: bool) -> str:
         is_const = cursor.type.get_pointee().is_const_qualified()
         if described == "address":
-            return "in" if is_const or matches(self.rules.wrapped, function) else ""
+            return "in" if is_const or self.rules.covers(self.rules.wrapped, function) else ""
         if described[0] != "pointer":
             return "in"
         if described[1] in self.types.records or described[1] in self.types.aliases:
@@ -99,7 +98,8 @@ class Functions:
                 return "in"
             return (
                 "out"
-                if "Get" in function or (is_first and not self.rules.raises and "Export" in function)
+                if "Get" in function
+                or (is_first and self.rules.name in ("driver", "runtime") and "Export" in function)
                 else ""
             )
         return "" if is_const or described[1] == "i8" or described[1][0] == "pointer" else "out"

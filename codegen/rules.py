@@ -23,6 +23,19 @@ def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 
+def camel_case(name: str) -> str:
+    """A version stays as it is: MEMCPY_NODE_PARAMS_v2 gives MemcpyNodeParams_v2."""
+    stem, mark, version = re.split(r"(_v)(?=\d+$)", name) if re.search(r"_v\d+$", name) else (name, "", "")
+    words = (word.capitalize() if stem.isupper() else word[0].upper() + word[1:] for word in stem.split("_"))
+    return "".join(words) + mark + version
+
+
+def respelled(spellings: dict[str, str], name: str) -> str:
+    for pattern, replacement in spellings.items():
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
 def parse_rule(text: str) -> tuple[str, Options]:
     """Splits "list count=numNodes slack=1" into its role and its options."""
     role, *settings = text.split()
@@ -44,6 +57,8 @@ class Rules:
     status: str
     raises: bool = False
     any_version: bool = False
+    keeps_versions: bool = False
+    long_prefix: str = "NVML_"
     prefix: str = ""
     error: str = ""
     symbol: str = ""
@@ -55,6 +70,9 @@ class Rules:
     arrays: list[str] = field(default_factory=list)
     long_names: list[str] = field(default_factory=list)
     respell: dict[str, str] = field(default_factory=dict)
+    word_respell: dict[str, str] = field(default_factory=dict)
+    class_respell: dict[str, str] = field(default_factory=dict)
+    error_names: dict[str, str] = field(default_factory=dict)
     parameter_names: dict[str, str] = field(default_factory=dict)
     member_names: dict[str, str] = field(default_factory=dict)
     enums: dict[str, list[str]] = field(default_factory=dict)
@@ -68,47 +86,52 @@ class Rules:
 
     @classmethod
     def read(cls, name: str) -> "Rules":
-        """A file that `extends` another adds to its lists and tables, and takes its name."""
+        """A file that `extends` another takes its name, and adds to all of it but what it `replaces`."""
         own = tomllib.loads((FOLDER / f"{name}.toml").read_text())
         if "extends" not in own:
             return cls(name, **own)
-        rules = cls.read(own.pop("extends"))
+        rules, replaced = cls.read(own.pop("extends")), own.pop("replaces", ())
         for key, value in own.items():
-            setattr(rules, key, extended(getattr(rules, key), value))
+            setattr(rules, key, value if key in replaced else extended(getattr(rules, key), value))
         return rules
 
-    def _shorten(self, name: str) -> str:
-        name = re.sub(f"^(?:{self.prefix})", "", name)
-        for pattern, replacement in self.respell.items():
-            name = re.sub(pattern, replacement, name)
-        return name
+    def snake(self, name: str) -> str:
+        return snake_case(respelled(self.word_respell, name)) if self.raises else name
+
+    def covers(self, patterns: Iterable[str], name: str) -> bool:
+        """Whether a function or a struct is among the patterns."""
+        return matches(patterns, name) or (
+            self.any_version and matches(patterns, re.sub(r"_v\d+$", "", name))
+        )
 
     def plain_symbol(self, name: str) -> str:
         match = re.fullmatch(self.symbol, name)
         return match[1] if match else name
 
     def type_name(self, name: str) -> str:
-        return re.sub(f"^(?:{self.prefix})|_t$", "", name) if self.raises else name
+        if not self.raises:
+            return name
+        name = re.sub(f"^(?:{self.prefix})|_s?t$", "", name)
+        return respelled(self.class_respell, camel_case(name)) if self.class_respell else name
 
     def function_name(self, name: str) -> str:
-        hidden = "_" * matches(self.wrapped, name)
-        return hidden + (snake_case(self._shorten(name)) if self.raises else name)
+        hidden = "_" * self.covers(self.wrapped, name)
+        return hidden + self.snake(respelled(self.respell, re.sub(f"^(?:{self.prefix})", "", name)))
 
     def parameter_name(self, name: str) -> str:
-        name = self.parameter_names.get(name, snake_case(name) if self.raises else name)
+        name = self.parameter_names.get(name, self.snake(name))
         return name + "_" * keyword.iskeyword(name)
 
     def member_name(self, name: str) -> str:
-        name = self.member_names.get(name, snake_case(name) if self.raises else name)
+        name = self.member_names.get(name, self.snake(name))
         return name + "_" * keyword.iskeyword(name)
 
     def find(self, section: dict[str, dict[str, str]], owner: str, name: str) -> tuple[str, Options]:
         """The last rule whose patterns match a function and its parameter, or a struct and its member."""
-        spellings = {owner, re.sub(r"_v\d+$", "", owner) if self.any_version else owner}
         found = [
             rule
             for owners, rules in section.items()
-            if any(re.fullmatch(owners, spelling) for spelling in spellings)
+            if self.covers([owners], owner)
             for names, rule in rules.items()
             if re.fullmatch(names, name)
         ]

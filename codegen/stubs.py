@@ -15,7 +15,7 @@ from typing import Any as _Any, SupportsIndex as _Index, SupportsInt as _Int
 import numpy as _numpy
 from typing_extensions import Buffer as _Buffer
 
-from cudakit.bindings import _engine, _enums, _records, driver as _driver, nvml as _nvml
+from cudakit.bindings import _engine, _enums, _records, driver as _driver
 
 _Address = _Index | _Buffer | _numpy.ndarray[_Any, _Any] | None
 """
@@ -23,6 +23,7 @@ ADDRESS = "_Address"
 ACCEPTED = {
     "address": ADDRESS,
     "buffer": ADDRESS,
+    "data": ADDRESS,
     "handle": "_Int | None",
     "text": "bytes | str | _PathLike[str]",
     "kernel_arguments": f"tuple[_Sequence[_Any], _Sequence[_Any]] | {ADDRESS}",
@@ -63,7 +64,9 @@ class Stub:
         ):
             return described
         text = "str" if self.raises else "bytes"
-        return {"text": text, "bool": "bool", "f32": "float", "f64": "float"}.get(described, "int")
+        return {"text": text, "bytes_text": "bytes", "bool": "bool", "f32": "float", "f64": "float"}.get(
+            described, "int"
+        )
 
     def struct(self, name: str) -> Iterator[str]:
         is_array = name in array_structs(self.types)
@@ -125,7 +128,10 @@ class Stub:
         for name in types.structs:
             lines += self.struct(name)
         lines += [f"{name}: _numpy.dtype[_numpy.void]" for name in dtypes(types)]
-        lines += [f"class {name}(_{types.rules.name}.{types.rules.error}): ..." for name in errors(types)]
+        if types.rules.error:
+            package = "cudakit.bindings" + "._v2" * (types.rules.name != "nvml")
+            lines.append(f"from {package}.{types.rules.name} import {types.rules.error} as _Error")
+        lines += [f"class {name}(_Error): ..." for name in errors(types)]
         lines += [f"{name} = {'_' * ('.' in target)}{target}" for name, target in types.aliases.items()]
         lines += [self.function(name) for name in self.functions.table if not name.startswith("_")]
         return "\n".join(lines) + "\n"

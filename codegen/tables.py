@@ -3,7 +3,7 @@
 from typing import Any
 
 from codegen.functions import Functions
-from codegen.rules import matches, snake_case
+from codegen.rules import matches
 from codegen.types import Types
 
 Tables = dict[str, dict[str, Any]]
@@ -15,7 +15,7 @@ def array_structs(types: Types) -> tuple[str, ...]:
 
 def dtypes(types: Types) -> dict[str, str]:
     public = [name for name in types.structs if types.rules.raises and not name.startswith("_")]
-    return {f"{snake_case(name)}_dtype": name for name in public}
+    return {f"{types.rules.snake(name)}_dtype": name for name in public}
 
 
 def errors(types: Types) -> dict[str, int]:
@@ -24,7 +24,8 @@ def errors(types: Types) -> dict[str, int]:
         return {}
     _, names, values = types.enums[types.rules.type_name(types.rules.status)]
     words = [name.removeprefix("ERROR_").title().replace("_", "") for name in names]
-    return {f"{word}Error": value for word, value in zip(words, values, strict=True) if value}
+    named = {f"{word}Error": value for word, value in zip(words, values, strict=True) if value}
+    return {types.rules.error_names.get(name, name): value for name, value in named.items()}
 
 
 def tables_of(types: Types, functions: Functions) -> Tables:

@@ -66,6 +66,7 @@ class Types:
         self.records: dict[str, Type] = {}
         self.versions: dict[str, int] = {}
         self.c_enumerators: dict[str, int] = {}
+        self.c_enums: dict[str, dict[str, int]] = {}
         self._name_enums_and_structs()
         self._name_handles()
         for name, record in list(self.records.items()):
@@ -124,6 +125,7 @@ class Types:
             if self.driver and key in self.driver.classes:
                 self.aliases[name] = f"driver.{self.driver.classes[key]}"
             elif definition.kind == CursorKind.ENUM_DECL:
+                self.c_enums |= dict.fromkeys(c_names, enumerators(definition))
                 self._add_enum(name, basic_name(definition.type), enumerators(definition))
             else:
                 self.records[name] = definition.type
@@ -169,7 +171,7 @@ class Types:
                 cut = os.path.commonprefix(list(found)).rfind("_") + 1  # noqa: RUF071
                 members = {c_name[cut:]: value for c_name, value in found.items()}
         if name in self.rules.long_names:
-            members |= {c_name.removeprefix("NVML_"): value for c_name, value in found.items()}
+            members |= {re.sub(f"^({self.rules.long_prefix})", "", c): value for c, value in found.items()}
         self.enums[name] = (basic, tuple(members), tuple(members.values()))
 
     def _add_struct(self, name: str, record: Type) -> None:
@@ -180,6 +182,8 @@ class Types:
             if not self.rules.raises and len(found) > 1 and re.fullmatch(PADDING, member.spelling):
                 continue
             role, options = self.rules.find(self.rules.members, name, member.spelling)
+            if role == "omit":
+                continue
             described = self.describe(member.type, f"_{name.lstrip('_')}_{member.spelling}")
             described = self._adjust_member(described, role)
             count = (self.rules.member_name(options["count"]),) if "count" in options else ()
@@ -189,8 +193,10 @@ class Types:
     def _adjust_member(self, described: TableType, role: str) -> TableType:
         if role in ("address", "kernel_arguments"):
             return role
-        if role == "bytes":
-            return ("bytes", described[1])
+        if role in ("bytes", "raw"):
+            return (role, described[-1])
+        if role == "list" and described[1][0] == "pointer":
+            return ("pointer", "handle")
         if described[0] == "pointer" and role not in ("list", "one"):
             return "address" if self.rules.raises or described[1] not in self.records else described
         return described
@@ -207,7 +213,9 @@ class Types:
             return self.classes[key]
         if canonical.kind == TypeKind.RECORD:
             declaration = canonical.get_declaration()
-            self.classes[key] = name = unnamed if is_unnamed(declaration) else declaration.spelling
+            self.classes[key] = name = (
+                unnamed if is_unnamed(declaration) else self.rules.type_name(declaration.spelling)
+            )
             self._add_struct(name, canonical)
             return str(name)
         if canonical.kind == TypeKind.CONSTANTARRAY:
@@ -233,9 +241,9 @@ class Types:
 
     def values(self, options: Options) -> dict[int, TableType]:
         """The type of an attribute's value, for each attribute of the enum that a rule names."""
-        _, names, numbers = self.enums[options["types"]]
+        members = self.c_enums[options["types"]]
         table: dict[int, TableType] = {}
-        for name, number in zip(names, numbers, strict=True):
+        for name, number in members.items():
             found = [
                 kind
                 for pattern, kind in self.rules.values[options["types"]].items()

@@ -22,9 +22,9 @@ BINDINGS = [
         "refuses it",
     ),
     Difference(
-        r"bindings\..*: it raises AttributeError, we another",
+        r"bindings\..*: it raises AttributeError, we another|bindings\..*\(raw\) = 3: .*",
         "a wrong value for text, or for a member that it cannot set",
-        "fails inside its own code, with `AttributeError`",
+        "fails inside its own code, mostly with `AttributeError`",
     ),
     Difference(
         r"bindings\..* = (a str|bytes|a c_int): (only we raise|.*differs|C receives another)",
@@ -55,8 +55,8 @@ BINDINGS = [
         "is always empty",
     ),
     Difference(
-        r"bindings\..*\(\w+ (counted .*|buffer)\) = (None|0|bytes|one item|an? (empty|short) (list"
-        r"|array)): only we raise",
+        r"bindings\..*\(\w+ (counted .*|buffer)\) = (None|0|bytes|a bool_|one item|an? (empty"
+        r"|short) (list|array)): only we raise",
         "a list or buffer shorter than its count",
         "lets C read or write past its end, for some functions",
     ),
@@ -104,6 +104,11 @@ BINDINGS = [
         r"bindings\.nvrtc\.nvrtcSetFlowCallback\.callback .*",
         "a ctypes callback for `nvrtcSetFlowCallback`",
         "passes the address of its pointer, which C then jumps to",
+    ),
+    Difference(
+        r"bindings\._v2\.driver\.(tex_object_get_texture_desc|TextureDesc_v1\.address_mode.*)",
+        "`_v2.driver.TextureDesc_v1.address_mode`",
+        "treats its 32-bit items as 64-bit ones",
     ),
     Difference(
         r"bindings\.cufile\.use_count",

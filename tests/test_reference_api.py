@@ -14,7 +14,7 @@ MODULES = [
         for name in ("checkpoint", "graph", "system", "system.typing", "texture", "typing", "utils")
     ),
     *(f"bindings.{name}" for name in ("cufile", "driver", "nvfatbin", "nvjitlink", "nvml", "nvrtc", "nvvm")),
-    *(f"bindings.{name}" for name in ("runtime", "utils")),
+    *(f"bindings.{name}" for name in ("runtime", "utils", "cudla", "_v2.driver", "_v2.nvrtc")),
 ]
 # What leaks out of the way that the reference is built.
 MACHINERY = (

@@ -11,7 +11,7 @@ def members_of(struct):
 
 
 def counterpart(cls):
-    library = cls.__module__.rpartition(".")[2]
+    library = cls.__module__.removeprefix("cuda.bindings.")
     return getattr(ours(library), cls.__name__, object) if library in LIBRARIES else cls
 
 
@@ -19,7 +19,8 @@ def differences(mine, reference, path="", *, compare_values=True):
     def inner(left, right, step):
         return differences(left, right, f"{path}{step}", compare_values=compare_values)
 
-    if type(reference).__name__ in ("array", "_memoryviewslice"):  # Cython's, where we return a list
+    if type(reference).__name__ in ("array", "_memoryviewslice"):  # Cython's: we have a list or NumPy's
+        mine = mine.tolist() if isinstance(mine, np.ndarray) else mine
         reference = [reference[index] for index in range(len(reference))]
     if isinstance(reference, list) and not reference and hasattr(mine, "__len__"):
         mine = list(mine)  # it gives [] for an empty array of structs
@@ -46,7 +47,7 @@ def differences(mine, reference, path="", *, compare_values=True):
     elif (
         is_bound
         and not isinstance(reference, int)
-        and (members_of(reference) or not hasattr(kind, "__int__"))
+        and (members_of(reference) or hasattr(kind, "ptr") or not hasattr(kind, "__int__"))
     ):
         for name in members_of(reference):
             try:

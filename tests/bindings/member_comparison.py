@@ -21,7 +21,7 @@ def paths_in(tables, name):
     for member, described, *_ in tables.STRUCTS[name][2]:
         if isinstance(described, str) and described.startswith("_") and name not in tables.ARRAYS:
             yield from (((member, *path), inner) for path, inner in paths_in(tables, described))
-        elif not str(described).startswith("_"):
+        elif not str(described).startswith("_") and not member.startswith("_"):
             yield (member,), described
 
 

@@ -18,11 +18,19 @@ from differences import is_declared
 # What the mock sees of these says nothing of how they behave, so they are only called.
 NOT_COMPARABLE = {
     "cuStreamAddCallback|cuLogsRegisterCallback|cuDeviceRegisterAsyncNotification": "it passes C a wrapper",
+    "stream_get_capture_info_v3|module_get_attributes": "the mock leaves the reference's memory unwritten",
     ".*get_(gpu|compute)_instances": "the mock's count is larger than its own capacity",
     "device_get_supported_performance_states": "the mock leaves the reference's buffer unwritten",
 }
 SAME_FUNCTION = {"cuGraphInstantiateWithFlags": "cuGraphInstantiate"}
-HARMLESS = {"driver": "cuDriverGetVersion", "nvrtc": "nvrtcVersion", "nvml": "system_get_cuda_driver_version"}
+HARMLESS = {
+    "driver": "cuDriverGetVersion",
+    "_v2.driver": "driver_get_version",
+    "nvrtc": "nvrtcVersion",
+    "nvml": "system_get_cuda_driver_version",
+    "cufile": "get_version",
+    "cudla": "get_version",
+}
 
 
 def call(mock, module, function, change):
@@ -48,7 +56,7 @@ def variations(library, function):
         ):
             selector = parameters[parameter.options["by"]]
             return [
-                lambda module, key=key, by=selector: {by.name: getattr(module, by.type)(key)}
+                lambda module, key=key, by=selector: {by.name: getattr(module, by.type, int)(key)}
                 for key in parameter.options["types"]
             ]
     return [lambda module: {}]
@@ -80,7 +88,7 @@ def start(library, folder):
     mock = Mock(library, folder)
     # The reference links its runtime statically, so no mock can stand in for that.
     if library != "runtime":
-        getattr(theirs(library), HARMLESS.get(library, "get_version" if library == "cufile" else "version"))()
+        getattr(theirs(library), HARMLESS.get(library, "version"))()
         assert mock.calls, "the reference did not load the mock, and would call the real library"
     return mock
 

@@ -22,6 +22,9 @@ SONAMES = {
     "nvfatbin": "libnvfatbin.so.13",
     "nvml": "libnvidia-ml.so.1",
     "cufile": "libcufile.so.0",
+    "cudla": "libcudla.so.1",
+    "_v2.driver": "libcuda.so.1",
+    "_v2.nvrtc": "libnvrtc.so.13",
 }
 PREAMBLE = """
 #include <stdint.h>
@@ -60,7 +63,7 @@ def source(library):
         lines.append(
             f"{result} {symbol}({declared}) {{ {body} {f'return *({result}*)r;' * (result != 'void')} }}"
         )
-    if library == "driver":
+    if library.endswith("driver"):
         entries = dict(entry_points.DRIVER.items()) | dict(entry_points12.DRIVER.items() if IS_12 else ())
         rows = [f'{{"{entries[name][0]}", {entries[name][1][-1]}, {name}}}' for name in sorted(symbols)]
         lines.append(DISPATCH % ", ".join(rows))
@@ -88,7 +91,9 @@ class Mock:
         self.library, self.engine = library, engine_of(library)
         self.status = 0  # what each function returns
         self.calls = []  # (function, what it read through each parameter)
-        self.opened = _loader._opened[library] = ctypes.CDLL(str(folder / SONAMES[library]))
+        self.opened = _loader._opened[library.removeprefix("_v2.")] = ctypes.CDLL(
+            str(folder / SONAMES[library])
+        )
         prototype = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.POINTER(ctypes.c_void_p), ctypes.c_void_p)
         self.callback = prototype(self.respond)
         ctypes.c_void_p.in_dll(self.opened, "respond").value = ctypes.cast(
@@ -103,10 +108,12 @@ class Mock:
         for index in range(len(parameters)):
             call.write(index)
         returns = row_of(self.library, function)[2]
-        status = self.status or (self.engine.too_small if call.is_too_small else 0)
+        status = self.status or (call.is_too_small and self.engine.too_small) or 0
         value = {"status": status, "text": ctypes.addressof(TEXT)}.get(returns, 1)
         ctypes.c_int64.from_address(result).value = value
-        if function == "cuDriverGetVersion":
+        for index in {"link_complete": [1], "stream_get_capture_info_v3": [4]}.get(function, ()):
+            ctypes.c_void_p.from_address(number_at(arguments[index])).value = ctypes.addressof(BORROWED)
+        if function in ("cuDriverGetVersion", "driver_get_version"):
             ctypes.c_int.from_address(number_at(arguments[0])).value = 13050
 
 
@@ -142,7 +149,9 @@ class Call:
                 self.contents(described[1], first + index * step)
                 for index in range(1 if count is None else min(count, 16))
             ]
-        if described in ("address", "buffer", "kernel_arguments") and is_mapped(address := number_at(where)):
+        if described in ("address", "buffer", "data", "kernel_arguments") and is_mapped(
+            address := number_at(where)
+        ):
             return ctypes.string_at(address, min(count or 0, 16))
         if described in self.engine.tables.STRUCTS:
             rows = self.engine.tables.STRUCTS[described][2]
@@ -184,12 +193,12 @@ class Call:
                     and name not in (*counters, "version", "data_size")
                 ):
                     self.fill(member, where + offset)
-        elif described == "text":
+        elif described in ("text", "bytes_text"):
             ctypes.c_void_p.from_address(where).value = ctypes.addressof(TEXT)
         elif described[0] == "array":
             self.fill(described[1], where)
         elif described[0] in ("raw", "bytes", "str"):
-            ctypes.memmove(where, b"t", 2)
+            ctypes.memmove(where, b"t".ljust(described[1], b"\0"), described[1])
         else:
             value = (
                 max(self.engine.tables.ENUMS[described][2][:2])

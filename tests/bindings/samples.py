@@ -4,7 +4,8 @@ import ctypes
 import importlib
 import re
 
-from bindings.tables import arguments_of, engine_of, parameters_of
+import numpy as np
+from bindings.tables import arguments_of, engine_of, parameters_of, theirs
 
 COUNT = 2
 ZEROS = ctypes.create_string_buffer(4096)
@@ -14,6 +15,7 @@ BY_NAME = {
     "hostname": "host",
     "in_data": b"data",
     "dataSize": 8,
+    "data_size": 8,
 }
 BY_FUNCTION = {
     "cuCoredumpGetAttribute.*": lambda m: {"attrib": m.CUcoredumpSettings(1)},
@@ -28,6 +30,14 @@ BY_FUNCTION = {
     "device_get_handle_by_uuidv": lambda m: {"type": 1, "uuid": b"u" * 40},
     "device_read_prm_counters_v1": lambda m: {"counters": m.PRMCounter_v1(2)},
     "device_get_field_values": lambda m: {"values": [1, (2, 3)]},
+    "add_name_expression|get_lowered_name": lambda m: {"name_expression": "name"},
+    "(install|remove)_bundled_headers": lambda m: {"install_path": "path"},
+    "link_add_data_v2": lambda m: {"data": ctypes.addressof(ZEROS)},
+    "create_device": lambda m: {"flags": 0},
+    "submit_task": lambda m: {"ptr_to_tasks": m.Task(), "num_tasks": 1},
+    "module_get_attributes": lambda m: {"attr_type": 0},
+    "device_get_host_atomic_capabilities": lambda m: {"operations": np.array([1, 2], "i4")},
+    "mem_range_get_attributes": lambda m: {"data_sizes": [4, 8], "attributes": [1, 3]},
     ".*_slab_array": lambda m: dict.fromkeys(("size_values", "count_values"), ctypes.addressof(ZEROS)),
 }
 
@@ -57,10 +67,28 @@ def sample(module, library, described, number):
     if described in tables.HANDLES:
         return getattr(module, described)(number)
     if described == "text":
-        return "name" if engine_of(library).fail else b"name"
+        return "name" if engine_of(library).fail and "_v2" not in library else b"name"
+    if described == "data":
+        return b"name"
     if described == "kernel_arguments":
         return (number,), (ctypes.c_int,)
     return {"f32": 0.5, "f64": 0.5, "bool": True, "flag": True}.get(described, number)
+
+
+def as_v2_takes_them(module, function, parameters, arguments):
+    """There, an attribute is a plain int, many lists are only an address, and most structs come singly."""
+    declared, changes = getattr(theirs("_v2.driver"), function).__doc__.partition("\n")[0], {}
+    for parameter in parameters:
+        if "types" in parameter.options and not parameter.options.get("several"):
+            changes[parameters[parameter.options["by"]].name] = min(parameter.options["types"])
+        value = arguments.get(parameter.name)
+        is_list = isinstance(value, list)
+        is_address = re.search(rf"intptr_t {parameter.name}\b", declared) and (
+            is_list or hasattr(value, "ptr")
+        )
+        if is_address or (is_list and hasattr(value[0], "ptr")):
+            changes[parameter.name] = ctypes.addressof(ZEROS)
+    return changes
 
 
 def sample_arguments(module, library, function):
@@ -73,9 +101,9 @@ def sample_arguments(module, library, function):
         elif name in BY_NAME or parameter is None:
             arguments[name] = BY_NAME.get(name, 1)
         elif parameter.role == "fill" or (
-            "count" in parameter.options and parameter.type in ("address", "buffer")
+            "count" in parameter.options and parameter.type in ("address", "buffer", "data")
         ):
-            arguments[name] = b"bu" if parameter.type == "address" else bytearray(b"buffer")
+            arguments[name] = bytearray(b"buffer") if parameter.type == "buffer" else b"bu"
         elif "count" in parameter.options and parameter.type[1] in engine_of(library).tables.ARRAYS:
             arguments[name] = getattr(module, parameter.type[1])(COUNT)
         elif "count" in parameter.options:
@@ -86,6 +114,8 @@ def sample_arguments(module, library, function):
         if parameter.role == "reference" and "types" in parameter.options:
             key = arguments[parameters[parameter.options["by"]].name]
             arguments[parameter.name] = sample(module, library, parameter.options["types"][key], 1)
+    if library == "_v2.driver":
+        arguments |= as_v2_takes_them(module, function, parameters, arguments)
     for pattern, make in BY_FUNCTION.items():
         if re.fullmatch(pattern, function):
             arguments |= make(module)

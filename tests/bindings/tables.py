@@ -10,9 +10,10 @@ from pathlib import Path
 
 from cudakit.bindings._functions import Parameter
 
-LIBRARIES = ("driver", "runtime", "nvrtc", "nvjitlink", "nvvm", "nvfatbin", "nvml", "cufile")
 # `make test-floor` puts cuda-bindings 12.9 first on the path. What the drop-in serves for it is then compared.
 IS_12 = metadata.version("cuda-bindings").startswith("12.")
+LIBRARIES = ("driver", "runtime", "nvrtc", "nvjitlink", "nvvm", "nvfatbin", "nvml", "cufile")
+LIBRARIES += () if IS_12 else ("cudla", "_v2.driver", "_v2.nvrtc")
 
 
 def load_first_on_path(soname):

@@ -82,7 +82,7 @@ def test_every_name_can_be_made_and_pickles_by_name(library):
 
 @pytest.mark.skipif(IS_12, reason="only the current release has stubs")
 def test_the_stubs_have_the_functions_parameters(library):
-    stub = Path(engine_of(library).tables.__file__).with_name(f"{library}_api.pyi")
+    stub = Path(engine_of(library).tables.__file__).with_name(f"{engine_of(library).name}_api.pyi")
     functions = [node for node in ast.parse(stub.read_text()).body if isinstance(node, ast.FunctionDef)]
     assert {node.name for node in functions} == {
         n for n in engine_of(library).tables.FUNCTIONS if n[0] != "_"

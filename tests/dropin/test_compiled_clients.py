@@ -12,7 +12,7 @@ import pytest
 from cudakit import pathfinder
 
 CLIENT = Path(__file__).with_name("clients") / "compiled.pyx"
-LIBRARIES = ("cufile", "driver", "nvfatbin", "nvjitlink", "nvml", "nvrtc", "nvvm", "runtime")
+LIBRARIES = ("cudla", "cufile", "driver", "nvfatbin", "nvjitlink", "nvml", "nvrtc", "nvvm", "runtime")
 NAMES_OF_CAPSULES = f"""
 import ctypes, importlib, importlib.util, json
 name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))

@@ -170,6 +170,15 @@ def test_threads_that_import_at_once_get_one_module(served):
     """)
 
 
+def test_the_bindings_that_raise_are_served(served):
+    served("""
+        import cuda.bindings._v2.nvrtc
+        from cuda.bindings._v2 import driver
+        from cudakit.bindings import _v2
+        assert (driver, cuda.bindings._v2.nvrtc) == (_v2.driver, _v2.nvrtc)
+    """)
+
+
 def test_removed_names_are_served(served):
     served("""
         from cuda import cuda, cudart, nvrtc

@@ -1,11 +1,11 @@
-"""Each function, struct and enum of eight NVIDIA C libraries, one to one."""
+"""Each function, struct and enum of nine NVIDIA C libraries, one to one."""
 
 import sys
 
 # The release of NVIDIA's bindings whose interface these have.
 __version__ = "13.5.1"
 
-_MODULES = ("cufile", "driver", "nvfatbin", "nvjitlink", "nvml", "nvrtc", "nvvm", "runtime", "utils")
+_MODULES = ("cudla", "cufile", "driver", "nvfatbin", "nvjitlink", "nvml", "nvrtc", "nvvm", "runtime", "utils")
 
 
 def __getattr__(name: str) -> object:

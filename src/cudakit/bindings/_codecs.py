@@ -32,10 +32,20 @@ def basic(name: str, *, is_pythonic: bool) -> Codec:
         case "address" | "buffer":
             kind = ADDRESS if name == "address" else WRITABLE_ADDRESS
             return Codec(kind, "an address", POINTER_SIZE, is_signed=is_pythonic)
+        case "data":
+            return Codec(ADDRESS, "an address", POINTER_SIZE, is_exact=True)
         case "text":
             return Codec(STR_POINTER if is_pythonic else BYTES_POINTER, "text", POINTER_SIZE)
+        case "bytes_text":
+            return Codec(BYTES_POINTER, "text", POINTER_SIZE)
         case "kernel_arguments":
-            return Codec(KERNEL_ARGUMENTS, "kernel arguments", POINTER_SIZE, lookup=_ScalarArguments())
+            return Codec(
+                KERNEL_ARGUMENTS,
+                "kernel arguments",
+                POINTER_SIZE,
+                lookup=_ScalarArguments(),
+                is_signed=is_pythonic,
+            )
         case "handle":
             return integer(HANDLE, "an int", "ptr", is_strict=False, is_signed=is_pythonic)
         case "bool" | "flag":

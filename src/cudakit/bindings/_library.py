@@ -52,6 +52,7 @@ class Library:
         self.name, self.base = name or self.module.rpartition(".")[2], base
         self.status, self.fail, self.too_small = status, fail, too_small
         self.error: type[Exception] = Exception  # the base of the classes in ERRORS
+        self.has_columns = True  # in an array of one struct, a nested struct is still NumPy's
         self.unfinished: dict[str, Any] = {}
         self.dtypes: dict[Any, numpy.dtype[Any]] = {}
         self.amendments: dict[str, dict[str, object]] = (

@@ -33,6 +33,8 @@ class FunctionNotFoundError(RuntimeError):
 
 def _version(library: str, opened: CDLL) -> int:
     first, second = c_int(), c_int(-1)
+    if library == "cudla":  # It has versions of its own, of 64 bits.
+        return 0
     if address := _find(library, opened, _VERSION_FUNCTIONS[library]):
         CFUNCTYPE(c_int, c_void_p, c_void_p)(address)(byref(first), byref(second))
     return first.value if second.value < 0 else 1000 * first.value + 10 * second.value

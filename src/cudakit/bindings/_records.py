@@ -144,9 +144,9 @@ def _make_dtype(library: Library, described: Any) -> numpy.dtype[Any]:
         return numpy.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": size})
     if described[0] == "array":
         return numpy.dtype((dtype_of(library, described[1]), described[2]))
-    if described[0] == "str":
+    if described[0] in ("str", "raw"):
         return numpy.dtype((numpy.int8, described[1]))
-    if described[0] == "pointer" or described in ("address", "handle", "text"):
+    if described[0] == "pointer" or described in ("address", "handle", "text", "kernel_arguments"):
         return numpy.dtype(numpy.intp)
     return numpy.dtype(bool if described == "bool" else f"{described[0]}{int(described[1:]) // 8}")
 
@@ -218,7 +218,7 @@ def make_record(library: Library, name: str) -> type:
     for member, described, offset, *counter in rows:
         is_sequence = described[0] in ("array", "pointer")
         is_compound = isinstance(described, tuple) or described in library.tables.STRUCTS
-        if is_array and is_compound and not counter:
+        if is_array and is_compound and not counter and library.has_columns:
             setattr(cls, member, _column(member))
         elif is_sequence:
             setattr(cls, member, _Sequence(library, described, offset, *counter))

@@ -6,7 +6,7 @@ Each role in the tables that the engine does not play has a Stage here, made ane
 from __future__ import annotations
 
 from cudakit.bindings import _codecs
-from cudakit.bindings._engine import Codec, LengthError, Memory, Struct, block
+from cudakit.bindings._engine import Codec, LengthError, Memory, NumberError, Struct, block
 from cudakit.bindings._functions import NATIVE_INPUTS, NATIVE_OUTPUTS, Parameter, describe, make_native
 from cudakit.bindings._records import items_in
 
@@ -224,7 +224,7 @@ class Value(Stage):
 
     def _cell(self, key: Any, size: Any) -> tuple[Codec, Struct, int | None]:
         if key not in self.options["types"]:
-            raise ValueError(f"{key!r} has no value of a known type")
+            raise NumberError(f"{key!r} has no value of a known type")
         described, size = self.options["types"][key], _checked_count("size", size)
         codec = self.library.codec(described[1] if described[0] == "pointer" else described)
         count = size // codec.size if described[0] == "pointer" else None

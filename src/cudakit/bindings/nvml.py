@@ -7,7 +7,7 @@ from cudakit.bindings import _codecs, _engine, _errors, _library
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Any, NoReturn
+    from typing import Any
 
     from cudakit.bindings._generated import nvml_api as _api
     from cudakit.bindings._generated.nvml_api import *  # noqa: F403
@@ -26,14 +26,9 @@ class NvmlError(_errors.StatusError):
         except RuntimeError:  # unpickled on a machine with no NVML
             return super()._explain()
 
-    @classmethod
-    def _raise(cls, status: int) -> NoReturn:
-        kinds = _nvml.tables.ERRORS
-        raise next((_nvml[name] for name in kinds if kinds[name] == status), NvmlError)(status)
-
 
 _nvml = _library.Library(globals(), "i32", NvmlError._raise, _TOO_SMALL)
-_nvml.error = NvmlError
+_nvml.error, NvmlError._library = NvmlError, _nvml
 
 
 def check_status(status: int) -> int:

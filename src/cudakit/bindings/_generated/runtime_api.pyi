@@ -6,7 +6,7 @@ from typing import Any as _Any, SupportsIndex as _Index, SupportsInt as _Int
 import numpy as _numpy
 from typing_extensions import Buffer as _Buffer
 
-from cudakit.bindings import _engine, _enums, _records, driver as _driver, nvml as _nvml
+from cudakit.bindings import _engine, _enums, _records, driver as _driver
 
 _Address = _Index | _Buffer | _numpy.ndarray[_Any, _Any] | None
 

@@ -120,7 +120,8 @@ bool store_bool(const Codec& codec, PyObject* value, void* where) {
 
 bool store_float(const Codec& codec, PyObject* value, void* where) {
   double real = PyFloat_AsDouble(value);
-  if (real == -1 && PyErr_Occurred()) return false;
+  if (real == -1 && PyErr_Occurred())
+    return PyErr_ExceptionMatches(PyExc_TypeError) && wrong_type("a float", value, NumberError);
   return codec.size == sizeof(float) ? write_as<float>(where, real) : write_as(where, real);
 }
 
@@ -177,7 +178,7 @@ bool store(const Codec& codec, PyObject* value, void* where, Stored& stored) {
     case Kind::Bool: return store_bool(codec, value, where);
     case Kind::Float: return store_float(codec, value, where);
     case Kind::Address: case Kind::WritableAddress:
-      return store_address(value, where, stored, codec.kind == Kind::WritableAddress);
+      return store_address(value, where, stored, codec.kind == Kind::WritableAddress, codec.is_exact);
     case Kind::BytesPointer: case Kind::StrPointer: return store_text(value, where, stored);
     case Kind::RawChars: case Kind::BytesChars: case Kind::StrChars: return store_chars(codec, value, where);
     case Kind::Struct: return store_struct(codec, value, where, stored);

@@ -68,7 +68,7 @@ struct Codec {
   long long low;            // the integers that may be stored
   unsigned long long high;
   int is_signed;            // how an integer is read back
-  int is_exact;             // refuses a float with a fraction, where others cut it off
+  int is_exact;             // refuses a float with a fraction; for void*, takes a NumPy integer as data
   PyObject* name;
   PyTypeObject* cls;        // of a handle or a struct; null where a handle is a plain int
   PyObject* lookup;         // an enum's members by value, or the codecs of kernel arguments by ctypes type
@@ -128,7 +128,7 @@ PyObject* whole_number(const char* expected, PyObject* value, bool is_exact);
 bool store_raw_address(PyObject* value, void* where);
 void name_the_culprit(const char* format, PyObject* owner, PyObject* member);
 
-bool store_address(PyObject* value, void* where, Stored& stored, bool writable);
+bool store_address(PyObject* value, void* where, Stored& stored, bool writable, bool is_data = false);
 bool store_text(PyObject* value, void* where, Stored& stored);
 bool store_pointer(const Codec& codec, PyObject* value, void* where, Stored& stored);
 bool store_kernel_arguments(const Codec& codec, PyObject* value, void* where, Stored& stored);

@@ -136,7 +136,7 @@ bool select_codec(const Parameter& parameter, Frame& frame, int i) {
   Ref key = PyLong_FromLong(read_as<int32_t>(&frame.values[parameter.selector]));
   PyObject* codec = key ? PyDict_GetItem(parameter.codec, key) : nullptr;
   frame.codecs[i] = reinterpret_cast<Codec*>(codec);
-  return codec || fail(PyExc_ValueError, "%S has no value of a known type", key.as<PyObject>());
+  return codec || fail(NumberError, "%S has no value of a known type", key.as<PyObject>());
 }
 
 const void* counter_of(const Plan& plan, const Parameter& parameter, const Frame& frame) {

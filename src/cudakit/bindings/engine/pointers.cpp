@@ -82,11 +82,11 @@ bool store_kernel_argument(const Codec& codec, PyObject* value, PyObject* type, 
 
 }  // namespace
 
-bool store_address(PyObject* value, void* where, Stored& stored, bool writable) {
+bool store_address(PyObject* value, void* where, Stored& stored, bool writable, bool is_data) {
   if (value == Py_None) return store_null(where, stored);
   // NumPy's integers and arrays are all both indices and buffers; only the arrays are sequences.
   bool is_buffer = PyObject_CheckBuffer(value);
-  if (is_buffer ? PyIndex_Check(value) && !PySequence_Check(value) : PyNumber_Check(value))
+  if (is_buffer ? !is_data && PyIndex_Check(value) && !PySequence_Check(value) : PyNumber_Check(value))
     return store_raw_address(value, where) && let_go(where, stored);
   if (!is_buffer) return wrong_type("None, an address or a buffer", value, NumberError);
   return store_buffer(value, where, stored, writable);

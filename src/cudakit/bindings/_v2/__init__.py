@@ -1,0 +1,1 @@
+"""The driver and NVRTC in the style that raises. NVIDIA calls this interface experimental."""
