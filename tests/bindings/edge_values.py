@@ -53,7 +53,8 @@ def typical(module, engine, described, number):
     """A right value, which `number` makes differ from others."""
     match kind_of(engine.tables, described):
         case "enum":
-            members = sorted(set(new(module, described)))
+            # The driver overwrites the value of that option, so what it is given does not matter.
+            members = sorted({each for each in new(module, described) if each.name != "CU_JIT_WALL_TIME"})
             return members[number % min(len(members), 4)]
         case "handle class":
             return new(module, described)(number)

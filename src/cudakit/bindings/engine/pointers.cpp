@@ -40,13 +40,17 @@ bool store_buffer(PyObject* value, void* where, Stored& stored, bool writable) {
   return stored.keep(where, pin) && write_as(where, buffer->buf);
 }
 
-// C passes options of any type in a list of void*: a float goes as its bits, and a list by pointer.
+// C passes options of any type in a list of void*: a float goes as an integer, and a list by pointer.
+// The one option that is a float, the wall time, is an output.
 bool store_item(const Codec& codec, PyObject* value, Memory* block, Py_ssize_t offset) {
   if (codec.item->kind == Kind::StrPointer && PyLong_Check(value) && PyObject_IsTrue(value))
     return store_raw_address(value, block->data + offset);
   if (codec.item->kind != Kind::Address || !(PyFloat_Check(value) || is_list(value)))
     return store_in(block, offset, *codec.item, value);
-  if (PyFloat_Check(value)) return write_as<float>(block->data + offset, PyFloat_AS_DOUBLE(value));
+  if (PyFloat_Check(value)) {
+    Ref number = whole_number("a number", value, false);
+    return number && store_raw_address(number, block->data + offset);
+  }
   if (Py_EnterRecursiveCall(" in a list of options")) return false;
   bool is_stored = store_in(block, offset, codec, value);
   Py_LeaveRecursiveCall();
