@@ -8,5 +8,6 @@ from cudakit.core._arrays.array import empty as empty
 from cudakit.core._arrays.array import to_device as to_device
 from cudakit.core._arrays.array import zeros as zeros
 from cudakit.core._native.errors import KernelArgumentError as KernelArgumentError
+from cudakit.core._native.errors import KernelArgumentWarning as KernelArgumentWarning
 
 __version__: str

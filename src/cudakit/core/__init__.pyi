@@ -41,6 +41,7 @@ from cudakit.core._native.errors import CUDAError as CUDAError
 from cudakit.core._native.errors import CUDAOutOfMemoryError as CUDAOutOfMemoryError
 from cudakit.core._native.errors import CUDAWarning as CUDAWarning
 from cudakit.core._native.errors import KernelArgumentError as KernelArgumentError
+from cudakit.core._native.errors import KernelArgumentWarning as KernelArgumentWarning
 from cudakit.core._native.errors import NVRTCError as NVRTCError
 from cudakit.core._stream.event import Event as Event
 from cudakit.core._stream.host_functions import HOST_COPY_FN as HOST_COPY_FN

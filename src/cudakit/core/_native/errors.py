@@ -48,5 +48,12 @@ class KernelArgumentError(TypeError, ValueError):
     """The arguments of a launch do not fit the kernel's parameters. Nothing was launched."""
 
 
+class KernelArgumentWarning(RuntimeWarning):
+    """An argument is probably a mistake, though a correct program could mean it. The kernel was launched.
+
+    It is issued once for each kernel and parameter. Where a filter makes it an error, every such launch raises.
+    """
+
+
 class CUDAWarning(RuntimeWarning):
     """CUDA failed where nothing can be raised, such as in a destructor. A resource may have leaked."""
