@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .signature import Kind, Parameter
+from .signature import Kind, Parameter, TensorLayout
 
 _BUILTINS: dict[str, tuple[str, Kind, int]] = {
     "v": ("void", "unknown", 0),
@@ -59,6 +59,7 @@ class _Type(NamedTuple):
     parameters: tuple[_Type, ...] | None = None  # A function's
     pack: tuple[_Type, ...] | None = None  # The types that a template's `T...` stands for
     is_dependent: bool = False  # On a template parameter, so that its members may be aliases
+    tensor: tuple[_Type, ...] = ()  # The template arguments of a `cudakit::tensor`
 
     def qualified_head(self) -> str:
         return " ".join((self.head, *self.qualifiers) if self.pointee else (*self.qualifiers, self.head))
@@ -94,6 +95,13 @@ def _pointer_to(pointee: _Type, mark: str) -> _Type:
     opening, closing = ("(", ")") if pointee.tail and not pointee.pointee else ("", "")
     head = pointee.qualified_head() + opening + mark
     return _Type(head, "pointer", 8, closing + pointee.tail, pointee=pointee)
+
+
+def _instance_of(template: _Type, arguments: tuple[_Type, ...]) -> _Type:
+    if template.head != "cudakit::tensor" or len(arguments) != 5:
+        return _Type(f"{template.head}<{_spell(arguments)}>", template.kind)
+    written = arguments[: 2 if str(arguments[2]) == "long long" else 3]
+    return _Type(f"{template.head}<{_spell(written)}>", "tensor", tensor=arguments)
 
 
 class _Reader:
@@ -189,7 +197,7 @@ class _Reader:
             if self.take("I"):
                 arguments = self.list_of(self.argument)
                 is_dependent = name.is_dependent or any(item.is_dependent for item in arguments)
-                name = _Type(f"{name.head}<{_spell(arguments)}>", name.kind, is_dependent=is_dependent)
+                name = _instance_of(name, arguments)._replace(is_dependent=is_dependent)
             else:
                 name, arguments = self.member(name), None
             is_new = True
@@ -254,6 +262,11 @@ def _without_void(types: tuple[_Type, ...]) -> tuple[_Type, ...]:
 
 def _as_parameter(item: _Type) -> Parameter:
     spelling = str(item._replace(qualifiers=()))
+    if item.tensor:
+        element, ndim, index, size, alignment = item.tensor
+        layout = TensorLayout(int(str(ndim)), str(index), index.size, int(str(size)), int(str(alignment)))
+        plain = str(element._replace(qualifiers=()))
+        return Parameter("tensor", 0, spelling, plain, "const" in element.qualifiers, tensor=layout)
     if not (pointee := item.pointee):
         return Parameter(item.kind, item.size, spelling)
     is_const = "const" in pointee.qualifiers
@@ -296,10 +309,10 @@ def parameters_in_probe(symbol: str) -> tuple[Parameter, ...] | None:
     """Returns the parameters of `F` from the symbol of `probe<F>` or `probe<F*>`, or None."""
     try:
         (probed,) = _Reader(symbol).function_name()[1] or ()
+        parameters = (probed.pointee or probed).parameters
+        return None if parameters is None else tuple(map(_as_parameter, parameters))
     except _UNREADABLE:
         return None
-    parameters = (probed.pointee or probed).parameters
-    return None if parameters is None else tuple(map(_as_parameter, parameters))
 
 
 def variable_symbol(name: str) -> str:

@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-Kind = Literal["bool", "integer", "float", "half", "bfloat16", "pointer", "named", "unknown"]
+Kind = Literal["bool", "integer", "float", "half", "bfloat16", "pointer", "tensor", "named", "unknown"]
+
+
+class TensorLayout(NamedTuple):
+    """What a `cudakit::tensor` says of its array. Sizes are in bytes."""
+
+    ndim: int
+    index_type: str
+    index_size: int
+    element_size: int
+    element_alignment: int
 
 
 class Parameter(NamedTuple):
@@ -20,6 +30,7 @@ class Parameter(NamedTuple):
             ``__half``, ``float4``, ``cuda::std::complex<float>``, ``void``, ``int*``.
         is_const: Whether the pointee is const.
         name: Its name in the source, or empty if it has none or that is not known.
+        tensor: For a ``"tensor"``, whose element type is the pointee.
     """
 
     kind: Kind
@@ -28,6 +39,7 @@ class Parameter(NamedTuple):
     pointee: str = ""
     is_const: bool = False
     name: str = ""
+    tensor: TensorLayout | None = None
 
 
 class Signature(NamedTuple):

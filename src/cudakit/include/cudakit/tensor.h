@@ -110,7 +110,8 @@ template <class T, class Index, int... Axes> struct view<T, Index, axes<Axes...>
 }  // namespace tensor_detail
 
 // A narrower Index makes addresses cheaper to compute. The launch checks that the array fits it.
-template <class T, int N, class Index = long long>
+// The last two parameters are not for users: they put the element's layout into the kernel's signature.
+template <class T, int N, class Index = long long, int ElementBytes = sizeof(T), int ElementAlignment = alignof(T)>
 struct tensor : tensor_detail::view<T, Index, typename tensor_detail::count<(N < 0 ? 0 : N)>::type> {
   static_assert(0 <= N && N <= 64, "a tensor has from 0 to 64 axes");
   static_assert(Index(1) / 2 == 0 && sizeof(Index) <= 8, "a tensor's index type is an integer of up to 64 bits");

@@ -121,13 +121,15 @@ def _trace_file(is_wanted: bool) -> Iterator[str]:
             os.unlink(path)
 
 
-def _read_trace(path: str, job: Job) -> set[Include] | None:
+def _read_trace(path: str, job: Job, is_precompiled: bool) -> set[Include] | None:
     """Reads a line for each include, indented by its depth. The flags that ask for it are undocumented."""
     try:
         with open(path, "rb") as file:
             lines = os.fsdecode(file.read()).splitlines()
     except OSError:
         return None
+    if is_precompiled and lines[:1] != [_FIRST_HEADER]:
+        lines.insert(0, _FIRST_HEADER)
     if lines[:1] != [_FIRST_HEADER] or lines[-1] != _LAST_HEADER:
         return None
     includes = set()
@@ -211,7 +213,8 @@ class Nvrtc(NativeBackend):
         with _trace_file(is_wanted and job.may_include) as trace:
             tracing = ("-Xcudafe=--trace_includes", f"-Xcudafe=--error_output={trace}") if trace else ()
             built = self._build(job, probed, (*tracing, *more_flags))
-            return *built, _read_trace(trace, job) if job.may_include else ()
+            is_precompiled = any(flag.startswith("--use-pch") for flag in more_flags)
+            return *built, _read_trace(trace, job, is_precompiled) if job.may_include else ()
 
     def _build_with_precompiled(self, job: Job, probed: Probed) -> Traced:
         from . import precompiled
