@@ -32,6 +32,7 @@ nav:
       - moving.md
   - Guide:
       - launching.md
+      - modules.md
       - streams.md
       - memory.md
       - compiling.md

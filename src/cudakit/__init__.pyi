@@ -2,6 +2,7 @@ from cudakit import bindings as bindings
 from cudakit import core as core
 from cudakit import dropin as dropin
 from cudakit import pathfinder as pathfinder
+from cudakit._kernels.module import module as module
 from cudakit._kernels.source_kernel import kernel as kernel
 from cudakit.core._arrays.array import Array as Array
 from cudakit.core._arrays.array import empty as empty

@@ -49,8 +49,6 @@ def test_a_name_and_options_choose_among_kernels(device):
 def test_a_template_is_instantiated_by_its_name(device):
     source = "template <class T> __global__ void put(T* p, T value) { *p = value; }"
     assert result_of(cudakit.kernel(source, "put<double>"), 2, dtype=float) == 2
-    with pytest.raises(ValueError, match="For a template"):
-        result_of(cudakit.kernel(source))
 
 
 def test_a_path_is_a_file_beside_its_headers(device, tmp_path):

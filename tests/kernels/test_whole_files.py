@@ -87,24 +87,24 @@ def program(tmp_path):
 @pytest.mark.parametrize("form", [{}, {"encoding": "utf-8-sig", "newline": "\r\n"}])
 def test_a_program_for_nvcc_runs(device, program, form):
     out, line, numbers = cudakit.zeros(3, np.float32), cudakit.zeros(1, np.uint8), cudakit.zeros(2)
-    cudakit.kernel(program(**form), "fill")[1, 32](out, 3)
-    cudakit.kernel(program(**form), "last")[1, 1](line, numbers)
+    cudakit.module(program(**form)).fill[1, 32](out, 3)
+    cudakit.module(program(**form)).last[1, 1](line, numbers)
     assert out.to_numpy().tolist() == [4 * i + 3 + 4 for i in range(3)]
     assert line.to_numpy() == LINE and numbers.to_numpy().tolist() == [np.pi, 2.0**-23]
 
 
 def test_an_error_keeps_its_file_and_line(device, program):
     with pytest.raises(NVRTCError, match=rf"main\.cu[(:]{LINE}\b.*oops"):
-        cudakit.kernel(program(PROGRAM.replace("__LINE__", "oops")), "last").kernel  # noqa: B018
+        cudakit.module(program(PROGRAM.replace("__LINE__", "oops"))).last.kernel  # noqa: B018
     line = COMMON.split("\n").index("constexpr int square(int x) { return x * x; }") + 1
     with pytest.raises(NVRTCError, match=rf"common\.h[(:]{line}\b.*oops"):
-        cudakit.kernel(program(header=COMMON.replace("x * x", "oops")), "last").kernel  # noqa: B018
+        cudakit.module(program(header=COMMON.replace("x * x", "oops"))).last.kernel  # noqa: B018
 
 
 def test_an_edited_header_is_compiled_again(device, program):
     out = cudakit.zeros(1, np.float32)
     for body, expected in ("x * x", 7), ("x * x * x", 11):
-        cudakit.kernel(program(header=COMMON.replace("x * x", body)), "fill")[1, 1](out, 1)
+        cudakit.module(program(header=COMMON.replace("x * x", body))).fill[1, 1](out, 1)
         assert out.to_numpy() == expected
 
 

@@ -1,30 +1,62 @@
-"""The `k[grid, block](...)` form of a launch, which finds its own stream, device and compiled kernel."""
+"""The `k[grid, block](...)` and `k.over(...)(...)` launches, which find their own instance, stream and device."""
 
 cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport uintptr_t
+from libcpp.vector cimport vector
 
+from cudakit._kernels.calls cimport Call, choice_for
 from cudakit._kernels.placement cimport likely_device, place
+from cudakit._kernels.shapes cimport config_of_grid, config_over, read_threads
 from cudakit.core._arrays.reader cimport NOT_CHOSEN, Reading, reading_for
 from cudakit.core._context.current cimport context_on
-from cudakit.core._launch.config cimport LaunchConfig, plain_config
+from cudakit.core._launch.config cimport LaunchConfig
 from cudakit.core._launch.launcher cimport Launchable, plan_of, submit
 from cudakit.core._launch.packer cimport Arguments, Plan, pack, recycle
-from cudakit.core._native.resource cimport Handle
+from cudakit.core._native.resource cimport Handle, enter, is_capturing, leave
 from cudakit.core._native.vectorcall cimport (
     PySequence_Fast_ITEMS, PyVectorcall_NARGS, Vectorcall, call_instances_through
 )
 from cudakit.core._stream.open_captures cimport thread_capture
 from cudakit.core._stream.queueing cimport Order
 from cudakit.core._stream.stream cimport stream_handle
+from cudakit.core._stream.waiting cimport sync_stream
+
+cdef tuple NO_KEYWORDS = ()
 
 
 cdef class Subscriptable:
-    """The per-call part of SourceKernel: it remembers the Kernel for each device that it has run on."""
+    """The per-call part of SourceKernel. It remembers its Kernel for each device, and what each form of call means.
+
+    A template that takes a call to choose its instance never has a Kernel.
+    """
 
     cdef dict kernels
     cdef Launchable recent
     cdef int recent_device
+    cdef dict calls
+    cdef Call recent_call
+    cdef dict filling_blocks
+
+    def _forget(self):
+        """Drops its Kernels, whose code is about to be replaced."""
+        self.recent = self.kernels = self.filling_blocks = None
+
+    def over(self, x, y=1, z=1, *, block=None, stream=None, shmem_size=0):
+        """Prepares a launch of at least this many threads along each axis. A size of 0 launches nothing.
+
+        Args:
+            block: An int, which lies along x, or up to three. By default, a size along x that fills the device.
+            stream: The stream, if the launch is not to choose one.
+            shmem_size: The bytes of dynamic shared memory that each block gets.
+        """
+        cdef PreparedLaunch prepared = PreparedLaunch.__new__(PreparedLaunch)
+        read_threads(x, y, z, prepared.threads)
+        prepared.is_empty = not (prepared.threads[0] and prepared.threads[1] and prepared.threads[2])
+        prepared.chooses_block = block is None
+        prepared.config = config_over(prepared.threads, 1024 if block is None else block, shmem_size)
+        prepared.source, prepared.stream, prepared.entry = self, stream, launch_prepared
+        return prepared
 
     def __getitem__(self, key):
         cdef PreparedLaunch prepared = PreparedLaunch.__new__(PreparedLaunch)
@@ -37,7 +69,8 @@ cdef class Subscriptable:
             if count == 2:
                 prepared.stream = <object>items[1]
         elif 2 <= count <= 4:
-            prepared.config = plain_config(<object>items[0], <object>items[1], <object>items[3] if count == 4 else None)
+            shmem_size = <object>items[3] if count == 4 else None
+            prepared.config = config_of_grid(<object>items[0], <object>items[1], shmem_size, &prepared.is_empty)
             if count >= 3:
                 prepared.stream = <object>items[2]
         else:
@@ -57,16 +90,21 @@ cdef class PreparedLaunch:
     cdef Subscriptable source
     cdef LaunchConfig config
     cdef object stream
+    cdef bint is_empty
+    cdef bint chooses_block  # Then `config` stands in for the one that `threads` and the kernel give.
+    cdef long long[3] threads
     cdef Vectorcall entry
 
     def __init__(self):
-        raise RuntimeError("Get a prepared launch from kernel[grid, block].")
+        raise RuntimeError("Get a prepared launch from kernel[grid, block] or kernel.over(size).")
 
-    def __call__(self, *args):
-        launch_prepared(self, PySequence_Fast_ITEMS(args), len(args), NULL)
+    def __call__(self, /, *args, **kwargs):
+        values, keywords = (*args, *kwargs.values()), tuple(kwargs)
+        launch_prepared(self, PySequence_Fast_ITEMS(values), len(args), <PyObject*>keywords)
 
     def __repr__(self):
-        return f"<PreparedLaunch of {self.source!r} with {self.config}>"
+        shape = f"over {tuple(self.threads)}" if self.chooses_block else f"with {self.config}"
+        return f"<PreparedLaunch of {self.source!r} {'with no threads' if self.is_empty else shape}>"
 
 
 cdef PreparedLaunch sample = PreparedLaunch.__new__(PreparedLaunch)
@@ -74,11 +112,42 @@ call_instances_through(PreparedLaunch, sample, &sample.entry)
 
 
 cdef object launch_prepared(object callable, PyObject* const* values, size_t flagged_count, PyObject* keywords):
-    if keywords != NULL and <tuple>keywords:
-        raise TypeError("a kernel's arguments are given by position, not by name")
     cdef PreparedLaunch self = <PreparedLaunch>callable
     cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count)
-    cdef Subscriptable source = self.source
+    if keywords == NULL and self.source.recent is not None:
+        launch(self, self.source, values, count)
+    else:
+        choose_and_launch(self, values, count, NO_KEYWORDS if keywords == NULL else <tuple>keywords)
+
+
+cdef int choose_and_launch(PreparedLaunch self, PyObject* const* values, Py_ssize_t count, tuple keywords) except -1:
+    cdef Call call = self.source.recent_call
+    if call is None or call.count != count or call.keywords != keywords:
+        if (call := call_of(self.source, count, keywords)) is None:
+            return launch(self, self.source, values, count)
+    instance, order, count = choice_for(call, self.source, values)
+    cdef vector[PyObject*] ordered
+    if order is not None:
+        for index in <tuple>order:
+            ordered.push_back(values[<Py_ssize_t>index])
+        values = ordered.data()
+    return launch(self, self.source if instance is None else <Subscriptable>instance, values, count)
+
+
+cdef Call call_of(Subscriptable source, Py_ssize_t count, tuple keywords):
+    if source.calls is None:
+        source.calls = {}
+    cdef Call call = source.calls.get((count, keywords))
+    if call is None:
+        if (call := source._call_of(count, keywords)) is None:
+            return None
+        call.count, call.keywords = count, keywords
+        source.calls[count, keywords] = call
+    source.recent_call = call
+    return call
+
+
+cdef inline int launch(PreparedLaunch self, Subscriptable source, PyObject* const* values, Py_ssize_t count) except -1:
     cdef Handle given = thread_capture() if self.stream is None else stream_handle(self.stream)
     if source.recent is None:
         switch(source, context_on(likely_device(given, [<object>values[number] for number in range(count)])))
@@ -97,8 +166,30 @@ cdef object launch_prepared(object callable, PyObject* const* values, size_t fla
         recycle(plan, arguments)
         reading, plan = reading_for(stream, context), kernel.plan
         arguments = pack(plan, values, count, &reading)
-    submit(kernel, self.config, arguments, stream, context, order)
+    if not self.is_empty:
+        config = filling_config(self, source, kernel, context.device) if self.chooses_block else self.config
+        submit(kernel, config, arguments, stream, context, order)
     recycle(plan, arguments)
+    return wait_for_reports(stream, context) if plan.checks_bounds else 0
+
+
+cdef LaunchConfig filling_config(PreparedLaunch self, Subscriptable source, Launchable kernel, int device):
+    if source.filling_blocks is None:
+        source.filling_blocks = {}
+    shmem_size = self.config._shmem_size
+    key = <long long>self.config._shmem_size << 16 | device
+    if (block := source.filling_blocks.get(key)) is None:
+        block = source.filling_blocks[key] = source._filling_block(kernel, device, shmem_size)
+    return config_over(self.threads, min(<long long>block, (self.threads[0] + 31) // 32 * 32), shmem_size)
+
+
+cdef int wait_for_reports(uintptr_t stream, Handle context) except -1:
+    """Another library's sync would not raise for a wrong index, so the launch does."""
+    cdef bint pushed = enter(context)
+    try:
+        return 0 if is_capturing(stream) else sync_stream(Handle(stream, context=context))
+    finally:
+        leave(pushed)
 
 
 cdef Launchable switch(Subscriptable source, Handle context):

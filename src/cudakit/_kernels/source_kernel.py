@@ -1,66 +1,222 @@
-"""`cudakit.kernel`: from source text to a launch, with no set-up."""
+"""`cudakit.kernel`, and the kernels of a module: from source text to a launch, with no set-up."""
 
 from __future__ import annotations
 
 import os
-from typing import Any
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
+from cudakit._kernels.arguments import places
+from cudakit._kernels.calls import Call
+from cudakit._kernels.instance import Instance, split_name
 from cudakit._kernels.prepared import Subscriptable
-from cudakit._kernels.source import Source
+from cudakit._kernels.unit import PICKLE_VERSION, Unit, check_version
 from cudakit.core._compiler.object_code import ObjectCode
-from cudakit.core._compiler.options import ProgramOptions
-from cudakit.core._compiler.source import read_source
-from cudakit.core._device.device import Device
+from cudakit.core._context.current import context_on, within
+from cudakit.core._context.devices import ordinal_of
 from cudakit.core._launch.kernel import Kernel
+from cudakit.core._native.errors import KernelArgumentError
 
-_PICKLE_VERSION = 1
+if TYPE_CHECKING:
+    from cudakit.core._compiler.syntax.outline import KernelDeclaration
+
+# The smallest block that fills every GPU. It leaves fewer threads idle at the end than a larger one.
+_USUAL_BLOCK = 256
+_SPACES = ("__device__", "__constant__", "__managed__", "include")
 
 
 class SourceKernel(Subscriptable):
-    """A kernel that compiles itself, once for each architecture, when first launched. See `cudakit.kernel`."""
+    """A kernel, or a kernel template, that compiles itself when first launched. See `cudakit.kernel`."""
 
-    def __init__(self, source: str, name: str | None, options: dict[str, Any]) -> None:
-        # A wrong option is refused where it was written. With no `arch`, that would ask the driver for one.
-        trial: dict[str, Any] = options | {"arch": options.get("arch") or "sm_90"}
-        ProgramOptions(**trial)
-        self._source, self._name, self._options = source, name, options
-        self._compiled: dict[str, tuple[ObjectCode, Kernel]] = {}
+    def __init__(
+        self, unit: Unit, name: str | None, instance: Instance | None = None, *, is_alone: bool = False
+    ) -> None:
+        self._unit, self._name, self._chosen, self._is_alone = unit, name, instance, is_alone
+        self._instances: dict[Instance, SourceKernel] = {}
 
     @property
     def kernel(self) -> Kernel:
         """The core Kernel, for the current device."""
-        return self._kernel_for(Device().device_id)
+        return self._kernel_for(ordinal_of())
 
     @property
     def object_code(self) -> ObjectCode:
         """The compiled code, for the current device."""
-        return self._compile(Device())[0]
+        self._kernel_for(device := ordinal_of())
+        return self._compiled(device)[0]
+
+    @cached_property
+    def _templates(self) -> list[KernelDeclaration]:
+        """The templates that its name could mean. A plain kernel of that name comes first."""
+        outline = self._unit.outline
+        if self._chosen or (self._name is None and outline.has_instances):
+            return []
+        name, written = split_name(self._name or "")
+        found = self._unit.declarations(name) if name else outline.kernels
+        if written is None and not all(each.template for each in found):
+            return []
+        names = sorted({each.qualified_name for each in found if each.template})
+        if len(names) > 1:
+            raise _too_many(names)
+        return [each for each in found if each.template]
+
+    @cached_property
+    def _written(self) -> list[str]:
+        return split_name(self._name or "")[1] or []
+
+    @property
+    def _deduces(self) -> bool:
+        """Whether it takes a call to tell which instance is meant."""
+        templates, count = self._templates, len(self._written)
+        if len(templates) != 1:
+            return bool(templates)
+        return not count or any(not each.default for each in templates[0].template[count:])
+
+    def _compiled(self, device: int) -> tuple[ObjectCode, str]:
+        """Returns its image for a device, and its name in that."""
+        images, instance = self._unit.images(device), self._chosen
+        if self._deduces:
+            instance = self._instance_without_a_call()
+        elif not instance and self._name and "<" in self._name:
+            instance = Instance.named(self._name)
+        code = images.of(instance) if instance else images.base()
+        images.users.add(self)
+        self._unit.share(images)
+        if self._is_alone and self._unit.is_shared:
+            self._unit.shared_kernels.setdefault(self._name, self)
+        return code, instance.expression if instance else self._name or _only_kernel(code)
+
+    def _instance_without_a_call(self) -> Instance:
+        from cudakit._kernels.templates import instance_for
+
+        first, *others = self._templates
+        if others or any(not each.default for each in first.template[len(self._written) :]):
+            example = f"{first.qualified_name}<{', '.join(each.name for each in first.template)}>"
+            raise ValueError(f'{first.name} has no code until it is called: name an instance, "{example}"')
+        return instance_for(first, self._written, (), {}, is_overloaded=False)
 
     def _kernel_for(self, device: int) -> Kernel:
-        return self._compile(Device(device))[1]
+        code, name = self._compiled(device)
+        return code.get_kernel(name)
 
-    def _compile(self, device: Device) -> tuple[ObjectCode, Kernel]:
-        arch = self._options.get("arch") or f"sm_{device.arch}"
-        if arch not in self._compiled:
-            templates = [self._name] if self._name and "<" in self._name else []
-            code = Source(self._source, self._options, arch).compile(templates)
-            self._compiled.setdefault(arch, (code, code.get_kernel(self._name or _only_kernel(code))))
-        return self._compiled[arch]
+    def _call_of(self, count: int, keywords: tuple[str, ...]) -> Call | None:
+        """Returns which values decide the instance in such calls, or None if there is nothing to decide."""
+        if not self._needs_instance(keywords):
+            return Call((), (), ()) if keywords else None
+        from cudakit._kernels.templates import deduces_rank, deduces_type
 
-    def __call__(self, *arguments: object) -> None:
-        raise TypeError("give the launch's shape first: kernel[grid, block](...)")
+        typed, ranked, literal = set(), set(), set()
+        for template, order in self._fitting(count, keywords):
+            for position, index in enumerate(order):
+                parameter = template.parameters[min(position, len(template.parameters) - 1)]
+                typed |= {index} if deduces_type(template, parameter) else set()
+                ranked |= {index} if deduces_rank(template, parameter) else set()
+            literal |= set(range(count + len(keywords))) - set(order)
+        return Call(tuple(typed), tuple(ranked), tuple(literal))
+
+    def _needs_instance(self, keywords: Sequence[str]) -> bool:
+        return self._deduces or any(each.name in keywords for one in self._templates for each in one.template)
+
+    def _fitting(self, count: int, keywords: Sequence[str]) -> list[tuple[KernelDeclaration, list[int]]]:
+        """Returns the templates that take such a call, each with the places of its arguments."""
+        found, errors = [], []
+        for template in self._templates:
+            names = [each.name for each in template.parameters]
+            if names and template.parameters[-1].is_pack:
+                names[-1:] = [""] * (count - len(names) + 1)
+            try:
+                found.append(
+                    (
+                        template,
+                        places(
+                            template.name, names, count, keywords, [each.name for each in template.template]
+                        ),
+                    )
+                )
+            except KernelArgumentError as error:
+                errors.append(str(error))
+        if not found:
+            raise KernelArgumentError("\n".join(errors))
+        return found
+
+    def _choose(
+        self, values: Sequence[object], keywords: tuple[str, ...]
+    ) -> tuple[SourceKernel | None, list[int]]:
+        """Returns the instance for a call, or None for this kernel, and the index in `values` of each argument.
+
+        Args:
+            values: The positional arguments, and then the keywords' values.
+            keywords: Their names.
+        """
+        count = len(values) - len(keywords)
+        if not self._needs_instance(keywords):
+            return None, places(*self._parameter_names(), count, keywords)
+        from cudakit._kernels.templates import instance_for
+
+        fitting = self._fitting(count, keywords)
+        if len(fitting) > 1:
+            listed = "; ".join(template.parameter_list for template, _ in fitting)
+            raise KernelArgumentError(
+                f"{len(fitting)} templates named {fitting[0][0].name} take these arguments: {listed}. Rename one."
+            )
+        ((template, order),) = fitting
+        named = {name: values[index] for index, name in enumerate(keywords, count) if index not in order}
+        is_overloaded = len(self._unit.declarations(template.qualified_name)) > 1
+        instance = instance_for(
+            template, self._written, [values[index] for index in order], named, is_overloaded=is_overloaded
+        )
+        return self._instances.setdefault(instance, SourceKernel(self._unit, instance.title, instance)), order
+
+    def _parameter_names(self) -> tuple[str, list[str]]:
+        from cudakit.core._compiler.syntax.names import parameter_names
+
+        code, name = self._compiled(ordinal_of())
+        symbol = code._resolve(code._mapped(name))
+        signature = code._signature(symbol)
+        unnamed = [""] * len(signature.parameters) if signature else []
+        names = parameter_names(self._unit.outline, {symbol: code._contents().kernels[symbol]})
+        return signature.name if signature else name, names.get(symbol, unnamed)
+
+    @staticmethod
+    def _filling_block(kernel: Kernel, device: int, shmem_size: int) -> int:
+        """Returns a block size with which a device runs as many of the kernel's threads at once as it can."""
+        with within(context_on(device)):
+            occupancy = kernel.occupancy
+            sizes = [occupancy.max_potential_block_size(shmem_size, most)[1] for most in (_USUAL_BLOCK, 0)]
+            if not all(sizes):  # No block fits, and the launch will say why.
+                return _USUAL_BLOCK
+            return max(
+                sizes,
+                key=lambda size: size * occupancy.max_active_blocks_per_multiprocessor(size, shmem_size),
+            )
+
+    def __call__(self, *arguments: object, **keywords: object) -> None:
+        raise TypeError("give the launch's shape first: kernel[grid, block](...) or kernel.over(size)(...)")
 
     def __repr__(self) -> str:
-        return f"<cudakit.kernel {self._name or self._options.get('name', 'from source')}>"
+        return f"<cudakit.kernel {self._name or self._unit.options.get('name', 'from source')}>"
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _unpickle, (_PICKLE_VERSION, self._source, self._name, self._options)
+        if self._is_alone:
+            return _unpickle, (PICKLE_VERSION, self._unit.text, self._name, self._unit.options)
+        # Kernels that are pickled together go on sharing their module's variables.
+        return SourceKernel, (self._unit, self._name)
 
 
 def _unpickle(version: int, *state: Any) -> SourceKernel:
-    if version != _PICKLE_VERSION:
-        raise ValueError(f"this kernel was pickled in format {version}, which is newer than this cudakit")
-    return SourceKernel(*state)
+    check_version(version, "kernel")
+    text, name, options = state
+    return _alone(Unit.of(text, options, gives_variables=False), name)
+
+
+def _alone(unit: Unit, name: str | None) -> SourceKernel:
+    return unit.shared_kernels.get(name) or SourceKernel(unit, name, is_alone=True)
+
+
+def _too_many(names: list[str]) -> ValueError:
+    return ValueError(f"the source has {len(names)} kernels: choose one of {names} with name=")
 
 
 def _only_kernel(code: ObjectCode) -> str:
@@ -68,17 +224,30 @@ def _only_kernel(code: ObjectCode) -> str:
     if not names:
         raise ValueError('the source has no __global__ function. For a template, give name="scale<float>".')
     if len(names) > 1:
-        raise ValueError(f"the source has {len(names)} kernels: choose one of {names} with name=")
+        raise _too_many(names)
     return names[0]
 
 
+def _warn_of_variables(unit: Unit, name: str) -> None:
+    if not any(word in unit.text for word in _SPACES) or len(unit.outline.kernels) < 2:
+        return
+    if variables := [each.qualified_name for each in unit.outline.variables if not each.is_const]:
+        warnings.warn(
+            f"the kernel {name} gets its own copy of {', '.join(variables)}, which the source's other kernels do "
+            "not see. To share variables, take the kernels from one cudakit.module.",
+            stacklevel=3,
+        )
+
+
 def kernel(source: str | os.PathLike[str], name: str | None = None, **options: Any) -> SourceKernel:
-    """Makes a kernel that is launched as `k[grid, block](*args)`.
+    """Makes a kernel that is launched as `k[grid, block](*args)` or `k.over(size)(*args)`.
 
     The other forms are `k[grid, block, stream, shmem_size]` and `k[launch_config, stream]`. Each is a prepared
     launch, which can be kept and called again. It runs on the stream given, else in this thread's `Stream.capture`
     block, else on the current stream of its first array's library, else on the default stream; and on that stream's
     device. The current context stays as it was.
+
+    It is one kernel of a new `cudakit.module`, which describes templates and files.
 
     Args:
         source: CUDA C++ as a str, or its file as a Path.
@@ -88,12 +257,9 @@ def kernel(source: str | os.PathLike[str], name: str | None = None, **options: A
     Raises:
         NVRTCError: At the first launch, if the source does not compile.
     """
-    if not isinstance(name, str | None):
+    if not (name is None or isinstance(name, str)):
         raise TypeError(f"name must be a str, not {type(name).__name__}. Options are given by keyword.")
-    if isinstance(source, os.PathLike):
-        return SourceKernel(read_source(source), name, {"name": os.path.abspath(source), **options})
-    if not isinstance(source, str):
-        raise TypeError(f"source must be a str or a Path, not {type(source).__name__}")
-    if "\n" not in source and source.endswith((".cu", ".cuh")):
-        raise ValueError(f"a str is source code. To name a file, pass pathlib.Path({source!r}).")
-    return SourceKernel(source, name, options)
+    unit = Unit.of(source, options, gives_variables=False)
+    if name and not unit.is_shared:
+        _warn_of_variables(unit, name)
+    return _alone(unit, name)

@@ -100,3 +100,11 @@ def test_to_numpy_waits_for_every_context_of_the_device(device, home, writer):
     with stalled(other, 0.1):
         fill[1, 1, other](array, 2)
         assert array.to_numpy().tolist() == [2]
+
+
+def test_copy_from_converts_and_broadcasts(device):
+    array = cudakit.empty((2, 3), np.float16)
+    array.copy_from([1, 2, 3])
+    assert array.to_numpy().tolist() == [[1, 2, 3]] * 2
+    with pytest.raises(ValueError, match=r"float16 of shape \(2, 3\), and the values are int16"):
+        array.copy_from(cudakit.zeros((2, 3), np.int16))

@@ -22,11 +22,13 @@ from .._stream.waiting import sync_context
 from . import dtypes
 from .description import Description, KnownArray
 from .exporting import export, interface_stream
+from .reader import describe
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
 
     from .._device.device import Device
+    from .._native.resource import Handle
     from .._stream.protocol import IsStreamType
 
 
@@ -82,15 +84,42 @@ class Array(KnownArray):
     def to_numpy(self) -> NDArray[Any]:
         """Waits for all the work of its device, on any stream, and returns a copy on the host."""
         memory, host = self._use(), numpy.empty(self._shape, self._dtype)
+        with within(self._finished_context()):
+            cu.cuMemcpyAsync(host.ctypes.data, memory.value, self.nbytes, self._stream._value)
+            self._stream.sync()
+        return host
+
+    def copy_from(self, values: Any) -> None:
+        """Waits for all the work of its device, and sets its elements. The copy is complete on return.
+
+        Args:
+            values: A contiguous array on a device, of the same dtype and shape; or what NumPy can broadcast to its
+                shape and convert to its dtype; or, for records with no fields, anything with as many bytes.
+
+        Raises:
+            TypeError, ValueError: The values do not fit. Nothing was copied.
+        """
+        self._use()
+        given = None if isinstance(values, numpy.ndarray) else describe(values, self._stream._use())
+        if not (given and given.device >= 0):
+            values = _host_bytes(values, self._shape, self._dtype)
+        elif (given.shape, given.dtype) != (self._shape, dtypes.key_of(self._dtype)):
+            theirs = f"{dtypes.name_of(given.dtype)} of shape {given.shape}"
+            raise ValueError(
+                f"the array is {self._dtype} of shape {self._shape}, and the values are {theirs}"
+            )
+        with within(self._finished_context()):
+            self._buffer.copy_from(values, stream=self._stream)
+            self._stream.sync()
+
+    def _finished_context(self) -> Handle:
+        """Waits for all the work of its device, and returns its context."""
         own = context_for_stream(self._stream._use())
         # A green context's sync covers only itself, and the primary context's covers every green one.
         has_primary = is_active(own.device)
         for context in dict.fromkeys([own, primary_context(own.device) if has_primary else own]):
             sync_context(context)
-        with within(own):
-            cu.cuMemcpyAsync(host.ctypes.data, memory.value, self.nbytes, self._stream._value)
-            self._stream.sync()
-        return host
+        return own
 
     def close(self) -> None:
         """Frees the memory, as soon as no launch or other library's array uses it."""
@@ -139,6 +168,26 @@ class Array(KnownArray):
     def __repr__(self) -> str:
         where = "closed" if self.is_closed else f"device={self.device.device_id}"
         return f"<Array shape={self._shape} dtype={self._dtype} {where}>"
+
+
+def _host_bytes(values: Any, shape: tuple[int, ...], dtype: numpy.dtype[Any]) -> bytes:
+    host, size = numpy.asarray(values), prod(shape) * dtype.itemsize
+    if dtype.type is numpy.void and not dtype.names and not host.dtype.hasobject:
+        if host.nbytes != size:
+            raise ValueError(f"the array has {size} bytes, and the values have {host.nbytes}")
+        return host.tobytes()
+    if (host.dtype.kind in "OSU" and host.dtype.kind != dtype.kind) or (
+        host.dtype.kind == "c" and dtype.kind != "c"
+    ):
+        raise TypeError(f"the array is {dtype}, and the values are {host.dtype}")
+    with numpy.errstate(invalid="ignore"):
+        converted = host.astype(dtype)
+    if dtype.kind in "biu" and not numpy.array_equal(converted, host):
+        raise ValueError(f"the array is {dtype}, which cannot hold these values")
+    try:
+        return numpy.broadcast_to(converted if shape else converted.squeeze(), shape).tobytes()
+    except ValueError:
+        raise ValueError(f"the array has the shape {shape}, and the values have {host.shape}") from None
 
 
 def empty(

@@ -5,6 +5,7 @@ from libc.stdint cimport uint32_t, uintptr_t
 from libcpp.vector cimport vector
 
 from cudakit.core._arrays.reader cimport Reading
+from cudakit.core._launch.tensors cimport TensorForm
 from cudakit.core._stream.queueing cimport Operand
 
 
@@ -29,6 +30,7 @@ cdef struct Slot:
     PyObject* array_type
     PyObject* verbatim_type
     Py_ssize_t verbatim_offset  # Where the bits lie in each object of that type, or 0 if its buffer must be asked.
+    TensorForm tensor
 
 
 @cython.final
@@ -40,6 +42,7 @@ cdef class Plan:
     cdef readonly tuple rules
     cdef dict known_types  # Holds the slots' types, so that their addresses cannot be reused.
     cdef Arguments spare
+    cdef bint checks_bounds
 
 
 @cython.final

@@ -14,6 +14,7 @@ from libc.string cimport memcpy
 
 from cudakit.core._arrays.description cimport Description, Record
 from cudakit.core._arrays.reader cimport NO_ORDERING, is_known_array, read_array, reading_for
+from cudakit.core._launch.tensors cimport fill_form, write_tensor
 from cudakit.core._memory.buffer cimport Buffer
 from cudakit.core._native.driver_api cimport HOST
 from cudakit.core._native.resource cimport Handle
@@ -31,11 +32,14 @@ cdef class Plan:
 
     def __cinit__(self, str name, parameters):
         from cudakit.core._launch.rules import Rule
+        from cudakit.core._launch.tensor_rule import TensorRule
 
         cdef Slot* slot
         spellings = [parameter.spelling for parameter in parameters]
         self.title = f"{name}({', '.join(spellings)})" if all(spellings) else name
-        self.rules = tuple([Rule(self.title, number, each) for number, each in enumerate(parameters, 1)])
+        self.rules = tuple(
+            [(TensorRule if each.tensor else Rule)(self.title, number, each) for number, each in enumerate(parameters, 1)]
+        )
         self.count = len(self.rules)
         self.known_types = {}
         self.slots = <Slot*>allocate(self.count, sizeof(Slot))
@@ -53,6 +57,9 @@ cdef class Plan:
             slot.takes_array, slot.takes_buffer = rule.takes_array, rule.takes_buffer
             slot.needs_writable, slot.alignment_mask = rule.needs_writable, rule.alignment - 1
             slot.fitting_dtype = NO_DTYPE
+            if rule.kind == "tensor":
+                fill_form(&slot.tensor, rule)
+                self.checks_bounds |= slot.tensor.report != 0
 
     def __dealloc__(self):
         PyMem_Free(self.slots)
@@ -154,7 +161,7 @@ cdef Arguments pack(Plan plan, PyObject* const* values, Py_ssize_t count, Readin
         elif isinstance(<object>value, Buffer):
             if pack_buffer(<Buffer>value, position, slot, out, arguments):
                 continue
-        elif slot.takes_array and value == <PyObject*>None:
+        elif slot.takes_array and value == <PyObject*>None and not slot.tensor.index_size:
             (<uint64_t*>out)[0] = 0
             continue
         pack_other(plan, position, <object>value, arguments, reading)
@@ -233,9 +240,13 @@ cdef inline int pack_array(Plan plan, Py_ssize_t position, value, Arguments argu
         raise plan.rules[position].error(f"cannot be passed: {str(error).partition(chr(10))[0]}") from error
     if owner is None:
         raise plan.rules[position].refusal(value)
-    if not reading.is_partial:  # Otherwise all is packed again, once the stream is chosen.
+    if reading.is_partial:
+        pass  # All is packed again, once the stream is chosen.
+    elif slot.tensor.index_size:
+        write_tensor(&slot.tensor, plan.rules[position], value, &record, <char*>arguments.pointers[position])
+    else:
         check_array(plan, position, slot, &record)
-    (<uint64_t*>arguments.pointers[position])[0] = record.operand.address
+        (<uint64_t*>arguments.pointers[position])[0] = record.operand.address
     if not record.is_empty:
         keep(arguments, position, record.operand, owner)
     return 0
@@ -249,8 +260,8 @@ cdef inline int check_array(Plan plan, Py_ssize_t position, Slot* slot, const Re
         return 0
     if not record.is_contiguous:
         raise plan.rules[position].error(
-            "is not C-contiguous: pass .contiguous() or ascontiguousarray() of it, "
-            "or its address if the kernel handles its strides"
+            "is not C-contiguous: declare the parameter as cudakit::tensor<T, N>, from <cudakit/tensor.h>, which "
+            "takes any strides; or pass .contiguous() or ascontiguousarray() of it"
         )
     if record.is_readonly and slot.needs_writable:
         raise plan.rules[position].error("is read-only, but the parameter does not point to const")

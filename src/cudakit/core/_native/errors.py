@@ -44,6 +44,10 @@ class LaunchLimitError(CUDAError, ValueError):
         return cls(f"{problem}: CUDA_ERROR_INVALID_VALUE", 1)
 
 
+class BoundsError(CUDAError, IndexError):
+    """A kernel with bounds checks indexed a tensor outside its shape. The context stays usable."""
+
+
 class KernelArgumentError(TypeError, ValueError):
     """The arguments of a launch do not fit the kernel's parameters. Nothing was launched."""
 

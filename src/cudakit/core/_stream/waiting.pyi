@@ -1,3 +1,6 @@
+from collections.abc import Callable
+
 from cudakit.core._native.resource import Handle
 
+def after_each_wait(function: Callable[[], None]) -> None: ...
 def sync_context(context: Handle) -> None: ...

@@ -23,6 +23,20 @@ cdef extern from "cudakit/core/_stream/polling.h" nogil:
         cu.CUresult for_a_slice()
 
 cdef unsigned long main_thread = 0
+cdef object check_reports = None
+
+
+def after_each_wait(function):
+    """Has each wait end by calling a function, which raises for the faults that kernels have only reported."""
+    global check_reports
+    check_reports = function
+
+
+cdef inline int end_wait() except -1:
+    release_finished()
+    if check_reports is not None:
+        check_reports()
+    return 0
 
 
 cdef int sync_stream(Handle stream) except -1:
@@ -45,7 +59,7 @@ def sync_context(Handle context not None):
         raise error_for(ILLEGAL_IN_CAPTURE, "cuCtxSynchronize")
     with within(context):
         call("cuCtxSynchronize")
-    release_finished()
+    end_wait()
 
 
 cdef int run(Wait wait, const char* name) except -1:
@@ -55,7 +69,7 @@ cdef int run(Wait wait, const char* name) except -1:
             status = wait.for_a_slice() if is_interruptible else wait.finish()
         if status != cu.CUDA_ERROR_NOT_READY:
             check(status, name)
-            return release_finished()
+            return end_wait()
         PyErr_CheckSignals()
 
 

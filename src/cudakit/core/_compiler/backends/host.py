@@ -37,7 +37,9 @@ class Host(Backend):
         # The host's compiler would fold away a variable that no other file can see.
         names = [each.qualified_name for each in outline.variables]
         internal = [
-            f"&{name}" for name, _, is_internal in outline.variables if is_internal and names.count(name) == 1
+            f"&{name}"
+            for name, *_, is_internal in outline.variables
+            if is_internal and names.count(name) == 1
         ]
         try:
             build = _compiler.build(

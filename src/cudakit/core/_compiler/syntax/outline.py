@@ -61,6 +61,7 @@ class VariableDeclaration(NamedTuple):
     """A variable on the device. `is_writable` says whether a kernel may write it."""
 
     qualified_name: str
+    is_const: bool
     is_writable: bool
     is_internal: bool
 
@@ -129,8 +130,10 @@ def _type(node: Node | None, declarator: Node | None = None) -> Type:
 
 def _parameter(node: Node) -> Declared:
     declarator = field(node, "declarator")
-    is_pack = node.type.startswith("variadic")
-    return Declared(text_of(name_in(declarator)), _type(field(node, "type"), declarator), is_pack)
+    written, ending = _type(field(node, "type"), declarator), text_of(node).rpartition(">")[2]
+    if is_pack := "..." in ending:  # The grammar has no pack of pointers.
+        written = written._replace(depth=ending.count("*") or written.depth)
+    return Declared(text_of(name_in(declarator)), written, is_pack)
 
 
 def _as_written(node: Node | None, text: bytes) -> str:
@@ -174,6 +177,14 @@ class Outline:
             self.source, self.text = Preprocessed(b"", name, {}), b""
             self.items, self.kernels, self.variables = [], [], []
 
+    @property
+    def has_instances(self) -> bool:
+        """Whether it instantiates or specialises a kernel template itself."""
+        explicit = (
+            item.node for item in self.items if re.match(r"template ?(< ?>|[^< ])", text_of(item.node))
+        )
+        return any("__global__" in specifiers(node) for node in explicit)
+
     def _walk(self, parent: Node, scope: tuple[str, ...], has_c_linkage: bool) -> None:
         start = parent.start_byte if parent.parent else 0
         for node in parent.children:
@@ -216,13 +227,12 @@ class Outline:
                 self._note_kernel(kernel, node.type == "function_definition")
             elif not function and words & _SPACES and not template and "__shared__" not in words:
                 is_pointer = any(each.type == "pointer_declarator" for each in declarators(declarator))
-                is_fixed = bool(words & {"__constant__", "constexpr"}) or (
-                    "const" in words and not is_pointer
-                )
+                is_const = "constexpr" in words or ("const" in words and not is_pointer)
+                is_writable = not (is_const or "__constant__" in words)
                 if "extern" not in words or declarator.type == "init_declarator":
                     qualified = "::".join([*filter(None, scope), last])
                     is_internal = "static" in words or "" in scope
-                    self.variables.append(VariableDeclaration(qualified, not is_fixed, is_internal))
+                    self.variables.append(VariableDeclaration(qualified, is_const, is_writable, is_internal))
 
     def _note_kernel(self, kernel: KernelDeclaration, is_definition: bool) -> None:
         """A definition takes its linkage and its template's defaults from the prototype before it."""

@@ -44,7 +44,9 @@ def without_literals(text: bytes) -> bytes:
 
 
 def _spaces(literal: bytes) -> bytes:
-    return (b"0" if literal.startswith(b"'") or len(literal) < 2 else b'""').ljust(len(literal))
+    if literal.startswith(b"'") or len(literal) < 2:
+        return b"0" * len(literal)
+    return b'"%s"' % (b" " * (len(literal) - 2))
 
 
 def _closer(text: bytes | bytearray, opener: int) -> int:

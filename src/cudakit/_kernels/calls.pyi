@@ -1,0 +1,5 @@
+from typing import final
+
+@final
+class Call:
+    def __init__(self, typed: tuple[int, ...], ranked: tuple[int, ...], literal: tuple[int, ...]) -> None: ...

@@ -1,0 +1,149 @@
+"""A module's variables as arrays, and their values on the way from one image to another."""
+
+from __future__ import annotations
+
+import re
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from math import prod
+from typing import Any
+
+import numpy
+
+from cudakit._kernels.type_names import elements_of
+from cudakit.core._arrays import dtypes
+from cudakit.core._arrays.array import Array, array_over
+from cudakit.core._arrays.reader import describe
+from cudakit.core._compiler.object_code import ObjectCode
+from cudakit.core._compiler.signature import Parameter
+from cudakit.core._context.current import context_on, within
+from cudakit.core._memory.buffer import Buffer
+from cudakit.core._native import cu
+from cudakit.core._stream.stream import default_stream, tied_to
+from cudakit.core._stream.waiting import sync_context
+
+
+def _memory(code: ObjectCode, name: str, device: int) -> Buffer:
+    with within(context_on(device)):
+        return code.get_variable(name)
+
+
+def _read(memory: Buffer) -> bytes:
+    host = numpy.empty(memory.size, numpy.uint8)
+    cu.cuMemcpyDtoH(host.ctypes.data, int(memory.handle), memory.size)
+    return host.tobytes()
+
+
+def _write(memory: Buffer, data: bytes) -> None:
+    cu.cuMemcpyHtoD(int(memory.handle), data, memory.size)
+    # A copy from pageable memory may return before it has arrived.
+    default_stream().sync()
+
+
+def _layout(declared: Parameter, size: int) -> tuple[tuple[int, ...], numpy.dtype[Any]]:
+    """Returns a variable's shape and dtype, from the type of a pointer to it. A struct is a record with no fields."""
+    element, _, extents = declared.pointee.partition("[")
+    shape = (
+        tuple(map(int, re.findall(r"\d+", extents))) if "(" not in element or element.endswith("*") else ()
+    )
+    if known := elements_of(element):
+        return shape + known[1], dtypes.numpy_dtype(dtypes.KEYS[known[0]])
+    return shape, numpy.dtype((numpy.void, size // prod(shape)))
+
+
+class Variable(Array):
+    """An array that is a `__device__` or `__constant__` variable."""
+
+    _name: str
+    _device: int
+    _is_const: bool
+    _is_readonly: bool  # To all but `copy_from`, which alone reaches every instance
+    _is_exported = False
+    _mirror: Callable[[str, int, bytes], None]
+
+    def _place(self, memory: Buffer) -> None:
+        plain = array_over(
+            memory, self._shape, self._dtype, tied_to(default_stream()._use(), context_on(self._device))
+        )
+        self._buffer, self._stream, given = memory, plain._stream, describe(plain)
+        assert given
+        self._adopt(memory._use())
+        layout = given.shape, given.strides, given.dtype, given.itemsize, self._dtype
+        self._declare(given.laid_out(*layout, self._is_readonly), self._stream._use())
+
+    def copy_from(self, values: Any) -> None:
+        """Sets the variable, for every kernel of its module. See `Array.copy_from`."""
+        if self._is_const:
+            raise ValueError(f"{self._name} is const, so its value is compiled into the kernels")
+        super().copy_from(values)
+        if self._is_readonly:
+            self._mirror(self._name, self._device, self.to_numpy().tobytes())
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        self._is_exported = True  # Its reader keeps the address, and holds only this object.
+        return super().__cuda_array_interface__ | {"data": (self._use().value, self._is_readonly)}
+
+
+class Variables:
+    """The arrays that were handed out, and the values that were set through them."""
+
+    def __init__(self) -> None:
+        self._arrays: weakref.WeakSet[Variable] = weakref.WeakSet()
+        self._moving: list[Variable] = []
+        self.values: dict[tuple[str, int], bytes] = {}
+
+    def array(
+        self,
+        code: ObjectCode,
+        name: str,
+        declared: Parameter,
+        device: int,
+        is_mirrored: bool,
+        setter: Callable[[str, int, bytes], None],
+    ) -> Variable:
+        memory, array = _memory(code, name, device), Variable.__new__(Variable)
+        array._name, array._device, array._mirror = name, device, setter
+        array._is_const, array._is_readonly = declared.is_const, declared.is_const or is_mirrored
+        array._shape, array._dtype = _layout(declared, memory.size)
+        array._place(memory)
+        self._arrays.add(array)
+        return array
+
+    def set_in(self, code: ObjectCode, keys: Iterable[tuple[str, int]]) -> None:
+        for name, device in keys:
+            with within(context_on(device)):
+                _write(code.get_variable(name), self.values[name, device])
+
+    def let_go(self) -> None:
+        """Takes the arrays off their image, until `move_to`."""
+        self._moving = [each for each in self._arrays if not (each.is_closed or each._is_exported)]
+        for array in self._moving:
+            Array.close(array)
+
+    def move_to(self, code: ObjectCode) -> None:
+        while self._moving:
+            array = self._moving.pop()
+            with within(context_on(array._device)):
+                array._place(code.get_variable(array._name))
+
+
+def carry_over(old: ObjectCode, new: ObjectCode, declared: Mapping[str, Parameter], device: int) -> None:
+    """Waits for a device, and copies its variables. A pointer into one of them follows it."""
+    with within(context := context_on(device)):
+        sync_context(context)
+        pairs = {name: (old.get_variable(name), new.get_variable(name)) for name in declared}
+        for name, (source, target) in pairs.items():
+            kind = declared[name]
+            if kind.is_const or "(*" in kind.pointee:  # A function's address means nothing in another image.
+                continue
+            data = _read(source)
+            if "*" in kind.pointee:
+                before = numpy.frombuffer(data, numpy.uint64)
+                after = before.copy()
+                for place, new_place in pairs.values():
+                    start = numpy.uint64(int(place.handle))
+                    is_inside = before - start < place.size
+                    after[is_inside] = before[is_inside] - start + numpy.uint64(int(new_place.handle))
+                data = after.tobytes()
+            _write(target, data)

@@ -1,0 +1,93 @@
+"""The reports of kernels that were compiled with bounds checks.
+
+Each checked tensor parameter has a page of host memory, in which the first thread with a wrong index describes it.
+So a wrong index is no fault, and the context stays usable.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import threading
+from typing import NamedTuple
+
+from .._context.current import context_on, within
+from .._native import cu
+from .._native.driver import started
+from .._native.errors import BoundsError
+from .._stream import waiting
+
+_PAGE = 4096
+_PAGES_AT_ONCE = 64
+_PORTABLE_AND_MAPPED = 3
+
+
+class _Report(ctypes.Structure):
+    """The start of `report` in include/cudakit/tensor.h."""
+
+    _fields_ = (
+        ("is_taken", ctypes.c_uint32),
+        ("line", ctypes.c_uint32),
+        ("thread", ctypes.c_uint32 * 3),
+        ("block", ctypes.c_uint32 * 3),
+        ("index", ctypes.c_int64 * 64),
+        ("shape", ctypes.c_int64 * 64),
+        ("file", ctypes.c_char * 992),
+    )
+
+
+class _Watched(NamedTuple):
+    report: _Report
+    kernel: str
+    tensor: str
+    ndim: int
+
+
+_lock = threading.Lock()
+_watched: list[_Watched] = []
+# Pages are never reused, since a graph may still launch the kernel that has one.
+_unused: list[tuple[_Report, int]] = []
+
+
+def _more_pages() -> None:
+    memory = mmap.mmap(-1, _PAGE * _PAGES_AT_ONCE, flags=mmap.MAP_PRIVATE)
+    reports = [_Report.from_buffer(memory, page * _PAGE) for page in range(_PAGES_AT_ONCE)]
+    # Otherwise the first launch of a kernel inside a capture would spoil it.
+    mode = cu.cuThreadExchangeStreamCaptureMode(started().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+    try:
+        with within(context_on(-1)):
+            cu.cuMemHostRegister(ctypes.addressof(reports[0]), len(memory), _PORTABLE_AND_MAPPED)
+            start = int(cu.cuMemHostGetDevicePointer(ctypes.addressof(reports[0]), 0))
+    finally:
+        cu.cuThreadExchangeStreamCaptureMode(mode)
+    _unused.extend((report, start + page * _PAGE) for page, report in enumerate(reports))
+
+
+def watch(kernel: str, tensor: str, ndim: int) -> int:
+    """Returns the device's address of a new report, which every wait looks at from now on."""
+    with _lock:
+        if not _unused:
+            _more_pages()
+        report, address = _unused.pop()
+        _watched.append(_Watched(report, kernel, tensor, ndim))
+    waiting.after_each_wait(raise_reports)
+    return address
+
+
+def raise_reports() -> None:
+    """Raises BoundsError for the wrong indices that kernels have reported, and forgets them."""
+    with _lock:
+        problems = [_take(each) for each in _watched if each.report.line]
+    if problems:
+        raise BoundsError("\n".join(problems))
+
+
+def _take(watched: _Watched) -> str:
+    report, kernel, tensor, ndim = watched
+    problem = (
+        f"{kernel}: the index {tuple(report.index[:ndim])} is outside {tensor}, whose shape is "
+        f"{tuple(report.shape[:ndim])}, at {report.file.decode(errors='replace')}:{report.line} in thread "
+        f"{tuple(report.thread)} of block {tuple(report.block)}. No memory was accessed through it."
+    )
+    ctypes.memset(ctypes.addressof(report), 0, _PAGE)
+    return problem
