@@ -14,7 +14,7 @@ from codegen.driver_versions import entry_points
 from codegen.headers import GenerationError
 from codegen.library import Library
 from codegen.stubs import Stub
-from codegen.tables import module_of, table_module, tables_of, variant_module
+from codegen.tables import files_of, table_files, tables_of, variant_files
 
 LIBRARIES = ("driver", "runtime", "nvrtc", "nvjitlink", "nvvm", "nvfatbin", "nvml", "cufile", "cudla")
 RAISING = ("driver_v2", "nvrtc_v2")
@@ -27,40 +27,45 @@ CUDLA = Path(sys.prefix, "aarch64/nvidia/cu13/include")
 Files = dict[str, str]  # the text of each generated file, by its path in the repository
 
 
+def in_package(files: dict[str, str]) -> Files:
+    return {f"{PACKAGE}/{name}": text for name, text in files.items()}
+
+
 def current_files(libraries: dict[str, Library], folder: Path) -> Files:
     files = {f"{PACKAGE}/__init__.py": ""}
     for name, library in libraries.items():
-        files[f"{PACKAGE}/{name}.py"] = table_module(library.types, library.functions)
+        files |= in_package(table_files(name, library.types, library.functions))
         files[f"{PACKAGE}/{name}_api.pyi"] = Stub(library.types, library.functions).text()
     driver, entries = libraries["driver"], entry_points(folder)
     version = driver.types.constants["CUDA_VERSION"]
     files[CORE_CALLS] = core_calls(Stub(driver.types, driver.functions))
-    files[f"{PACKAGE}/entry_points.py"] = module_of({"DRIVER": entries}, CUDA_VERSION=version)
+    files |= in_package(files_of("entry_points", {"DRIVER": entries}, CUDA_VERSION=version))
     files["generated/driver.h"] = driver_header(folder, entries, driver.types.enums["CUresult"][1])
     return files
 
 
 def cuda12_files(olds: dict[str, Library], news: dict[str, Library], folders: tuple[Path, Path]) -> Files:
-    files, own = {}, set[str]()
+    files, own = Files(), set[str]()
     for name, old in olds.items():
         changed, own = cuda12.shared_tables(old, news[name], own)
         whole, newer = (tables_of(each.types, each.functions) for each in (old, news[name]))
-        files[f"{PACKAGE}/{old.name}.py"] = variant_module(name, changed, whole, newer, ARRAYS=())
+        files |= variant_files(name, changed, whole, newer, ARRAYS=())
     before, now = map(entry_points, folders)
     symbols = cuda12.runtime_symbols(olds["runtime"], news["runtime"])
     entries = {name: entry for name, entry in before.items() if entry != now.get(name)}
-    files[f"{PACKAGE}/entry_points12.py"] = module_of({"DRIVER": entries, "RUNTIME": symbols})
-    return files
+    return in_package(files | files_of("entry_points12", {"DRIVER": entries, "RUNTIME": symbols}))
 
 
 def capsule_files(olds: dict[str, Library], news: dict[str, Library]) -> Files:
     before = {name: capsules_of(library, {}) for name, library in olds.items()}
     now: dict[str, Capsules] = {name: capsules_of(news[name], before.get(name, {})) for name in LIBRARIES}
-    files = {f"{PACKAGE}/cy{name}.py": module_of({"CAPSULES": table}) for name, table in now.items()}
+    files = Files()
+    for name, table in now.items():
+        files |= in_package(files_of(f"cy{name}", {"CAPSULES": table}))
     for name, table in before.items():
         changed = {label: row for label, row in table.items() if row != now[name].get(label)}
         sections = ({"CAPSULES": each} for each in (changed, table, now[name]))
-        files[f"{PACKAGE}/cy{name}12.py"] = variant_module(f"cy{name}", *sections)
+        files |= in_package(variant_files(f"cy{name}", *sections))
     counts = stub_counts(now.values(), (now | before).values())
     files["generated/stubs.inc"] = "".join(f"STUBS({count}, {each})\n" for each, count in counts.items())
     return files

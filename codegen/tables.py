@@ -41,24 +41,39 @@ def tables_of(types: Types, functions: Functions) -> Tables:
     }
 
 
-def table_module(types: Types, functions: Functions) -> str:
-    return module_of(tables_of(types, functions), ARRAYS=array_structs(types))
+def table_files(name: str, types: Types, functions: Functions) -> dict[str, str]:
+    return files_of(name, tables_of(types, functions), ARRAYS=array_structs(types))
 
 
-def module_of(tables: Tables, **constants: object) -> str:
-    lines = ["from cudakit.bindings._table import Table", ""]
-    lines += [f"{name} = {value!r}" for name, value in constants.items()]
-    for title, table in tables.items():
-        lines += [f'{title} = Table("""\\', *(f"{name} {row!r}" for name, row in table.items()), '""")']
-    return "\n".join(lines) + "\n"
+def rows_of(tables: Tables) -> str:
+    sections = (
+        [f"[{title}]", *(f"{name} {row!r}" for name, row in table.items())] for title, table in tables.items()
+    )
+    return "".join(f"{line}\n" for section in sections for line in section)
 
 
-def variant_module(base: str, changed: Tables, whole: Tables, of_base: Tables, **constants: object) -> str:
-    """Tables that take from the module `base` each row of `whole` that is not in `changed`."""
-    lines = [f"from cudakit.bindings._generated import {base}", ""]
-    lines += [f"{name} = {value!r}" for name, value in constants.items()]
-    for title, table in changed.items():
+def files_of(name: str, tables: Tables, **constants: object) -> dict[str, str]:
+    """A module, and the text file with its rows, by their names."""
+    lines = ["from cudakit.bindings._table import Table, texts_beside", "", "_texts = texts_beside(__file__)"]
+    lines += [f"{label} = {value!r}" for label, value in constants.items()]
+    lines += [f'{title} = Table(_texts["{title}"])' for title in tables]
+    return {f"{name}.py": "\n".join(lines) + "\n", f"{name}.txt": rows_of(tables)}
+
+
+def variant_files(
+    base: str, changed: Tables, whole: Tables, of_base: Tables, **constants: object
+) -> dict[str, str]:
+    """CUDA 12's tables, which take from the module `base` each row of `whole` that is not in `changed`."""
+    lines = [
+        f"from cudakit.bindings._generated import {base}",
+        "from cudakit.bindings._table import texts_beside",
+    ]
+    lines += [
+        "",
+        "_texts = texts_beside(__file__)",
+        *(f"{label} = {value!r}" for label, value in constants.items()),
+    ]
+    for title in changed:
         absent = " ".join(name for name in of_base[title] if name not in whole[title])
-        rows = (f"{name} {row!r}" for name, row in table.items())
-        lines += [f'{title} = {base}.{title}.variant({absent!r}, """\\', *rows, '""")']
-    return "\n".join(lines) + "\n"
+        lines.append(f'{title} = {base}.{title}.variant({absent!r}, _texts["{title}"])')
+    return {f"{base}12.py": "\n".join(lines) + "\n", f"{base}12.txt": rows_of(changed)}

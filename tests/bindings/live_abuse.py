@@ -135,9 +135,8 @@ def attempt(label, function, arguments):
 
 
 def sweep(library, name, image):
-    function = getattr(ours(library), name)
+    function, scene = getattr(ours(library), name), scene_of(library, image)
     for argument, parameter in arguments_of(library, name).items():
-        scene = scene_of(library, image)
         right = right_arguments(library, name, scene, image)
         for value in wrong_values(library, parameter):
             attempt(

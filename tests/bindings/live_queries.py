@@ -135,7 +135,8 @@ def choices(library, objects, name, parameter):
     """Ways to make the argument, each from the module that it is for."""
     tables, described = engine_of(library).tables, parameter and parameter.type
     if described in tables.ENUMS:
-        values = [value for value in sorted(set(tables.ENUMS[described][2])) if value < 1 << 16]
+        known = {*map(int, getattr(theirs(library), described))}  # Under CUDA 12, our statuses are more.
+        values = [value for value in sorted(known & {*tables.ENUMS[described][2]}) if value < 1 << 16]
         return [lambda module, value=value: getattr(module, described)(value) for value in values]
     for key in (described, name):
         for pattern, values in objects.items():

@@ -30,6 +30,7 @@ def crashes(library, names, folder):
         assert cases or not done.returncode, done.stderr
         if done.returncode:
             found.append(f"{cases[-1]}: exit status {done.returncode} {done.stderr[-100:]}")
+            print(found[-1], flush=True)
         names = names[names.index(cases[-1].partition("(")[0]) + 1 :] if done.returncode else []
     assert calls
     return found

@@ -2,11 +2,10 @@
 
 import os
 from ctypes import CDLL, CFUNCTYPE, byref, c_int, c_uint64, c_void_p, cast
-from functools import cache
+from types import ModuleType
 
 from cudakit import cpu, pathfinder
 from cudakit.bindings._environment import uses_per_thread_stream
-from cudakit.bindings._generated import entry_points12
 from cudakit.bindings._generated.entry_points import CUDA_VERSION, DRIVER
 from cudakit.pathfinder._floors import as_version, dotted
 
@@ -25,6 +24,7 @@ _VERSION_FUNCTIONS = {
 _PER_THREAD_DEFAULT_STREAM = 2  # the flag of cuGetProcAddress
 
 _opened: dict[str, CDLL] = {}
+_runtime_major = 0
 
 
 class FunctionNotFoundError(RuntimeError):
@@ -79,11 +79,19 @@ def _library(library: str) -> CDLL:
     return _opened[library]
 
 
-@cache
+def _cuda12() -> ModuleType:
+    from cudakit.bindings._generated import entry_points12
+
+    return entry_points12
+
+
 def runtime_major() -> int:
     """The CUDA major of the runtime in use. Its structs and signatures change with it, under the same names."""
-    filename = os.path.basename(os.path.realpath(_library("runtime")._name))
-    return 12 if filename.startswith("libcudart.so.12") else CUDA_VERSION // 1000
+    global _runtime_major
+    if not _runtime_major:
+        filename = os.path.basename(os.path.realpath(_library("runtime")._name))
+        _runtime_major = 12 if filename.startswith("libcudart.so.12") else CUDA_VERSION // 1000
+    return _runtime_major
 
 
 def address_of(library: str, function: str) -> int:
@@ -95,12 +103,12 @@ def address_of(library: str, function: str) -> int:
     is_for_12, library = library.endswith("12"), library.removesuffix("12").removesuffix("_v2")
     opened, needed = _library(library), CUDA_VERSION
     if library == "driver":
-        entry = (is_for_12 and entry_points12.DRIVER.get(function)) or DRIVER[function]
+        entry = (is_for_12 and _cuda12().DRIVER.get(function)) or DRIVER[function]
         address, needed = _find_in_driver(opened, entry), entry[1][-1]
     elif library == "runtime" and is_for_12:
         address, needed = _find(library, opened, function) if runtime_major() == 12 else 0, 12090
     elif library == "runtime" and runtime_major() == 12:
-        symbols = entry_points12.RUNTIME.get(function, (function,))
+        symbols = _cuda12().RUNTIME.get(function, (function,))
         address = next(filter(None, (_find(library, opened, symbol) for symbol in symbols)), 0)
     else:
         address = _find(library, opened, function)

@@ -8,6 +8,12 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+def texts_beside(module: str) -> dict[str, str]:
+    """The rows under each "[TITLE]" of a module's .txt file. In the module, bytecode would double their size."""
+    with open(module.rpartition(".")[0] + ".txt", "rb") as file:
+        return dict(section.partition("]")[::2] for section in file.read().decode().split("\n[")[1:])
+
+
 class Table:
     """Rows by name, from text with one on each line: the name, a space, and a Python literal.
 
@@ -16,7 +22,7 @@ class Table:
     """
 
     def __init__(self, text: str) -> None:
-        self._texts = dict(line.split(" ", 1) for line in text.splitlines())
+        self._texts = dict(line.split(" ", 1) for line in text.splitlines() if line)
         self._rows: dict[str, Any] = {}
         self.inherited: set[str] = set()  # in a variant: the rows that are its base's
 

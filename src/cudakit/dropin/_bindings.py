@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec
+from types import ModuleType
 
 from . import _versions
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from types import ModuleType
 
 _LIBRARIES = ("cudla", "cufile", "driver", "nvfatbin", "nvjitlink", "nvml", "nvrtc", "nvvm", "runtime")
 # The library of each module that only compiled clients import. The last three names are CUDA 12's.
@@ -25,8 +21,10 @@ _made: dict[str, ModuleType] = {}
 
 
 def _module(name: str, *, is_package: bool = False, **attributes: object) -> ModuleType:
-    module = module_from_spec(ModuleSpec(name, None, is_package=is_package))
-    vars(module).update(attributes)
+    module = ModuleType(name)  # importlib.util would take longer to import than all of the drop-in
+    vars(module).update(attributes, __spec__=ModuleSpec(name, None, is_package=is_package))
+    if is_package:
+        module.__path__ = []
     return _made.setdefault(name, module)
 
 
