@@ -81,6 +81,21 @@ BINDINGS = [
         "is false, though true for streams",
     ),
     Difference(
+        r"bindings\.typedefs",
+        "two C names of one struct, such as `CUmemLocation` and `CUmemLocation_st`",
+        "has two classes, and refuses one for the other",
+    ),
+    Difference(
+        r"bindings\.cython_arrays",
+        "a list of numbers from NVML, cuDLA or `_v2`",
+        "gives Cython's array, which neither prints nor compares by its items",
+    ),
+    Difference(
+        r"bindings\.shared_byte",
+        "a one-byte `bytes` for C to fill, such as an empty log's",
+        "overwrites Python's shared object",
+    ),
+    Difference(
         r"bindings\.driver\.cuDeviceGetLuid",
         "`cuDeviceGetLuid`",
         "cuts the 8 bytes at a NUL",

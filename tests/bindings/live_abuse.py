@@ -125,7 +125,15 @@ def wrong_values(library, parameter):
     # C is not told the size of what is behind a void* with no count, so a short buffer is a wrong address.
     is_sized = "count" in parameter.options or parameter.role == "fill"
     is_bare = parameter.type in ("address", "buffer", "kernel_arguments") and not is_sized
-    return [*ZEROS, *(OTHERS[:5] + OTHERS[6:-3] if is_bare else OTHERS + NOT_NUMBERS)]
+    others = OTHERS[:5] + OTHERS[6:-3] if is_bare else OTHERS + NOT_NUMBERS
+    return [*ZEROS, *others, *with_missing_lists(library, parameter.type)]
+
+
+def with_missing_lists(library, described):
+    """Structs in which a member counts the items of a list that was never set."""
+    engine = engine_of(library)
+    rows = engine.tables.STRUCTS.get(described[1], (0, 0, ()))[2] if described[0] == "pointer" else ()
+    return [engine.new(described[1], **{row[3]: 2}) for row in rows if len(row) > 3]
 
 
 def attempt(label, function, arguments):
@@ -139,9 +147,8 @@ def sweep(library, name, image):
     for argument, parameter in arguments_of(library, name).items():
         right = right_arguments(library, name, scene, image)
         for value in wrong_values(library, parameter):
-            attempt(
-                f"{name}({argument}={value!a:.60})".replace("\n", " "), function, right | {argument: value}
-            )
+            shown = type(value).__name__ if hasattr(value, "_members") else f"{value!a:.60}"
+            attempt(f"{name}({argument}={shown})".replace("\n", " "), function, right | {argument: value})
         if "CUstream" in scene:
             driver.cuStreamEndCapture(scene["CUstream"])
 

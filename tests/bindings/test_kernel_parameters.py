@@ -19,6 +19,11 @@ class Pair(ctypes.Structure):
     _fields_ = (("a", ctypes.c_int), ("b", ctypes.c_float))
 
 
+class IndexedPair(Pair):
+    def __getitem__(self, index):
+        return (self.a, self.b)[index]
+
+
 class Colour(enum.IntEnum):
     RED = 3
 
@@ -59,6 +64,7 @@ def values(module_of):
     return {repr(value): value for value in [*plain, *typed, ctypes.c_void_p(3)]} | {
         "an array": np.arange(2),
         "a ctypes struct": Pair(1, 2),
+        "a ctypes struct with items": IndexedPair(1, 2),
         "a wrapper": Wrapper(),
         "an enum": driver.CUresult(1),
         "a handle": driver.CUdeviceptr(3),

@@ -57,11 +57,21 @@ bool store_item(const Codec& codec, PyObject* value, Memory* block, Py_ssize_t o
   return is_stored;
 }
 
+// A ctypes struct can look like a sequence, as a dim3 with __getitem__ does, but its buffer has no dimension.
+bool is_one_value(PyObject* value) {
+  if (!PyObject_CheckBuffer(value)) return false;
+  if (!PySequence_Check(value)) return true;
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(value, &buffer, PyBUF_FULL_RO) < 0) return PyErr_Clear(), false;
+  bool has_no_dimension = buffer.ndim == 0;
+  PyBuffer_Release(&buffer);
+  return has_no_dimension;
+}
+
 // Gives the address of an argument that has C storage of its own: a handle, a struct or a ctypes value.
 bool point_at_argument(PyObject* value, void* where, Stored& stored) {
   if (is_memory(value)) return point_into(reinterpret_cast<Memory*>(value), where, stored);
-  if (PyObject_CheckBuffer(value) && !PySequence_Check(value))
-    return store_buffer(value, where, stored, false);
+  if (is_one_value(value)) return store_buffer(value, where, stored, false);
   if (!PyObject_HasAttrString(value, "getPtr"))
     return wrong_type("a handle, a struct, an enum or a ctypes value where the type is None", value);
   Ref address = PyObject_CallMethod(value, "getPtr", nullptr);
