@@ -52,7 +52,7 @@ _STANDARD_HEADERS = {
     "type_traits": r"is_\w+|(enable_if|conditional|decay|common_type|void)(_t)?|(remove|add)_\w+|make_(un)?signed\w*"
     r"|(integral|bool)_constant|(true|false)_type",
     "utility": r"(make_)?(pair|index_sequence|integer_sequence)|swap|declval|exchange|move|forward",
-    "array": r"array",
+    "array": r"array|size",
     "tuple": r"(make_)?tuple\w*|tie",
 }
 _DEFINITIONS = {
@@ -62,6 +62,7 @@ _DEFINITIONS = {
     "ssize_t": "typedef long ssize_t;",
     "C10_HOST_DEVICE": "#define C10_HOST_DEVICE __host__ __device__",
     "C10_DEVICE": "#define C10_DEVICE __device__",
+    "gpuAtomicAdd": "#define gpuAtomicAdd atomicAdd",
     "register": "#define register",  # C++17 has dropped it, and nvcc has not.
     "std": "namespace std {}",
     "thrust": "namespace thrust {}",

@@ -19,6 +19,7 @@ from cudakit.core._arrays.reader import describe
 from cudakit.core._compiler.syntax.outline import Declared, KernelDeclaration, TemplateParameter, Type
 from cudakit.core._native.errors import KernelArgumentError
 
+_LITERAL = re.compile(r"true|false|-?\d+")
 _INTEGER_TYPE = re.compile(r"((un)?signed|char|short|int|long|bool|auto|(std::)?\w+_t| )+")
 
 
@@ -198,7 +199,9 @@ def _instance(kernel: KernelDeclaration, chosen: list[list[str] | None], is_over
                 members.append(
                     f"{'using' if parameter.type == 'class' else 'static constexpr auto'} {name} = {text};"
                 )
-            listed.append(text if parameter.type == "template" else f"{holder}::{name}")
+            # The compiler's messages show what is listed.
+            means_the_same = parameter.type == "template" or text in CPP_TYPES.values() or _LITERAL.fullmatch(text)
+            listed.append(text if means_the_same else f"{holder}::{name}")
             shown.append(text)
     expression = f"{kernel.qualified_name}<{', '.join(listed)}>"
     if is_overloaded and not any(each.is_pack or each.type == "template" for each in kernel.template):
