@@ -32,6 +32,12 @@ template <int COUNT, class T> __global__ void first(T* out) { *out = COUNT; }
 template <class... T> __global__ void total(int* out, const T*... each) { *out = (0 + ... + sizeof(T)); }
 template <class T> __global__ void twin(T* out) { *out = 1; }
 template <class T> __global__ void twin(T* out, int value) { *out = value; }
+template <class T> __global__ void axes(cudakit::tensor<T, 1> out) { out(0) = 1; }
+template <class T> __global__ void axes(cudakit::tensor<T, 2> out) { out(0, 0) = 2; }
+template <bool> struct Only {};
+template <> struct Only<true> { using type = int; };
+template <class T, typename Only<sizeof(T) == 4>::type = 0> __global__ void wide(T* out) { *out = 4; }
+template <class T, typename Only<sizeof(T) == 8>::type = 0> __global__ void wide(T* out) { *out = 8; }
 """
 FLOAT8 = [np.dtype(ml_dtypes.float8_e4m3fn), np.dtype(ml_dtypes.float8_e5m2)]
 DTYPES = [*map(np.dtype, "?bBhHiIqQefdFD"), np.dtype(ml_dtypes.bfloat16)]
@@ -88,6 +94,8 @@ def test_a_pack_takes_any_number_of_arrays(m):
 
 def test_overloads_are_told_apart_by_their_arguments(m):
     assert result(m.twin[1, 1], np.int32, 1) + result(m.twin[1, 1], np.int32, 1, 7) == [1, 7]
+    assert result(m.axes[1, 1], np.int32, 1) + result(m.axes[1, 1], np.int32, (1, 1)) == [1, [2]]
+    assert result(m.wide[1, 1], np.int64, 1) + result(m["wide<int>"][1, 1], np.int32, 1) == [8, 4]
 
 
 def test_a_sources_only_template_needs_no_name(device):
@@ -113,6 +121,7 @@ def test_a_mistake_names_the_template_parameter(m):
         ),
         (m.move, (records, records, 1), {}, "T cannot be deduced: argument 1"),
         (m.move, (1 << 40, None, 1), {}, r"T cannot be deduced: .*argument 2 \(to\) is None"),
+        (m.move, (ints.buffer, ints.buffer, 1), {}, "T cannot be deduced.*is of type Buffer"),
         (m.move, (ints, ints), {}, "takes 3 arguments, not 2: it lacks extra"),
         (m.sizes, (ints, 1.0, 2.0, 3), {}, "T cannot be deduced.*T=..."),
         (m.sizes, (ints, np.int8(1), np.int16(1), 3), {}, "T cannot be both signed char and short"),

@@ -62,7 +62,9 @@ class Images:
         self.devices: set[int] = set()
         self.users: weakref.WeakSet[Subscriptable] = weakref.WeakSet()
         self._names = list(dict.fromkeys(each.qualified_name for each in source.outline.variables))
-        self.has_variables = bool(self._names or _STORAGE.search(source.outline.text))
+        # Where the preprocessor gave up or took the wrong branch, the files' own text may still show a variable.
+        texts = source.outline.text, source.code, *(file.text for file in source.outline.source.files[1:])
+        self.has_variables = bool(self._names) or any(map(_STORAGE.search, texts))
         self._is_one_image = any(each.is_writable for each in source.outline.variables)
 
     def base(self) -> ObjectCode:

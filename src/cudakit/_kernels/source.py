@@ -33,6 +33,7 @@ class Source:
     def __init__(self, text: str, options: dict[str, Any], arch: str) -> None:
         self._job = make_job(text, "c++", {**options, "arch": arch})
         native_backend_for(self._job).check(self._job)
+        self.code = self._job.code
         self._outline: Outline | None = None
         self._has_host_code = False
 

@@ -17,10 +17,9 @@ from cudakit.core._compiler.object_code import ObjectCode
 from cudakit.core._context.current import context_on, within
 from cudakit.core._context.devices import ordinal_of
 from cudakit.core._launch.kernel import Kernel
-from cudakit.core._native.errors import KernelArgumentError
 
 if TYPE_CHECKING:
-    from cudakit.core._compiler.syntax.outline import KernelDeclaration
+    from cudakit._kernels.overloads import Overloads
 
 # The smallest block that fills every GPU. It leaves fewer threads idle at the end than a larger one.
 _USUAL_BLOCK = 256
@@ -48,54 +47,38 @@ class SourceKernel(Subscriptable):
         return self._compiled(device)[0]
 
     @cached_property
-    def _templates(self) -> list[KernelDeclaration]:
+    def _overloads(self) -> Overloads | None:
         """The templates that its name could mean. A plain kernel of that name comes first."""
         outline = self._unit.outline
         if self._chosen or (self._name is None and outline.has_instances):
-            return []
+            return None
         name, written = split_name(self._name or "")
         found = self._unit.declarations(name) if name else outline.kernels
-        if written is None and not all(each.template for each in found):
-            return []
         names = sorted({each.qualified_name for each in found if each.template})
+        if not names or (written is None and not all(each.template for each in found)):
+            return None
         if len(names) > 1:
             raise _too_many(names)
-        return [each for each in found if each.template]
+        from cudakit._kernels.overloads import Overloads
 
-    @cached_property
-    def _written(self) -> list[str]:
-        return split_name(self._name or "")[1] or []
+        return Overloads(found, written or [])
 
-    @property
-    def _deduces(self) -> bool:
-        """Whether it takes a call to tell which instance is meant."""
-        templates, count = self._templates, len(self._written)
-        if len(templates) != 1:
-            return bool(templates)
-        return not count or any(not each.default for each in templates[0].template[count:])
+    def _deducing(self, keywords: Sequence[str] = ()) -> Overloads | None:
+        """Returns its templates, if it takes the call to tell which instance is meant."""
+        known = self._overloads
+        return known if known and (not known.is_complete or known.has_parameter_among(keywords)) else None
 
     def _compiled(self, device: int) -> tuple[ObjectCode, str]:
         """Returns its image for a device, and its name in that."""
         images, instance = self._unit.images(device), self._chosen
-        if self._deduces:
-            instance = self._instance_without_a_call()
+        if overloads := self._deducing():
+            instance = overloads.default_instance()
         elif not instance and self._name and "<" in self._name:
             instance = Instance.named(self._name)
         code = images.of(instance) if instance else images.base()
         images.users.add(self)
         self._unit.share(images)
-        if self._is_alone and self._unit.is_shared:
-            self._unit.shared_kernels.setdefault(self._name, self)
         return code, instance.expression if instance else self._name or _only_kernel(code)
-
-    def _instance_without_a_call(self) -> Instance:
-        from cudakit._kernels.templates import instance_for
-
-        first, *others = self._templates
-        if others or any(not each.default for each in first.template[len(self._written) :]):
-            example = f"{first.qualified_name}<{', '.join(each.name for each in first.template)}>"
-            raise ValueError(f'{first.name} has no code until it is called: name an instance, "{example}"')
-        return instance_for(first, self._written, (), {}, is_overloaded=False)
 
     def _kernel_for(self, device: int) -> Kernel:
         code, name = self._compiled(device)
@@ -103,43 +86,9 @@ class SourceKernel(Subscriptable):
 
     def _call_of(self, count: int, keywords: tuple[str, ...]) -> Call | None:
         """Returns which values decide the instance in such calls, or None if there is nothing to decide."""
-        if not self._needs_instance(keywords):
-            return Call((), (), ()) if keywords else None
-        from cudakit._kernels.templates import deduces_rank, deduces_type
-
-        typed, ranked, literal = set(), set(), set()
-        for template, order in self._fitting(count, keywords):
-            for position, index in enumerate(order):
-                parameter = template.parameters[min(position, len(template.parameters) - 1)]
-                typed |= {index} if deduces_type(template, parameter) else set()
-                ranked |= {index} if deduces_rank(template, parameter) else set()
-            literal |= set(range(count + len(keywords))) - set(order)
-        return Call(tuple(typed), tuple(ranked), tuple(literal))
-
-    def _needs_instance(self, keywords: Sequence[str]) -> bool:
-        return self._deduces or any(each.name in keywords for one in self._templates for each in one.template)
-
-    def _fitting(self, count: int, keywords: Sequence[str]) -> list[tuple[KernelDeclaration, list[int]]]:
-        """Returns the templates that take such a call, each with the places of its arguments."""
-        found, errors = [], []
-        for template in self._templates:
-            names = [each.name for each in template.parameters]
-            if names and template.parameters[-1].is_pack:
-                names[-1:] = [""] * (count - len(names) + 1)
-            try:
-                found.append(
-                    (
-                        template,
-                        places(
-                            template.name, names, count, keywords, [each.name for each in template.template]
-                        ),
-                    )
-                )
-            except KernelArgumentError as error:
-                errors.append(str(error))
-        if not found:
-            raise KernelArgumentError("\n".join(errors))
-        return found
+        if overloads := self._deducing(keywords):
+            return overloads.call_of(count, keywords)
+        return Call((), (), ()) if keywords else None
 
     def _choose(
         self, values: Sequence[object], keywords: tuple[str, ...]
@@ -150,23 +99,9 @@ class SourceKernel(Subscriptable):
             values: The positional arguments, and then the keywords' values.
             keywords: Their names.
         """
-        count = len(values) - len(keywords)
-        if not self._needs_instance(keywords):
-            return None, places(*self._parameter_names(), count, keywords)
-        from cudakit._kernels.templates import instance_for
-
-        fitting = self._fitting(count, keywords)
-        if len(fitting) > 1:
-            listed = "; ".join(template.parameter_list for template, _ in fitting)
-            raise KernelArgumentError(
-                f"{len(fitting)} templates named {fitting[0][0].name} take these arguments: {listed}. Rename one."
-            )
-        ((template, order),) = fitting
-        named = {name: values[index] for index, name in enumerate(keywords, count) if index not in order}
-        is_overloaded = len(self._unit.declarations(template.qualified_name)) > 1
-        instance = instance_for(
-            template, self._written, [values[index] for index in order], named, is_overloaded=is_overloaded
-        )
+        if not (overloads := self._deducing(keywords)):
+            return None, places(*self._parameter_names(), len(values) - len(keywords), keywords)
+        instance, order = overloads.choose(values, keywords)
         return self._instances.setdefault(instance, SourceKernel(self._unit, instance.title, instance)), order
 
     def _parameter_names(self) -> tuple[str, list[str]]:
@@ -212,7 +147,10 @@ def _unpickle(version: int, *state: Any) -> SourceKernel:
 
 
 def _alone(unit: Unit, name: str | None) -> SourceKernel:
-    return unit.shared_kernels.get(name) or SourceKernel(unit, name, is_alone=True)
+    found: SourceKernel = unit.shared_kernels.get(name) or SourceKernel(unit, name, is_alone=True)
+    if unit.is_shared:
+        unit.shared_kernels[name] = found
+    return found
 
 
 def _too_many(names: list[str]) -> ValueError:
@@ -243,9 +181,8 @@ def kernel(source: str | os.PathLike[str], name: str | None = None, **options: A
     """Makes a kernel that is launched as `k[grid, block](*args)` or `k.over(size)(*args)`.
 
     The other forms are `k[grid, block, stream, shmem_size]` and `k[launch_config, stream]`. Each is a prepared
-    launch, which can be kept and called again. It runs on the stream given, else in this thread's `Stream.capture`
-    block, else on the current stream of its first array's library, else on the default stream; and on that stream's
-    device. The current context stays as it was.
+    launch, which can be kept and called again. It runs on the stream given, else on the one that
+    a capture, its arrays or their libraries give. The current context stays as it was.
 
     It is one kernel of a new `cudakit.module`, which describes templates and files.
 

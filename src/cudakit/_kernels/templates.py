@@ -17,6 +17,7 @@ from cudakit._kernels.type_names import CPP_TYPES, REAL_PARTS, dtype_name
 from cudakit.core._arrays import dtypes
 from cudakit.core._arrays.reader import describe
 from cudakit.core._compiler.syntax.outline import Declared, KernelDeclaration, TemplateParameter, Type
+from cudakit.core._memory.buffer import Buffer
 from cudakit.core._native.errors import KernelArgumentError
 
 _LITERAL = re.compile(r"true|false|-?\d+")
@@ -54,12 +55,26 @@ def deduces_rank(kernel: KernelDeclaration, parameter: Declared) -> bool:
     return is_tensor(written) and any(each.name == written.arguments[1].name for each in kernel.template)
 
 
+def parameters_for(kernel: KernelDeclaration, count: int) -> list[Declared]:
+    """Returns the parameter of each of a call's arguments. A pack takes all the last ones."""
+    return [kernel.parameters[min(position, len(kernel.parameters) - 1)] for position in range(count)]
+
+
+def ranks_fit(kernel: KernelDeclaration, arguments: Sequence[object]) -> bool:
+    """Whether each tensor whose number of axes is written out gets an array with so many."""
+    for parameter, value in zip(parameters_for(kernel, len(arguments)), arguments, strict=True):
+        rank = parameter.type.arguments[1].name if is_tensor(parameter.type) else ""
+        if rank.isdecimal() and (_array_facts(value) or ("", None))[1] != int(rank):
+            return False
+    return True
+
+
 def _array_facts(value: Any) -> tuple[str, int] | None:
     """Returns an array's dtype and number of axes. Its attributes cost least, and serve arrays with no memory too."""
     try:
         if (name := dtype_name(getattr(value, "dtype", None))) and hasattr(value, "ndim"):
             return name, value.ndim
-        described = describe(value)
+        described = None if isinstance(value, Buffer) else describe(value)  # A Buffer has no type.
     except Exception:  # Whatever a producer raises. The packer reads it again, and reports that.
         return None
     return described and (dtypes.name_of(described.dtype), len(described.shape))
@@ -162,8 +177,9 @@ def instance_for(
             f"{kernel.name}: the template parameter {repeated[0]} is given in its name already"
         )
     clues: list[_Clue] = []
-    for position, value in enumerate(arguments):
-        parameter = kernel.parameters[min(position, len(kernel.parameters) - 1)]
+    for position, (parameter, value) in enumerate(
+        zip(parameters_for(kernel, len(arguments)), arguments, strict=True)
+    ):
         label = f"argument {position + 1}" + (f" ({parameter.name})" if parameter.name else "")
         clues += _clues(kernel, parameter, label, value)
     chosen: list[list[str] | None] = []
@@ -200,7 +216,9 @@ def _instance(kernel: KernelDeclaration, chosen: list[list[str] | None], is_over
                     f"{'using' if parameter.type == 'class' else 'static constexpr auto'} {name} = {text};"
                 )
             # The compiler's messages show what is listed.
-            means_the_same = parameter.type == "template" or text in CPP_TYPES.values() or _LITERAL.fullmatch(text)
+            means_the_same = (
+                parameter.type == "template" or text in CPP_TYPES.values() or _LITERAL.fullmatch(text)
+            )
             listed.append(text if means_the_same else f"{holder}::{name}")
             shown.append(text)
     expression = f"{kernel.qualified_name}<{', '.join(listed)}>"
