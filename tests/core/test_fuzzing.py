@@ -73,4 +73,4 @@ def test_a_damaged_array_description_is_refused_by_position(changes):
     plan = Plan("k", [Parameter("pointer", 8, "float*", "float")])
     with contextlib.suppress(KernelArgumentError):
         packed = plan.pack((Described(np.zeros(4, np.float32).__array_interface__ | changes),))
-        assert len(packed.kept()) == 1
+        assert len(packed.kept()) == all(changes.get("shape", [4]))

@@ -44,7 +44,7 @@ def test_saxpy_on_torch(torch):
         saxpy[3907, 256](2.0, x.double(), y, len(x))
     assert (
         str(caught.value)
-        == "saxpy(float, const float*, float*, int): argument 2 is a float64 array, not float32"
+        == "saxpy(float, const float*, float*, int): argument 2 (x) is a float64 array, not float32"
     )
 
 
@@ -82,17 +82,17 @@ def test_wrong_tensors_are_named(torch, device):
     half = cudakit.kernel("#include <cuda_fp16.h>\n__global__ void k(__half* h, float2* z) {}")[1, 1]
     good = torch.ones(4, 4, device="cuda", dtype=torch.float16)
     cases = [
-        (good.bfloat16(), None, "argument 1 is a bfloat16 array, not float16"),
-        (good.T, None, "argument 1 is not C-contiguous"),
-        (good.to_sparse(), None, "argument 1 cannot be passed"),
+        (good.bfloat16(), None, r"argument 1 \(\w+\) is a bfloat16 array, not float16"),
+        (good.T, None, r"argument 1 \(\w+\) is not C-contiguous"),
+        (good.to_sparse(), None, r"argument 1 \(\w+\) cannot be passed"),
         (good, good.cfloat().conj(), "argument 2 .*resolve_conj"),
     ]
     if not device.properties.pageable_memory_access:
-        cases.append((good.cpu(), None, "argument 1 is in host memory"))
+        cases.append((good.cpu(), None, r"argument 1 \(\w+\) is in host memory"))
     for *arguments, words in cases:
         with pytest.raises(KernelArgumentError, match=words):
             half(*arguments)
-    with pytest.raises(KernelArgumentError, match="argument 2 is an array"):
+    with pytest.raises(KernelArgumentError, match=r"argument 2 \(\w+\) is an array"):
         fill[1, 1](None, torch.tensor(1, device="cuda"))
 
 

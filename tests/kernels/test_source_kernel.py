@@ -98,7 +98,7 @@ def test_it_needs_no_current_context_and_leaves_none(device):
 
 @pytest.mark.cpu
 def test_it_runs_on_its_arrays_device(run_python):
-    program = """
+    program = r"""
         import cudakit, numpy, pytest
         from cudakit.core import Device
         add = cudakit.kernel("__global__ void add(int* a, const int* b) { *a += *b + 1; }")
@@ -110,7 +110,7 @@ def test_it_runs_on_its_arrays_device(run_python):
             add[1, 1](array, array)
         add[1, 1](far.buffer, far.buffer)
         print(far.device.device_id, far.to_numpy(), near.to_numpy(), Device().device_id)
-        with pytest.raises(cudakit.KernelArgumentError, match="argument 2 is on device 1, which device 0"):
+        with pytest.raises(cudakit.KernelArgumentError, match=r"argument 2 \(\w+\) is on device 1, which device 0"):
             add[1, 1](near, far)
     """
     assert run_python(program, CUDAKIT_CPU_DEVICES=2).stdout == "1 [7] [1] 0\n"

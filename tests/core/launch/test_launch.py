@@ -47,6 +47,7 @@ def kernels(device):
     return compiled().get_kernel
 
 
+@pytest.mark.filterwarnings("ignore:.*unsigned int cannot hold:cudakit.KernelArgumentWarning")
 def test_every_kind_of_value_reaches_the_kernel(kernels, stream):
     out = cudakit.empty(14)
     values = (3, np.float32(3), np.int32(-3), -1, True, 0.5, 1.5, 1 + 2j, Point(4, 5, 6), 7, None)
@@ -63,14 +64,14 @@ def test_mistakes_raise_before_the_launch_and_leave_the_context_usable(device, s
     for wrong, words in [
         ((2.0, x, y), "takes 4 arguments, not 3"),
         ((2.0, x, y, 4, 4), "takes 4 arguments, not 5"),
-        ((x, 2.0, y, 4), "argument 1 is an array"),
-        ((2.0, x, y, 3.5), "argument 4 is the float 3.5"),
-        ((2.0, x, y, 2**32 + 3), "argument 4 is 4294967299"),
-        ((2.0, closed, y, 4), "argument 2 is a Buffer that has been closed"),
+        ((x, 2.0, y, 4), r"argument 1 \(\w+\) is an array"),
+        ((2.0, x, y, 3.5), r"argument 4 \(\w+\) is the float 3.5"),
+        ((2.0, x, y, 2**32 + 3), r"argument 4 \(\w+\) is 4294967299"),
+        ((2.0, closed, y, 4), r"argument 2 \(\w+\) is a Buffer that has been closed"),
         ((2.0, closed_array, y, 4), "argument 2 .* has been closed"),
         (
             (2.0, cudakit.empty(4), y, 4),
-            r"saxpy\(float, const float\*, float\*, int\): argument 2 is a float64",
+            r"saxpy\(float, const float\*, float\*, int\): argument 2 \(x\) is a float64",
         ),
     ]:
         with pytest.raises(KernelArgumentError, match=words):
@@ -103,7 +104,7 @@ def test_a_source_kernel_is_told_from_a_core_one(stream):
 def test_pageable_host_memory_is_refused(device, stream):
     if device.properties.pageable_memory_access:
         pytest.skip("this device can reach pageable memory")
-    with pytest.raises(KernelArgumentError, match=r"argument 1 is in host memory.*to_device"):
+    with pytest.raises(KernelArgumentError, match=r"argument 1 \(\w+\) is in host memory.*to_device"):
         launch(stream, ONE, fill.kernel, np.zeros(1, np.int32), 1)
 
 

@@ -18,6 +18,7 @@ from .source import decode, encode
 if TYPE_CHECKING:
     from .._launch.kernel import Kernel, Library
     from .._memory.buffer import Buffer
+    from .job import Job
     from .signature import Signature
 
 Module = bytes | bytearray | memoryview | str | os.PathLike[str]
@@ -42,6 +43,7 @@ class ObjectCode:
     _known: Contents | None
     _kernels: dict[str, Kernel]
     _loaded: Library | None = None
+    _job: Job | None = None  # Its compile, which a launch can ask for the layout of a struct
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise RuntimeError(
@@ -222,7 +224,9 @@ class ObjectCode:
         if symbol not in self._kernels:
             library = self._library()
             with self._explaining_versions():
-                self._kernels.setdefault(symbol, library.kernel(encode(symbol), self._signature(symbol)))
+                self._kernels.setdefault(
+                    symbol, library.kernel(encode(symbol), self._signature(symbol), self._job)
+                )
         return self._kernels[symbol]
 
     def _contents(self) -> Contents:

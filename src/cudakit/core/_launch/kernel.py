@@ -17,6 +17,7 @@ from .launcher import Launchable
 if TYPE_CHECKING:
     from cudakit.bindings.driver import CUkernel, CUlibrary
 
+    from .._compiler.job import Job
     from .._compiler.object_code import ObjectCode
     from .._memory.buffer import Buffer
     from .attributes import KernelAttributes
@@ -39,8 +40,10 @@ class Library:
         handle: CUlibrary = started().CUlibrary(self._handle.value)
         return handle
 
-    def kernel(self, symbol: bytes, signature: Signature | None) -> Kernel:
-        return Kernel._of(Handle(cu.cuLibraryGetKernel(self._handle.value, symbol), parent=self), signature)
+    def kernel(self, symbol: bytes, signature: Signature | None, job: Job | None) -> Kernel:
+        return Kernel._of(
+            Handle(cu.cuLibraryGetKernel(self._handle.value, symbol), parent=self), signature, job
+        )
 
     def variable(self, symbol: bytes) -> Buffer:
         """The current device's copy of a `__device__` or `__constant__` variable."""
@@ -62,15 +65,16 @@ class Kernel(Launchable):
     """A kernel that `launch` can run on any device that its code suits, from `ObjectCode.get_kernel`."""
 
     _signature: Signature | None
+    _job: Job | None = None
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise RuntimeError("Get a Kernel from ObjectCode.get_kernel().")
 
     @classmethod
-    def _of(cls, handle: Handle, signature: Signature | None) -> Kernel:
+    def _of(cls, handle: Handle, signature: Signature | None, job: Job | None = None) -> Kernel:
         kernel = cls.__new__(cls)
         kernel._adopt(handle)
-        kernel._signature = signature
+        kernel._signature, kernel._job = signature, job
         return kernel
 
     @staticmethod
@@ -131,14 +135,15 @@ class Kernel(Launchable):
                 raise error_for(status, "cuKernelGetParamInfo")
             found.append(ParamInfo(offset, size))
 
-    def _sized_signature(self, context: Handle) -> Signature:
+    def _sized_signature(self, context: Handle) -> tuple[str, tuple[Parameter, ...], Job | None]:
+        """The arguments of its Plan."""
         with within(context):
             sizes = [info.size for info in self._layout]
         known = self._signature.parameters if self._signature else ()
         if len(known) != len(sizes):
             known = (Parameter("unknown"),) * len(sizes)
         sized = (parameter._replace(size=size) for parameter, size in zip(known, sizes, strict=True))
-        return Signature(self._name, tuple(sized))
+        return self._name, tuple(sized), self._job
 
     def _make_shared_room(self, size: int, device: int) -> None:
         from .limits import shared_room

@@ -1,7 +1,7 @@
 cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_XDECREF
-from libc.stdint cimport uint32_t, uintptr_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 from libcpp.vector cimport vector
 
 from cudakit.core._arrays.reader cimport Reading
@@ -22,6 +22,8 @@ cdef struct Slot:
     size_t size
     Takes int_as
     Takes float_as
+    int64_t lowest, highest  # Of the integers that are right as they are.
+    bint takes_null
     bint takes_array
     bint takes_buffer
     bint needs_writable
@@ -30,6 +32,8 @@ cdef struct Slot:
     PyObject* array_type
     PyObject* verbatim_type
     Py_ssize_t verbatim_offset  # Where the bits lie in each object of that type, or 0 if its buffer must be asked.
+    uint64_t verbatim_sign  # The top bit, if a value of that type that has it is suspect.
+    bint is_address  # Then a value of that type must lie between `lowest` and `highest` too.
     TensorForm tensor
 
 
@@ -41,6 +45,7 @@ cdef class Plan:
     cdef readonly str title
     cdef readonly tuple rules
     cdef dict known_types  # Holds the slots' types, so that their addresses cannot be reused.
+    cdef dict parts  # By position: the plan and the offsets of the parts of its last aggregate.
     cdef Arguments spare
     cdef bint checks_bounds
 

@@ -9,11 +9,11 @@ from cpython.object cimport Py_TYPE
 from cpython.ref cimport Py_INCREF
 from libc.float cimport FLT_MAX
 from libc.math cimport fabs
-from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport INT64_MAX, INT64_MIN
+from libc.string cimport memcpy, memset
 
 from cudakit.core._arrays.description cimport Description, Record
-from cudakit.core._arrays.reader cimport NO_ORDERING, is_known_array, read_array, reading_for
+from cudakit.core._arrays.reader cimport NO_ORDERING, NOT_CHOSEN, is_known_array, read_array, reading_for
 from cudakit.core._launch.tensors cimport fill_form, write_tensor
 from cudakit.core._memory.buffer cimport Buffer
 from cudakit.core._native.driver_api cimport HOST
@@ -24,27 +24,33 @@ from cudakit.core._stream.queueing cimport FOREIGN, POOLED, TENSOR, lasting_owne
 from cudakit.core._native.errors import KernelArgumentError
 
 cdef uint32_t NO_DTYPE = 0xFFFFFFFF
+cdef object aggregates = None
 
 
 @cython.final
 cdef class Plan:
-    """How to pack one kernel's arguments. `parameters` are those of its Signature, each with its size."""
+    """How to pack one kernel's arguments. `parameters` are those of its Signature, each with its size.
 
-    def __cinit__(self, str name, parameters):
+    `job` is the compile that made the kernel. `whole` is given for the parts of one parameter, and is its rule.
+    """
+
+    def __cinit__(self, str name, parameters, job=None, whole=None):
         from cudakit.core._launch.rules import Rule
         from cudakit.core._launch.tensor_rule import TensorRule
 
         cdef Slot* slot
         spellings = [parameter.spelling for parameter in parameters]
-        self.title = f"{name}({', '.join(spellings)})" if all(spellings) else name
-        self.rules = tuple(
-            [(TensorRule if each.tensor else Rule)(self.title, number, each) for number, each in enumerate(parameters, 1)]
-        )
+        self.title = f"{name}({', '.join(spellings)})" if all(spellings) and whole is None else name
+        self.rules = tuple([
+            (TensorRule if each.tensor else Rule)(self.title, number if whole is None else whole.position, each)
+            for number, each in enumerate(parameters, 1)
+        ])
         self.count = len(self.rules)
-        self.known_types = {}
+        self.known_types, self.parts = {}, {}
         self.slots = <Slot*>allocate(self.count, sizeof(Slot))
         for position, rule in enumerate(self.rules):
             slot = &self.slots[position]
+            rule.job, rule.whole = job, whole and (whole.whole or whole)
             # The driver copies each parameter from its own pointer, so their places need not be the kernel's.
             slot.offset, slot.size = self.size, rule.size
             self.size += (slot.size + 7) // 8 * 8
@@ -54,6 +60,9 @@ cdef class Plan:
                 slot.int_as = slot.float_as
             elif rule.kind in ("integer", "pointer", "named", "unknown") and slot.size in (1, 2, 4, 8):
                 slot.int_as = INTEGER
+            learn_integers(slot, rule)
+            slot.is_address = rule.kind == "pointer"
+            slot.takes_null = rule.takes_array and not rule.is_reference and rule.kind != "tensor"
             slot.takes_array, slot.takes_buffer = rule.takes_array, rule.takes_buffer
             slot.needs_writable, slot.alignment_mask = rule.needs_writable, rule.alignment - 1
             slot.fitting_dtype = NO_DTYPE
@@ -161,7 +170,7 @@ cdef Arguments pack(Plan plan, PyObject* const* values, Py_ssize_t count, Readin
         elif isinstance(<object>value, Buffer):
             if pack_buffer(<Buffer>value, position, slot, out, arguments):
                 continue
-        elif slot.takes_array and value == <PyObject*>None and not slot.tensor.index_size:
+        elif slot.takes_null and value == <PyObject*>None:
             (<uint64_t*>out)[0] = 0
             continue
         pack_other(plan, position, <object>value, arguments, reading)
@@ -169,7 +178,19 @@ cdef Arguments pack(Plan plan, PyObject* const* values, Py_ssize_t count, Readin
 
 
 cdef int refuse_count(Plan plan, Py_ssize_t count) except -1:
-    raise KernelArgumentError(f"{plan.title} takes {plan.count} argument{'' if plan.count == 1 else 's'}, not {count}")
+    problem = f"{plan.title} takes {plan.count} argument{'' if plan.count == 1 else 's'}, not {count}"
+    names = [rule.name for rule in plan.rules]
+    raise KernelArgumentError(f"{problem}: {', '.join(names)}" if names and all(names) else problem)
+
+
+cdef int learn_integers(Slot* slot, rule) except -1:
+    plain = rule.plain_integers()
+    slot.lowest, slot.highest = max(plain.start, INT64_MIN), min(plain.stop - 1, INT64_MAX)
+    return 0
+
+
+cdef inline bint is_plain(int64_t number, const Slot* slot) noexcept:
+    return slot.lowest <= number <= slot.highest or (number == 0 and slot.takes_null)
 
 
 cdef inline bint pack_int(value, const Slot* slot, char* out) except -1:
@@ -179,7 +200,7 @@ cdef inline bint pack_int(value, const Slot* slot, char* out) except -1:
         return False
     if slot.int_as != INTEGER:
         return pack_float(<double>number, slot.int_as, out)
-    if slot.size < 8 and not -(1LL << (8 * slot.size - 1)) <= number < 1LL << (8 * slot.size):
+    if not is_plain(number, slot):
         return False
     (<int64_t*>out)[0] = number  # Little-endian, and every slot has room for 8 bytes.
     return True
@@ -198,7 +219,12 @@ cdef inline bint pack_float(double number, Takes takes, char* out) noexcept:
 cdef inline bint pack_verbatim(value, const Slot* slot, char* out) except -1:
     if slot.verbatim_offset:
         (<uint64_t*>out)[0] = (<uint64_t*>(<char*><PyObject*>value + slot.verbatim_offset))[0]
-        return True
+    elif not copy_buffer(value, slot, out):
+        return False
+    return is_plain((<int64_t*>out)[0], slot) if slot.is_address else not (<uint64_t*>out)[0] & slot.verbatim_sign
+
+
+cdef inline bint copy_buffer(value, const Slot* slot, char* out) except -1:
     cdef Py_buffer view
     PyObject_GetBuffer(value, &view, PyBUF_SIMPLE)
     cdef bint fits = <size_t>view.len == slot.size
@@ -289,12 +315,53 @@ cdef int pack_other(Plan plan, Py_ssize_t position, value, Arguments arguments, 
             raise rule.refusal(given)
     converted = rule.convert(value)
     if converted is None:
+        if (rule.is_table or not slot.takes_array) and pack_parts(plan, position, value, arguments, reading):
+            return 0
         if not slot.takes_array:
             raise rule.refusal(value)
         return pack_array(plan, position, given, arguments, reading)
     bits, is_verbatim = converted
     memcpy(arguments.pointers[position], <const char*><bytes>bits, slot.size)
+    if slot.int_as == INTEGER:  # What has been warned of is not asked about again.
+        learn_integers(slot, rule)
     if is_verbatim and value is given:
+        slot.verbatim_sign = rule.suspect_sign(value)
         slot.verbatim_offset, slot.verbatim_type = offset_of_bits(value), <PyObject*>Py_TYPE(value)
         plan.known_types[position, "verbatim"] = type(value)
     return 0
+
+
+cdef bint pack_parts(Plan plan, Py_ssize_t position, value, Arguments arguments, Reading* reading) except -1:
+    """Packs an aggregate by a plan of its own. Returns False if the value is none."""
+    global aggregates
+    if aggregates is None:
+        from cudakit.core._launch import aggregates
+    rule = plan.rules[position]
+    cdef tuple values = aggregates.values_in(value, rule)
+    if values is None:
+        return False
+    cdef Plan inner
+    inner, offsets = plan.parts.get(position, (None, None))
+    if inner is None or inner.count != len(values):
+        parameters, offsets = aggregates.parts_of(rule, len(values))
+        inner = Plan(plan.title, parameters, rule.job, rule)
+        plan.parts[position] = inner, offsets
+    cdef Arguments parts = pack(inner, PySequence_Fast_ITEMS(values), len(values), reading)
+    plan.checks_bounds |= inner.checks_bounds
+    for operand in parts.operands:
+        keep(arguments, position, operand, <object>operand.owner)
+    cdef char* out = <char*>arguments.pointers[position]
+    cdef Py_ssize_t number
+    memset(out, 0, plan.slots[position].size)
+    if not rule.is_table:
+        for number in range(inner.count):
+            memcpy(out + <size_t>offsets[number], parts.pointers[number], inner.slots[number].size)
+    elif reading.stream == NOT_CHOSEN:
+        reading.is_partial = True
+    elif values:
+        from cudakit.core._launch.pointer_table import upload
+
+        table = upload(parts.data[:inner.size], reading.stream, <object>reading.context)
+        pack_buffer(<Buffer?>table, position, &plan.slots[position], out, arguments)
+    recycle(inner, parts)
+    return True

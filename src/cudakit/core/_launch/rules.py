@@ -1,55 +1,75 @@
 """What each kind of parameter takes, and the words for what it does not.
 
-The packer handles the commonest right arguments itself, and asks here about all others.
+An argument is right, suspect or wrong. A suspect one is passed, with a warning. The packer handles the commonest
+right arguments itself, and asks here about all others.
 """
 
 from __future__ import annotations
 
-import math
-import struct
 import sys
+import warnings
 from numbers import Complex, Integral, Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from .._arrays import dtypes
 from .._compiler.signature import Parameter
-from .._native.errors import KernelArgumentError
-from .pointees import Pointee, pointee_of
+from .._native.errors import CUDAError, KernelArgumentError, KernelArgumentWarning
+from .pointees import BYTES, pointee_of
+from .scalars import FLOATS, SMALL_FLOATS, Scalar, as_scalar, float_bits
 
-_FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
-_FLOATING = ("float", "half", "bfloat16")
-_CTYPES_KINDS = {"?": "bool", **dict.fromkeys("fdg", "float")}
-_NUMPY_KINDS = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
-_BFLOAT16_LARGEST = 255 * 2.0**120
+if TYPE_CHECKING:
+    from .._compiler.job import Job
+    from .layouts import Layout, Member
 
-
-class Scalar(NamedTuple):
-    """A NumPy or ctypes value, or bytes. `number` is None if it is not a number."""
-
-    kind: str
-    bits: bytes
-    number: Any = None
+# The driver hands out no address below this, though it can be asked to map one.
+_LOWEST_ADDRESS = 1 << 32
+_FIRST_PAGES = 1 << 16
+_ANY_BYTES = ("", "void", "char", "std::byte", "cuda::std::byte", *BYTES)
 
 
 class Rule:
-    """The rule for one parameter of one kernel."""
+    """The rule for one parameter of one kernel, or for a part of one.
+
+    Attributes:
+        job: The compile that made the kernel, if it is known.
+        whole: The rule of the parameter that this one is a part of, or None.
+        known: What the type is, if it is one of CUDA's own classes.
+        members: Those of its vector or struct, once an argument has needed them.
+    """
+
+    job: Job | None = None
+    whole: Rule | None = None
+    members: tuple[Member, ...] | None = None
 
     def __init__(self, kernel: str, position: int, parameter: Parameter) -> None:
-        self._kernel, self._position, self._parameter = kernel, position, parameter
-        self.kind, self.size, self.is_const = parameter.kind, parameter.size, parameter.is_const
-        self.is_typed = bool(parameter.spelling)
-        is_wide = self.size == 8
-        self.takes_array = self.kind == "pointer" or (is_wide and not self.is_typed and self.kind != "float")
+        self._kernel, self.position, self._has_warned = kernel, position, False
+        self.kind, self.size, self.spelling, self.pointee, self.is_const, self.name = parameter[:6]
+        self.is_typed = bool(self.spelling)
+        is_pointer, is_wide = self.kind == "pointer", self.size == 8
+        self.is_reference = is_pointer and (self.spelling.endswith("&") or "(&)" in self.spelling)
+        self.is_table = is_pointer and self.pointee.endswith("*")
+        self.takes_array = is_pointer or (is_wide and not self.is_typed and self.kind != "float")
         self.takes_buffer = is_wide and self.kind != "float"
         # Without its type, nothing says that the kernel writes through it.
-        self.needs_writable = self.kind == "pointer" and not self.is_const
-        self._pointee: Pointee | None = pointee_of(parameter.pointee)
+        self.needs_writable = is_pointer and not self.is_const
+        self._pointee = None if self.is_table else pointee_of(self.pointee)
         self.alignment = self._pointee.alignment if self._pointee else 1
-        known = pointee_of(parameter.spelling) if self.kind == "named" else None
-        self._takes_complex = self.size == 16 or (known is not None and known.is_complex)
+        self.known = pointee_of(self.spelling) if self.kind == "named" else None
+        self._layouts: dict[str, Layout | None] = {}
+        self.float_type = self._float_type()
+        self._is_complex = bool(self.known and self.known.is_complex and not self.known.is_vector)
+
+    def _float_type(self) -> str | None:
+        if self.kind in ("float", "half"):
+            return f"float{8 * self.size}"
+        name = self.known.dtypes[0] if self.known and not self.known.is_vector else self.kind
+        return name if name in FLOATS else None
+
+    def _saying(self, problem: str) -> str:
+        return f"{self._kernel}: argument {self.position}{f' ({self.name})' if self.name else ''} {problem}"
 
     def error(self, problem: str) -> KernelArgumentError:
-        return KernelArgumentError(f"{self._kernel}: argument {self._position} {problem}")
+        return KernelArgumentError(self._saying(problem))
 
     def mismatch(self, what: str) -> KernelArgumentError:
         return self.error(f"is {what}, but the parameter is {self._expected}")
@@ -60,39 +80,106 @@ class Rule:
         name = type(value).__name__
         return self.mismatch("None" if value is None else f"an array ({name})" if is_array else _a(name))
 
+    def suspect(self, problem: str) -> None:
+        """Warns, unless that has been done for this parameter. A warning that was raised as an error does not count."""
+        whole = self.whole or self
+        if not whole._has_warned:
+            frame, level = sys._getframe(), 1
+            while frame.f_back and frame.f_globals.get("__name__", "").startswith("cudakit."):
+                frame, level = frame.f_back, level + 1
+            warnings.warn(self._saying(problem), KernelArgumentWarning, stacklevel=level)
+        whole._has_warned = self._has_warned = True
+
     @property
     def _expected(self) -> str:
         if self.kind == "named":
-            return f"{self._parameter.spelling or 'a class'} ({self.size} bytes)"
+            return f"{self.spelling or 'a class'} ({self.size} bytes)"
         untyped = {"float": "a float of ", "integer": "an integer of "}.get(self.kind, "")
-        return self._parameter.spelling or f"{untyped}{self.size} bytes"
+        return self.spelling or f"{untyped}{self.size} bytes"
+
+    def layout_of(self, spelling: str) -> Layout | None:
+        if self.job and spelling and spelling not in self._layouts:
+            from .layouts import layout_of
+
+            self._layouts[spelling] = layout_of(spelling, self.job)
+        return self._layouts.get(spelling)
+
+    def plain_integers(self) -> range:
+        """The integers that are passed as they are, with no question asked. A null pointer is one more."""
+        half = 1 << max(8 * self.size - 1, 0)
+        if self.is_reference or (self.kind == "pointer" and not self._is_free):
+            return range(_LOWEST_ADDRESS, 2 * half)
+        if self.kind == "integer" and not self._is_free:
+            is_signed = not self.spelling.startswith(("unsigned", "char"))
+            return range(-half, half) if is_signed else range(2 * half)
+        if self.kind == "named" and (self.float_type or self._is_complex or not self._is_free):
+            return range(0)
+        return range(-half, 2 * half) if self.kind in ("integer", "pointer", "named", "unknown") else range(0)
+
+    def suspect_sign(self, value: Any) -> int:
+        """The top bit of a scalar that is passed as it is, if the parameter gives that bit another meaning."""
+        if self.kind != "integer" or self._is_free:
+            return 0
+        is_signed = memoryview(value).format[-1] in "bhilq"
+        return 1 << (8 * self.size - 1) if is_signed != (self.plain_integers().start < 0) else 0
+
+    @property
+    def _is_free(self) -> bool:
+        """Whether any integer of its size will do. The driver's handles, such as a stream's, can be small."""
+        is_enum = (layout := self._layouts.get(self.spelling)) is not None and layout.is_enum
+        is_unknowable = self.kind == "named" and not (self.known or self.job)
+        is_loose = self.spelling in ("", "char", "wchar_t") or self.pointee.endswith("_st")
+        return self._has_warned or is_enum or is_unknowable or is_loose
 
     def check_dtype(self, dtype: int) -> None:
-        pointee, name = self._pointee, dtypes.name_of(dtype)
-        if pointee is None or name in pointee.dtypes:
-            return
-        if not (pointee.is_vector and dtypes.is_opaque(dtype) and dtypes.size_of(dtype) == pointee.size):
-            error = self.error(f"is {_a(name)} array, not {pointee.dtypes[0]}")
-            error.add_note("Convert the array, or pass its address to have its bytes read as they are.")
-            raise error
+        pointee, name, size = self._pointee, dtypes.name_of(dtype), dtypes.size_of(dtype)
+        is_record, target = dtypes.is_opaque(dtype), self.pointee.partition("[")[0]
+        if pointee is not None:
+            is_same_size = pointee.is_vector and is_record and size == pointee.size
+            if not (name in pointee.dtypes or is_same_size or pointee.loads(dtype)):
+                error = self.error(f"is {_a(name)} array, not {pointee.dtypes[0]}")
+                error.add_note("Convert the array, or pass its address to have its bytes read as they are.")
+                raise error
+        elif self.is_table:
+            problem = f"is {_a(name)} array, but {self.spelling} needs addresses: pass a list of arrays"
+            if not (is_record or "int" in name):
+                raise self.error(problem)
+            if size not in (1, 8):
+                self.suspect(problem)
+        elif target in BYTES and size != 1:
+            self.suspect(
+                f"is {_a(name)} array, so the kernel sees its bytes. If that is meant, pass a view as uint8"
+            )
+        elif is_record and target not in _ANY_BYTES:
+            layout = self.layout_of(self.pointee)
+            if layout and layout.size != size and (layout := self.layout_of(target)) and layout.size != size:
+                self.suspect(
+                    f"is an array of {size}-byte records, but {target} has {layout.size} bytes. "
+                    "NumPy pads a record as C does only with align=True"
+                )
 
     def convert(self, value: Any) -> tuple[bytes, bool] | None:
         """The parameter's bytes, and whether each value of this type and size is passed as it is.
 
-        Returns None if the value is no scalar: it may be an array.
+        Returns None if the value is no scalar: it may be an array or an aggregate.
         """
-        scalar = _as_scalar(value, self.takes_array)
+        scalar = as_scalar(value, self.takes_array)
         if scalar is not None:
-            if len(scalar.bits) == self.size and self._takes_bits_of(scalar.kind):
-                return scalar.bits, _has_plain_bits(value)
+            if len(scalar.bits) == self.size and self._takes_bits_of(scalar, value):
+                self._check_bits(scalar)
+                return scalar.bits, scalar.is_plain
             if self.kind == "pointer" and isinstance(value, bytes | bytearray):
                 return None
-            if scalar.number is None or (self.kind == "named" and not isinstance(scalar.number, int)):
+            is_number = self.float_type or (self.known and self.known.is_complex and scalar.kind == "complex")
+            is_number = (
+                is_number or self._is_complex or self.kind != "named" or isinstance(scalar.number, int)
+            )
+            if scalar.number is None or not is_number:
                 raise self.mismatch(f"{_a(type(value).__name__)} of {len(scalar.bits)} bytes")
             value = scalar.number
         elif isinstance(value, bool) and self.kind == "pointer":
             raise self.mismatch(f"the bool {value}")
-        elif value is None and self.takes_array:
+        elif value is None and self.takes_array and not self.is_reference:
             value = 0
         elif hasattr(value, "getPtr") and hasattr(value, "__int__"):  # A handle from the bindings.
             value = int(value)
@@ -104,80 +191,85 @@ class Rule:
             shown = "a huge integer" if isinstance(value, int) and value.bit_length() > 256 else value
             raise self.error(f"is {shown}, which is out of range for {self._expected}") from None
 
-    def _takes_bits_of(self, kind: str) -> bool:
+    def _takes_bits_of(self, scalar: Scalar, value: object) -> bool:
+        kind = scalar.kind
+        if self._is_complex:
+            return kind in ("complex", "record") or type(value).__name__.startswith(("uint", "c_u"))
+        # NumPy has no bfloat16 and no 8-bit floats, so programs pass their bits.
+        if self.float_type in (*SMALL_FLOATS, "float16"):
+            return kind in (self.kind, self.float_type, "integer", "record")
         if self.kind in ("named", "unknown"):
-            return True
-        # They are classes: NumPy has no bfloat16, so programs pass its bits.
-        if self.kind in ("half", "bfloat16"):
-            return kind in (self.kind, "integer", "record")
+            return not self.float_type or kind in ("float", "record")
         if self.kind == "pointer":
             return kind == "integer"
         if self.kind == "integer" and not self.is_typed:  # PTX writes a bool as an integer.
             return kind in ("integer", "bool")
         return kind == self.kind
 
+    def _check_bits(self, scalar: Scalar) -> None:
+        if scalar.kind == "integer" and scalar.number is not None and self.kind in ("integer", "pointer"):
+            self._check_integer(scalar.number)
+        elif scalar.kind == "float" and self.known and self.known.is_vector:
+            self._suspect_bits(scalar.number)
+
     def _from_number(self, number: Any) -> bytes:
         kind, size = self.kind, self.size
-        if isinstance(number, Integral) and kind not in _FLOATING:
+        if self._is_complex or not isinstance(number, Real):
+            is_pair = self.known is not None and self.known.is_complex
+            if is_pair or (kind in ("named", "unknown") and size == 16):
+                if self.known and not is_pair:
+                    self._suspect_bits(number)
+                number, part = complex(number), f"float{4 * size}"
+                return float_bits(number.real, part) + float_bits(number.imag, part)
+        elif self.float_type in FLOATS:
+            return float_bits(float(number), self.float_type)
+        elif isinstance(number, Integral):
             if kind == "bool":
                 return bytes([bool(number)])
             if size in (1, 2, 4, 8) or kind == "integer":
-                return int(number).to_bytes(size, "little", signed=number < 0)
-        elif isinstance(number, Real):
-            if kind == "bfloat16":
-                return _bfloat16(float(number))
-            is_float = kind in (*_FLOATING, "unknown") or (kind == "named" and size == 8)
-            if is_float and size in _FLOAT_FORMATS:
-                return struct.pack(_FLOAT_FORMATS[size], float(number))
-        elif kind in ("named", "unknown") and self._takes_complex and size in (8, 16):
-            return struct.pack("<dd" if size == 16 else "<ff", number.real, number.imag)
+                bits = int(number).to_bytes(size, "little", signed=number < 0)
+                self._check_integer(number)
+                return bits
+        elif (kind == "unknown" and size in (2, 4, 8)) or (kind == "named" and size == 8):
+            if kind == "named":
+                self._suspect_bits(number)
+            return float_bits(float(number), f"float{8 * size}")
         raise self.mismatch(f"the {type(number).__name__} {number!r}")
 
+    def _check_integer(self, number: Any) -> None:
+        if int(number) in self.plain_integers():
+            return
+        if self.kind == "integer":
+            wrapped = int(number) + (1 if number < 0 else -1) * 2 ** (8 * self.size)
+            self.suspect(f"is {int(number)}, which {self.spelling} cannot hold, so the kernel gets {wrapped}")
+        elif self.kind == "pointer" and (number or self.is_reference) and not _is_mapped(int(number)):
+            problem = f"is {int(number)}, which is not an address, but the parameter is {self.spelling}"
+            if self.is_reference:
+                raise self.error(f"{problem}. Declare it by value, or pass an array that holds the value")
+            self.suspect(problem)
+        elif self.kind == "named":
+            if self.known:
+                is_right = not self.known.is_vector
+            else:  # A member of an enum says what it is, and so spares the compile.
+                layout = self.layout_of(self.spelling) if type(number) in (int, bool) else None
+                is_right = layout is None or layout.is_enum
+            if not is_right:
+                self._suspect_bits(number)
 
-def _as_scalar(value: Any, could_be_array: bool) -> Scalar | None:
-    numpy, ctypes = sys.modules.get("numpy"), sys.modules.get("ctypes")
-    if isinstance(value, bytes | bytearray):
-        return Scalar("record", bytes(value))
-    if numpy is not None:
-        # A one-element array is how NumPy programs usually make a record.
-        is_single = isinstance(value, numpy.ndarray) and not could_be_array and value.size == 1
-        if is_single and (value.ndim == 0 or value.dtype.names):
-            value = value.reshape(())[()]
-        if isinstance(value, numpy.generic) and not value.dtype.hasobject:
-            name, number = value.dtype.name, value.item()
-            kind = {"float16": "half", "bfloat16": name}.get(name) or _NUMPY_KINDS.get(
-                value.dtype.kind, "record"
-            )
-            return Scalar(kind, value.tobytes(), number if isinstance(number, Complex) else None)
-    if ctypes is not None:
-        if isinstance(value, ctypes._Pointer | ctypes.c_void_p | ctypes.c_char_p):
-            return Scalar("integer", bytes(value), int.from_bytes(bytes(value), "little"))
-        if isinstance(value, ctypes._SimpleCData):
-            number = value.value if isinstance(value.value, Complex) else None
-            return Scalar(_CTYPES_KINDS.get(value._type_, "integer"), bytes(value), number)
-        if isinstance(value, ctypes.Structure | ctypes.Union):
-            return Scalar("record", bytes(value))
-        if isinstance(value, ctypes.Array) and not could_be_array:
-            return Scalar("record", bytes(value))
-    return None
+    def _suspect_bits(self, number: object) -> None:
+        self.suspect(
+            f"is the number {number}, but the parameter is {self._expected}, which gets that number's bits. "
+            "Pass a tuple of its members"
+        )
 
 
-def _has_plain_bits(value: Any) -> bool:
-    """Whether the buffer of each value of this type is its bits. An array's, or a bfloat16's, is not."""
-    numpy = sys.modules.get("numpy")
-    if numpy is not None and isinstance(value, numpy.generic | numpy.ndarray):
-        return isinstance(value, numpy.generic) and value.dtype.kind in "biufc"
-    return True
+def _is_mapped(address: int) -> bool:
+    from .._memory.placement import placement_of
 
-
-def _bfloat16(number: float) -> bytes:
-    # Rounded straight from the double: going through a float would round twice.
-    if math.isfinite(number):
-        step = 2.0 ** (max(math.frexp(number)[1], -125) - 8)
-        number = math.copysign(round(number / step) * step, number)
-        if abs(number) > _BFLOAT16_LARGEST:
-            raise OverflowError
-    return struct.pack("<f", number)[2:]
+    try:
+        return address >= _FIRST_PAGES and placement_of(address).is_device_accessible
+    except CUDAError:
+        return False
 
 
 def _a(noun: str) -> str:

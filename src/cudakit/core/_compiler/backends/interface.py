@@ -40,7 +40,9 @@ class Output(NamedTuple):
     def as_object_code(self, job: Job, names: Iterable[str | bytes]) -> ObjectCode:
         """`names` are the name expressions as they were given, which `symbol_mapping` keeps."""
         mapping = {given: encode(self.contents.symbols[decode(given)]) for given in names}
-        return ObjectCode._make(self.code, job.target, job.name, self.contents, mapping)
+        code = ObjectCode._make(self.code, job.target, job.name, self.contents, mapping)
+        code._job = job
+        return code
 
 
 class Identity(NamedTuple):
