@@ -25,6 +25,8 @@ __global__ void pointers(const float* x, const float* y, float* z, float a, int 
 template <class T, int UNROLL = 1>
 __global__ void tensors(tensor<const T, 2> x, tensor<const T, 2> y, tensor<T, 2> z, T a, int n) {}
 
+__global__ void plain_tensors(tensor<const float, 2> x, tensor<const float, 2> y, tensor<float, 2> z, float a, int n) {}
+
 __global__ void add_by_pointers(const float* x, long long x0, long long x1, const float* y, long long y0, long long y1,
                                 float* z, long long z0, long long z1, long long rows, long long columns) {
     int column = blockIdx.x * blockDim.x + threadIdx.x;
@@ -61,10 +63,12 @@ for x in [cudakit.zeros(256, dtype) for dtype in "fdi"]:
 
 
 def launches(m):
-    names = {"m": m, "cudakit": cudakit, "INLINE": INLINE, "pointers": m.pointers, "tensors": m.tensors}
+    names = {"cudakit": cudakit, "INLINE": INLINE, }
+    names |= {name: m[name] for name in ("pointers", "plain_tensors", "tensors")}
     names |= {name: torch.zeros(32, 32, device="cuda") for name in "xyz"}
     rows = {
         "three pointers": "pointers[1, 32](x, y, z, 2.0, 8)",
+        "three tensors": "plain_tensors[1, 32](x, y, z, 2.0, 8)",
         "three tensors and a deduced template": "tensors[1, 32](x, y, z, 2.0, 8)",
         "the same, with `over` and a template value by keyword": "tensors.over(32)(x, y, z, 2.0, 8, UNROLL=2)",
         "three pointers, with `cudakit.kernel(source)` in the call": "cudakit.kernel(INLINE)[1, 32](x, y, z, 2.0, 8)",

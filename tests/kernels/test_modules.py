@@ -224,6 +224,11 @@ def test_code_with_no_variables_is_loaded_once(device, tmp_path):
         assert cudakit.module(text, **options).k.kernel is cudakit.kernel(text, **options).kernel
 
 
+def test_sources_with_the_same_machine_code_keep_their_own_signatures(device):
+    for kind, dtype in ("float", np.float32), ("int", np.int32):
+        cudakit.kernel(f'extern "C" __global__ void k({kind}* p) {{}}')[1, 1](cudakit.zeros(1, dtype))
+
+
 def test_a_constant_reaches_every_instance_and_later_ones(device):
     module, outs = (
         cudakit.module(f"__constant__ int value; {PUT}"),

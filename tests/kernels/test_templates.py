@@ -57,7 +57,6 @@ def result(prepared, dtype, count, *arguments, **keywords):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_each_dtype_is_deduced_and_a_python_number_adapts(m, dtype):
     extra = {"b": True, "c": 2 - 1j, "i": 3, "u": 3}.get(dtype.kind, 1.5)
-    extra = dtype.type(extra) if dtype in FLOAT8 else extra
     m.move[1, 1](cudakit.to_device(np.ones(1, dtype)), out := cudakit.zeros(2, dtype), extra)
     assert out.to_numpy().tobytes() == np.array([1, extra], dtype).tobytes()
 
@@ -176,7 +175,7 @@ def test_precompiled_headers_do_not_hide_an_edit(tmp_path, monkeypatch):
 
 @pytest.mark.gpu
 def test_torchs_and_cupys_dtypes_are_deduced_and_taken_by_keyword(m, torch, cupy):
-    for dtype in torch.bfloat16, torch.complex64, torch.bool, torch.int64:
+    for dtype in torch.bfloat16, torch.float8_e4m3fn, torch.complex64, torch.bool, torch.int64:
         ones, out = torch.ones(1, device="cuda").to(dtype), torch.zeros(2, device="cuda").to(dtype)
         m.move[1, 1](ones, out, 1)
         assert out.cpu().to(torch.complex64).tolist() == [1, 1]

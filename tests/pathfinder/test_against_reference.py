@@ -27,7 +27,7 @@ def test_every_dependency_is_in_the_catalogue():
 
 
 SURVEY = """
-    import ctypes, importlib
+    import ctypes, importlib, os
     finder = importlib.import_module("{package}.pathfinder")
     for path in {preloaded}:
         ctypes.CDLL(path)
@@ -45,6 +45,8 @@ SURVEY = """
                 found = getattr(finder, function)(name)
                 fields = ("abs_path", "found_via", "was_already_loaded_from_elsewhere", "filename")
                 answer = [getattr(found, field) for field in fields if hasattr(found, field)] or found
+                if isinstance(answer, list):  # Either may leave a link in the path.
+                    answer[0] = os.path.realpath(answer[0])
             except Exception as error:
                 answer = tuple(kind.__name__ for kind in type(error).__mro__ if is_public(kind))
             print(repr((f"{{function}}({{name!r}})", answer)))

@@ -1,13 +1,19 @@
 cimport cython
 from cpython.object cimport PyObject
+from libc.stdint cimport uint64_t
+from libcpp.vector cimport vector
 
 
 @cython.final
 cdef class Call:
     cdef Py_ssize_t count
     cdef tuple keywords
-    cdef tuple typed, ranked, literal
+    cdef vector[Py_ssize_t] typed, ranked, literal
     cdef dict choices
+    # The last call's choice, a word for each value that decided it, and the objects whose addresses those are.
+    cdef tuple recent
+    cdef vector[uint64_t] recent_words
+    cdef list recent_objects
 
 
 cdef tuple choice_for(Call call, kernel, PyObject* const* values)

@@ -1,8 +1,11 @@
 """Remembers which instance of a template, and which order of arguments, each call of a kernel came to."""
 
 cimport cython
-from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from cpython.object cimport PyObject_TypeCheck, PyTypeObject
+
+from cudakit.core._arrays cimport libraries
+from cudakit.core._arrays.description cimport KnownArray
+from cudakit.core._arrays.dlpack cimport Tensor
 
 
 @cython.final
@@ -21,36 +24,86 @@ cdef class Call:
 
 cdef tuple choice_for(Call call, kernel, PyObject* const* values):
     """Returns the instance, or None for the kernel itself, and the arguments' indices, or None if they are in place."""
+    cdef vector[uint64_t] words
+    recent = call.recent
     try:
+        if recent is not None and is_like_recent(call, values) and call.recent is recent:
+            return recent
         key = key_of(call, values)
-        if (known := call.choices.get(key)) is not None:
-            return <tuple>known
+        choice = call.choices.get(key)
     except Exception:  # A value has no dtype or no hash. The kernel reads it in full each time, or refuses it.
-        key = None
-    given = [<object>values[index] for index in range(call.count + len(call.keywords))]
-    instance, order = kernel._choose(given, call.keywords)
-    choice = instance, (None if order == list(range(len(order))) else tuple(order)), len(order)
-    if key is not None:
-        call.choices[key] = choice
+        return ask(call, kernel, values)
+    if choice is None:
+        choice = call.choices[key] = ask(call, kernel, values)
+    objects = [<object>values[index] for index in call.literal]
+    try:
+        read_words(call, values, words, objects)
+    except Exception:  # The packer will say what is wrong with it.
+        return choice
+    _old = call.recent_objects  # Dropping it can run Python code, so that comes last.
+    call.recent_words.swap(words)
+    call.recent, call.recent_objects = choice, objects
     return choice
 
 
-cdef inline tuple key_of(Call call, PyObject* const* values):
-    # Every library's arrays, and NumPy's scalars, have a `dtype` that is quicker to ask for than a description.
-    cdef tuple key = PyTuple_New(len(call.typed) + len(call.ranked) + 2 * len(call.literal))
-    cdef Py_ssize_t place = 0, index
+cdef tuple ask(Call call, kernel, PyObject* const* values):
+    given = [<object>values[index] for index in range(call.count + len(call.keywords))]
+    instance, order = kernel._choose(given, call.keywords)
+    return instance, (None if order == list(range(len(order))) else tuple(order)), len(order)
+
+
+cdef tuple key_of(Call call, PyObject* const* values):
+    key = [None if is_plain(<object>values[index]) else (<object>values[index]).dtype for index in call.typed]
+    key += [(<object>values[index]).ndim for index in call.ranked]
+    key += [(type(<object>values[index]), <object>values[index]) for index in call.literal]
+    return tuple(key)
+
+
+cdef inline bint is_like_recent(Call call, PyObject* const* values) except -1:
+    cdef size_t place = 0
+    cdef Py_ssize_t index
     for index in call.typed:
-        value = <object>values[index]
-        is_plain = type(value) is float or type(value) is int or type(value) is bool or type(value) is complex
-        place = put(key, place, None if is_plain or value is None else value.dtype)
+        if type_word(<object>values[index], None) != call.recent_words[place]:
+            return False
+        place += 1
     for index in call.ranked:
-        place = put(key, place, (<object>values[index]).ndim)
+        if <uint64_t>(<object>values[index]).ndim != call.recent_words[place]:
+            return False
+        place += 1
     for index in call.literal:
-        place = put(key, put(key, place, type(<object>values[index])), <object>values[index])
-    return key
+        if <uint64_t>values[index] != call.recent_words[place]:
+            return False
+        place += 1
+    return True
 
 
-cdef inline Py_ssize_t put(tuple key, Py_ssize_t place, item) noexcept:
-    Py_INCREF(item)
-    PyTuple_SET_ITEM(key, place, item)
-    return place + 1
+cdef int read_words(Call call, PyObject* const* values, vector[uint64_t]& words, list objects) except -1:
+    cdef Py_ssize_t index
+    for index in call.typed:
+        words.push_back(type_word(<object>values[index], objects))
+    for index in call.ranked:
+        words.push_back((<object>values[index]).ndim)
+    for index in call.literal:
+        words.push_back(<uint64_t>values[index])
+    return 0
+
+
+cdef inline uint64_t type_word(value, list objects) except? 2:
+    """0 for a value with no dtype, an odd number for a key of dtypes.py, or else the address of a dtype object."""
+    cdef Tensor tensor
+    if is_plain(value):
+        return 0
+    if libraries.torch_api != NULL and PyObject_TypeCheck(value, <PyTypeObject*>libraries.tensor_type):
+        if libraries.torch_api.view != NULL:  # Asking a tensor for its dtype takes three times as long.
+            libraries.torch_api.view(<void*>value, &tensor)
+            return <uint64_t>tensor.dtype << 1 | 1
+    elif isinstance(value, KnownArray):
+        return <uint64_t>(<KnownArray>value)._description.record.dtype << 1 | 1
+    dtype = value.dtype
+    if objects is not None:
+        objects.append(dtype)
+    return <uint64_t><PyObject*>dtype
+
+
+cdef inline bint is_plain(value) noexcept:
+    return type(value) is float or type(value) is int or type(value) is bool or type(value) is complex or value is None

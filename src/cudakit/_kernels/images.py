@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import gc
+import json
 import re
 import threading
 import weakref
@@ -138,7 +139,8 @@ class Images:
             raise
         if self.has_variables:
             return code
-        return _shared.setdefault((code.code, code.name, *expressions, repr(code._contents().names)), code)
+        # Sources that differ only in their parameters' types can have the same machine code.
+        return _shared.setdefault((code.code, repr(code._job), json.dumps(code._contents())), code)
 
     def _compile_with_probes(self, expressions: list[str], addition: str) -> ObjectCode:
         compile_it = functools.partial(self.source.compile, precompile=bool(expressions))
@@ -173,7 +175,7 @@ class Images:
         """Lets go of the one image. Raises if other code can still reach its variables, which would go stale."""
         assert self._base and self._base._loaded
         library, instances = weakref.ref(self._base._loaded), list(self._instances)
-        same, twin = weakref.ref(self._base), copy.copy(self._base)
+        same, twin, job = weakref.ref(self._base), copy.copy(self._base), self._base._job
         self._base, self._instances = None, {}
         for kernel in list(self.users):
             kernel._forget()
@@ -181,7 +183,7 @@ class Images:
             self._variables.let_go()
         if library():
             gc.collect()
-        twin._loaded = library()
+        twin._loaded, twin._job = library(), job
         if twin._loaded:
             self._adopt(same() or twin, instances)
             raise RuntimeError(

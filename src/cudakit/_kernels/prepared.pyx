@@ -122,7 +122,7 @@ cdef object launch_prepared(object callable, PyObject* const* values, size_t fla
 
 cdef int choose_and_launch(PreparedLaunch self, PyObject* const* values, Py_ssize_t count, tuple keywords) except -1:
     cdef Call call = self.source.recent_call
-    if call is None or call.count != count or call.keywords != keywords:
+    if call is None or call.count != count or (call.keywords is not keywords and call.keywords != keywords):
         if (call := call_of(self.source, count, keywords)) is None:
             return launch(self, self.source, values, count)
     instance, order, count = choice_for(call, self.source, values)

@@ -37,6 +37,18 @@ def test_it_has_no_constructor():
         ObjectCode(b"code", "cubin")
 
 
+@pytest.mark.parametrize("wrong", [{"name": 3}, {"symbol_mapping": "text"}])
+def test_a_name_or_a_mapping_of_another_type_is_refused(wrong):
+    with pytest.raises(TypeError, match=next(iter(wrong))):
+        ObjectCode.from_cubin(b"code", **wrong)
+
+
+@pytest.mark.parametrize("make", [ObjectCode.from_object, ObjectCode.from_library])
+def test_host_files_say_that_they_need_a_link(make):
+    with pytest.raises(RuntimeError, match="with a Linker"):
+        make(b"code").get_kernel("store")
+
+
 def test_lto_ir_says_that_it_needs_a_link():
     with pytest.raises(RuntimeError, match="with a Linker"):
         build(STORE, "ltoir").get_kernel("store")

@@ -13,6 +13,7 @@ from .._native import driver as _driver
 from .._native.errors import CUDAError
 from .contents import NO_RECORD, UNKNOWN, Contents
 from .entry import Entry
+from .flags import OptionTypeError
 from .source import decode, encode
 
 if TYPE_CHECKING:
@@ -27,6 +28,11 @@ SymbolMapping = Mapping[Any, str | bytes] | None
 PICKLE_VERSION = 2  # Version 1 lacks the names of parameters.
 UNSUPPORTED_PTX_VERSION = 222
 NOT_FOUND = 500
+_FOR_LINKERS = {"ltoir": "LTO IR", "object": "a host object file", "library": "a static library"}
+
+
+class NotLoadableError(CUDAError, RuntimeError):
+    """The code is of a kind that only a linker takes."""
 
 
 class ObjectCode:
@@ -62,6 +68,10 @@ class ObjectCode:
     @classmethod
     def _given(cls, module: Module, code_type: str, name: str, mapping: SymbolMapping) -> ObjectCode:
         code: bytes | str
+        if not isinstance(name, str | None):
+            raise OptionTypeError(f"name must be a str, not {type(name).__name__}")
+        if not (mapping is None or isinstance(mapping, Mapping)):
+            raise OptionTypeError(f"symbol_mapping must be a dict, not {type(mapping).__name__}")
         if isinstance(module, bytes | bytearray | memoryview):
             if not (code := bytes(module)):
                 raise ValueError(f"the {code_type} is empty")
@@ -248,8 +258,8 @@ class ObjectCode:
     def _load(self) -> Library:
         from .._launch.kernel import Library
 
-        if self._code_type == "ltoir":
-            raise RuntimeError(f"{self._title()} is LTO IR, which does not load: make a cubin with a Linker")
+        if kind := _FOR_LINKERS.get(self._code_type):
+            raise NotLoadableError(f"{self._title()} is {kind}, which does not load: make a cubin with a Linker")
         with self._explaining_versions():
             return Library(self._read() if self._code_type == "ptx" else self._code)
 
