@@ -63,7 +63,10 @@ for x in [cudakit.zeros(256, dtype) for dtype in "fdi"]:
 
 
 def launches(m):
-    names = {"cudakit": cudakit, "INLINE": INLINE, }
+    names = {
+        "cudakit": cudakit,
+        "INLINE": INLINE,
+    }
     names |= {name: m[name] for name in ("pointers", "plain_tensors", "tensors")}
     names |= {name: torch.zeros(32, 32, device="cuda") for name in "xyz"}
     rows = {

@@ -158,8 +158,16 @@ def test_an_own_header_that_is_missing_gives_a_warning(device):
         cudakit.kernel('#include "config.h"\n__global__ void k() {}\nvoid run() { k<<<1, 1>>>(); }')[1, 1]()
 
 
+@pytest.fixture
+def device_runtime():
+    try:
+        cudakit.pathfinder.find_static_lib("cudadevrt")
+    except cudakit.pathfinder.StaticLibNotFoundError:
+        pytest.skip("needs libcudadevrt.a, which the wheels of CUDA 12.4 lack")
+
+
 @pytest.mark.gpu
-def test_a_kernel_launches_a_child(device):
+def test_a_kernel_launches_a_child(device, device_runtime):
     source = """
         __global__ void child(int* p) { p[threadIdx.x] = threadIdx.x + 1; }
         __global__ void parent(int* p) { child<<<1, 3>>>(p); }"""
@@ -169,7 +177,7 @@ def test_a_kernel_launches_a_child(device):
 
 
 @pytest.mark.nvidia_compiler
-def test_a_child_launch_is_linked_with_the_device_runtime(tmp_path):
+def test_a_child_launch_is_linked_with_the_device_runtime(tmp_path, device_runtime):
     from cudakit._kernels.source import Source
 
     if not shutil.which("nm"):

@@ -170,3 +170,14 @@ def test_bundled_headers_replace_the_toolkits(cache_dir, compiles):
     for _ in range(2):
         assert b"add.f16" in build(source, use_bundled_headers=True).code
     assert len(compiles) == 2
+
+
+@pytest.mark.parametrize("is_checked", ["0", "1"])
+def test_the_tensor_header_compiles_cleanly(is_checked, monkeypatch):
+    monkeypatch.setenv("CUDAKIT_CHECK", is_checked)
+    source = """#include <cudakit/tensor.h>
+        __device__ float first(cudakit::tensor<const float, 2> x) { return x(0, 0u); }
+        __global__ void k(cudakit::tensor<float, 2> x, cudakit::tensor<int, 0, int> n) { x(1, n()) = first(x); }"""
+    assert log_of(source, std="c++11", name="mine.cu").count("warning") == 0
+    has_file = ", ".join(map(str, b"mine.cu")).encode() in build(source, name="mine.cu").code
+    assert has_file == (is_checked == "1") or nvrtc_version() < (13, 0)

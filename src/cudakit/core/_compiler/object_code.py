@@ -259,7 +259,9 @@ class ObjectCode:
         from .._launch.kernel import Library
 
         if kind := _FOR_LINKERS.get(self._code_type):
-            raise NotLoadableError(f"{self._title()} is {kind}, which does not load: make a cubin with a Linker")
+            raise NotLoadableError(
+                f"{self._title()} is {kind}, which does not load: make a cubin with a Linker"
+            )
         with self._explaining_versions():
             return Library(self._read() if self._code_type == "ptx" else self._code)
 

@@ -18,6 +18,7 @@ from .._native.errors import BoundsError
 from .._stream import waiting
 
 _PAGE = 4096
+_COMPLETE = 2
 _PAGES_AT_ONCE = 64
 _PORTABLE_AND_MAPPED = 3
 
@@ -26,7 +27,7 @@ class _Report(ctypes.Structure):
     """The start of `report` in include/cudakit/tensor.h."""
 
     _fields_ = (
-        ("is_taken", ctypes.c_uint32),
+        ("state", ctypes.c_uint32),
         ("line", ctypes.c_uint32),
         ("thread", ctypes.c_uint32 * 3),
         ("block", ctypes.c_uint32 * 3),
@@ -77,16 +78,17 @@ def watch(kernel: str, tensor: str, ndim: int) -> int:
 def raise_reports() -> None:
     """Raises BoundsError for the wrong indices that kernels have reported, and forgets them."""
     with _lock:
-        problems = [_take(each) for each in _watched if each.report.line]
+        problems = [_take(each) for each in _watched if each.report.state == _COMPLETE]
     if problems:
         raise BoundsError("\n".join(problems))
 
 
 def _take(watched: _Watched) -> str:
     report, kernel, tensor, ndim = watched
+    place = f"at {report.file.decode(errors='replace')}:{report.line} " if report.line else ""
     problem = (
         f"{kernel}: the index {tuple(report.index[:ndim])} is outside {tensor}, whose shape is "
-        f"{tuple(report.shape[:ndim])}, at {report.file.decode(errors='replace')}:{report.line} in thread "
+        f"{tuple(report.shape[:ndim])}, {place}in thread "
         f"{tuple(report.thread)} of block {tuple(report.block)}. No memory was accessed through it."
     )
     ctypes.memset(ctypes.addressof(report), 0, _PAGE)

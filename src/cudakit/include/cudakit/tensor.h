@@ -17,7 +17,8 @@ template <int Axis> using wide = long long;
 // Host memory that the launch provides. core/_launch/bounds.py reads it.
 struct report {
   enum { most_axes = 64, scratch_bytes = 1024 };
-  unsigned is_taken, line, thread[3], block[3];
+  enum : unsigned { unused, being_written, complete };
+  unsigned state, line, thread[3], block[3];
   long long index[most_axes], shape[most_axes];
   char file[992];
   char zeros[scratch_bytes], sink[scratch_bytes];  // What a wrong index reads and writes
@@ -26,15 +27,25 @@ struct report {
 template <class T> __device__ T* scratch(report* to, T*) { return (T*)to->sink; }
 template <class T> __device__ const T* scratch(report* to, const T*) { return (const T*)to->zeros; }
 
+// Older versions of NVRTC cannot tell the place of a call.
+#ifdef __has_builtin
+#if __has_builtin(__builtin_LINE)
+#define CUDAKIT_CALLER unsigned at = __builtin_LINE(), const char* in = __builtin_FILE()
+#endif
+#endif
+#ifndef CUDAKIT_CALLER
+#define CUDAKIT_CALLER unsigned at = 0, const char* in = ""
+#endif
+
 // A default argument is evaluated where the conversion happens, which is the user's line.
 struct placed_index {
   long long value;
   unsigned line;
   const char* file;
   template <class Number>
-  __device__ placed_index(Number number, unsigned at = __builtin_LINE(), const char* in = __builtin_FILE())
-      : value(number), line(at), file(in) {}
+  __device__ placed_index(Number number, CUDAKIT_CALLER) : value(number), line(at), file(in) {}
 };
+#undef CUDAKIT_CALLER
 template <int Axis, class Index> using index = placed_index;
 
 #else
@@ -94,13 +105,14 @@ template <class T, class Index, int... Axes> struct view<T, Index, axes<Axes...>
   __device__ __noinline__ T& refuse(const placed_index* given) const {
     static_assert(sizeof(T) <= report::scratch_bytes, "bounds checks take elements of up to 1,024 bytes");
     report& to = *report_;
-    if (atomicCAS(&to.is_taken, 0u, 1u) == 0u) {
+    if (atomicCAS(&to.state, unsigned(report::unused), unsigned(report::being_written)) == report::unused) {
       to.thread[0] = threadIdx.x, to.thread[1] = threadIdx.y, to.thread[2] = threadIdx.z;
       to.block[0] = blockIdx.x, to.block[1] = blockIdx.y, to.block[2] = blockIdx.z;
       for (int axis = 0; axis < ndim; axis++) to.index[axis] = given[axis].value, to.shape[axis] = layout_[axis];
       for (unsigned i = 0; i + 1 < sizeof to.file && given->file[i]; i++) to.file[i] = given->file[i];
+      to.line = given->line;
       __threadfence_system();
-      to.line = given->line;  // The host takes this to mean that the rest is there.
+      atomicExch(&to.state, unsigned(report::complete));
     }
     return *scratch(report_, data_);
   }
