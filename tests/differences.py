@@ -71,6 +71,13 @@ BINDINGS = [
         "passes the host address of the Python object",
     ),
     Difference(
+        r"bindings\..*(driver\.(cu)?(Memcpy3DPeer|memcpy_3d_peer|TensorMap|tensor_map_"
+        r"|\w*[sS]et_?[aA]ttribute)\w*\.\w+ \(in pointer of struct\) = (None|an empty list)"
+        r"|\(in natural\) = .*): .*",
+        "`None` for a struct that the driver does not check, or a negative number that it uses as an index",
+        "crashes in the driver",
+    ),
+    Difference(
         r"bindings\.aliasing",
         "a handle read from a struct",
         "changes when the member is next set",

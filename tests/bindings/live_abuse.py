@@ -1,11 +1,12 @@
 """Calls each function of a real library with live objects, and with each argument in turn wrong.
 
-Run as a program, with a library's name and those of its functions. It prints each case before the call,
-so that its parent can tell which one crashed, and go on from the next function.
+Run as a program, with a library's name and a FUNCTION.ARGUMENT for each to try. It prints each case before the call,
+so that its parent can tell which one crashed, and go on from the next argument.
 """
 
 import contextlib
 import ctypes
+import itertools
 import re
 import signal
 import sys
@@ -20,9 +21,15 @@ from bindings.tables import arguments_of, engine_of, functions_of, ours, row_of
 from cudakit.bindings import driver, nvml
 
 SOURCE = 'extern "C" __global__ void name(int) {}'
-# They act on other processes or on the machine, or they wait for something that never comes.
-LEFT_OUT = "cu(da)?(Checkpoint|Coredump|Profiler|StreamWaitValue|StreamBatchMemOp).*|.*BundledHeaders"
-SECONDS = 10  # for one function
+LEFT_OUT = "|".join(
+    [
+        "cu(da)?(Checkpoint|Coredump|Profiler).*|.*BundledHeaders",  # They act on other processes or on files.
+        "cu(da)?(StreamWaitValue|StreamBatchMemOp).*",  # They wait for something that never comes.
+        ".*DevResourceGenerateDesc",  # The driver crashes on a list of none.
+        ".*(VDPAU|ExternalSemaphores).*",  # No live object can be had, and a null one is a wrong address.
+    ]
+)
+SECONDS = 30  # for one argument
 MEMORY = 1 << 16
 
 ZEROS = [0, 0.0, False, np.int64(0)]
@@ -40,7 +47,7 @@ def is_address(library, described):
     """A number given for one of these is a wrong address, which nothing can check."""
     if described[0] == "pointer" or described in ("address", "buffer", "handle", "kernel_arguments"):
         return True
-    if described == "CUdeviceptr":  # which a copy also takes as the host's
+    if described in ("CUdeviceptr", "CUmemGenericAllocationHandle"):  # which may be the host's
         return True
     cls = getattr(ours(library), str(described), None)
     return hasattr(cls, "getPtr") and hasattr(cls, "__int__") and repr(cls()).endswith(" 0x0>")
@@ -109,6 +116,10 @@ def right_arguments(library, function, scene, image):
         item = described[1] if described and described[0] == "pointer" else described
         if name in ("image", "code", "fatCubin") and library in ("driver", "runtime"):
             arguments[name] = image
+        elif name == "childGraph":
+            arguments[name] = output(driver.cuGraphCreate(0))
+        elif name in ("options", "jitOptions") and library in ("driver", "runtime"):
+            arguments[name] = [0, 0]
         elif name in ("dev", "device", "ordinal", "flags", "Flags", "sharedMemBytes", "extra"):
             arguments[name] = 0
         elif described in ("address", "buffer"):
@@ -142,15 +153,13 @@ def attempt(label, function, arguments):
         function(**arguments)
 
 
-def sweep(library, name, image):
-    function, scene = getattr(ours(library), name), scene_of(library, image)
-    for argument, parameter in arguments_of(library, name).items():
-        right = right_arguments(library, name, scene, image)
-        for value in wrong_values(library, parameter):
-            shown = type(value).__name__ if hasattr(value, "_members") else f"{value!a:.60}"
-            attempt(f"{name}({argument}={shown})".replace("\n", " "), function, right | {argument: value})
-        if "CUstream" in scene:
-            driver.cuStreamEndCapture(scene["CUstream"])
+def sweep(library, name, argument, scene, image):
+    function, right = getattr(ours(library), name), right_arguments(library, name, scene, image)
+    for value in wrong_values(library, arguments_of(library, name)[argument]):
+        shown = type(value).__name__ if hasattr(value, "_members") else f"{value!a:.60}"
+        attempt(f"{name}.{argument} = {shown}".replace("\n", " "), function, right | {argument: value})
+    if "CUstream" in scene:
+        driver.cuStreamEndCapture(scene["CUstream"])
 
 
 def is_offered(library, function):
@@ -160,8 +169,9 @@ def is_offered(library, function):
         return False
 
 
-def swept_functions(library):
-    return [name for name in functions_of(library) if not re.fullmatch(LEFT_OUT, name)]
+def swept_arguments(library, part=0, parts=1):
+    names = [name for name in functions_of(library) if not re.fullmatch(LEFT_OUT, name)][part::parts]
+    return [f"{name}.{argument}" for name in names for argument in arguments_of(library, name)]
 
 
 def main(library, *names):
@@ -171,10 +181,11 @@ def main(library, *names):
         from cudakit.core import Device, Program, ProgramOptions
 
         image = Program(SOURCE, "c++", ProgramOptions(arch=f"sm_{Device(0).arch}")).compile("cubin").code
-    for name in names:
-        signal.alarm(SECONDS)
-        if is_offered(library, name):
-            sweep(library, name, image)
+    for name, pairs in itertools.groupby((each.split(".") for each in names), key=lambda pair: pair[0]):
+        scene = scene_of(library, image) if is_offered(library, name) else None
+        for _, argument in pairs if scene else ():
+            signal.alarm(SECONDS)
+            sweep(library, name, argument, scene, image)
     print("done")
 
 

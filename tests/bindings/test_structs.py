@@ -234,6 +234,8 @@ def test_wrong_kernel_arguments_are_refused(values, types, error):
         (lambda: d.cuMemcpyDtoH(memoryview(b"ab"), 0, 1), ValueError, "read-only"),
         (lambda: d.cuPointerGetAttribute(9999, 0), ValueError, "9999 has no value of a known type"),
         (lambda: d.cuDeviceGetName(2**40, 0), OverflowError, "'length'"),
+        (lambda: d.cuMemcpy3DPeer(None), TypeError, "'pCopy': expected a CUDA_MEMCPY3D_PEER, not None"),
+        (lambda: d.cuFuncSetAttribute(0, -1, 0), OverflowError, "'attrib': -1 is outside"),
         (lambda: d.cuMemAlloc(), TypeError, "missing argument 'bytesize'"),
         (lambda: d.cuMemAlloc(1, bytesize=1), TypeError, "twice"),
         (lambda: d.cuMemAlloc(size=1), TypeError, "no argument 'size'"),

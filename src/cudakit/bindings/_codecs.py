@@ -50,6 +50,8 @@ def basic(name: str, *, is_pythonic: bool) -> Codec:
             return integer(HANDLE, "an int", "ptr", is_strict=False, is_signed=is_pythonic)
         case "bool" | "flag":
             return Codec(BOOL, "a bool", 1 if name == "bool" else 4, high=1)
+        case "natural":
+            return Codec(INTEGER, "an int", 4, high=(1 << 31) - 1)
         case "f32" | "f64":
             return Codec(FLOAT, "a float", int(name[1:]) // 8)
     return integer(INTEGER, "an int", name)

@@ -83,7 +83,7 @@ def make_function(
     name: str,
     doc: str,
     signature: str,
-    parameters: tuple[tuple[int, Codec | dict[int, Codec], int, int, int, int], ...],
+    parameters: tuple[tuple[int, Codec | dict[int, Codec], int, int, int, int, bool], ...],
     input_names: tuple[str, ...],
     defaults: tuple[int, ...],
     result: Codec | None,

@@ -56,7 +56,8 @@ def _plan(library: Library, parameter: Parameter) -> Any:
         codec = library.codec(parameter.type)
     count = options.get("count", -1)
     role = NATIVE_ROLES.index(parameter.role)
-    return role, codec, options.get("by", -1), count, options.get("slack", 0), options.get("version", 0)
+    slack, version = options.get("slack", 0), options.get("version", 0)
+    return role, codec, options.get("by", -1), count, slack, version, "required" in options
 
 
 def describe(library: Library, name: str, outputs: list[str]) -> str:

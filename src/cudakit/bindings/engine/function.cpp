@@ -28,6 +28,7 @@ struct Parameter {
   int count;     // the parameter that says how many items or bytes C uses, or -1
   int slack;     // how many fewer than that are enough; -1 lets a list be left out
   uint32_t version;  // what a versioned struct's first member must hold
+  int is_required;   // a pointer that C would follow even if it were null
   int input;     // the position in the Python call, or -1
   bool is_scalar_output;  // a number, an enum, a handle or an address that C only writes
 };
@@ -176,9 +177,11 @@ bool blame(const Plan& plan, int input) {
 [[gnu::noinline]] bool convert(const Plan& plan, PyObject* const* given, Frame& frame, int i) {
   const Parameter& parameter = plan.parameters[i];
   if (parameter.selector >= 0) return true;
-  return (parameter.role == Role::In ? take_value(*frame.codecs[i], given[parameter.input], frame, i)
-                                     : make_target(parameter, given, frame, i)) ||
-         blame(plan, parameter.input);
+  bool is_taken = parameter.role == Role::In ? take_value(*frame.codecs[i], given[parameter.input], frame, i)
+                                             : make_target(parameter, given, frame, i);
+  if (is_taken && parameter.is_required && !frame.values[i])
+    is_taken = fail(PyExc_TypeError, "expected %U, not %R", frame.codecs[i]->item->name, given[parameter.input]);
+  return is_taken || blame(plan, parameter.input);
 }
 
 [[gnu::noinline]] bool convert_dependents(const Plan& plan, PyObject* const* given, Frame& frame) {
@@ -297,8 +300,8 @@ PyObject* call(PyObject* holder, PyObject* const* given, Py_ssize_t count, PyObj
 bool add_parameter(Plan& plan, PyObject* row) {
   Parameter parameter;
   PyObject* codec;
-  if (!PyArg_ParseTuple(row, "iOiiiI", &parameter.role, &codec, &parameter.selector, &parameter.count,
-                        &parameter.slack, &parameter.version))
+  if (!PyArg_ParseTuple(row, "iOiiiIp", &parameter.role, &codec, &parameter.selector, &parameter.count,
+                        &parameter.slack, &parameter.version, &parameter.is_required))
     return false;
   parameter.codec = Py_NewRef(codec);
   parameter.input = parameter.role >= Role::Out ? -1 : plan.inputs++;
