@@ -1,4 +1,4 @@
-"""Enlarges an image with the texture unit's bilinear filter, and checks it against NumPy. Needs a GPU."""
+"""Enlarges an image with the texture unit's bilinear filter, and checks it against NumPy."""
 
 import numpy as np
 

@@ -37,11 +37,11 @@ def report(device, monkeypatch):
     ("body", "expected"),
     [
         (
-            "x[t] = 0;\nx[t + 37] = 1; // here",
+            "x[t] = 0; __syncthreads();\nx[t + 37] = 1; // here",
             "(63, 0, 0): out-of-bounds write of 4 bytes at offset 400",
         ),
         ("x[t] = x[t - 1]; // here", "(0, 0, 0): out-of-bounds read of 4 bytes at offset -4 of a 400-byte"),
-        ("x[0] = 1;\natomicAdd(x + 2 * t, 1); // here", "(50, 0, 0): out-of-bounds atomic update"),
+        ("x[1] = 1;\natomicAdd(x + 2 * t, 1); // here", "(50, 0, 0): out-of-bounds atomic update"),
         ("int v = __ldg(x + 2 * t); // here\nx[t] = v;", "(50, 0, 0): out-of-bounds read"),
         ("memset(x, 0, 340 + t); // here", "(61, 0, 0): out-of-bounds write of 401 bytes"),
         ("memset(x + 96, 0, 20); // here", "out-of-bounds write of 20 bytes at offset 384"),

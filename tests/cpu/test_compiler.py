@@ -4,6 +4,7 @@ import re
 import pytest
 
 from cudakit import cpu
+from cudakit.cpu import _headers
 from cudakit.cpu._compiler import BuildError, build, identity
 
 KERNEL = "__global__ void k(int* x) { *x = 1; }"
@@ -30,6 +31,8 @@ def test_finds_every_kernel_however_it_is_written(each_compiler):
     template <> __global__ void pack<bool>(bool) {}
     template <class T, class = void> __global__ void traits(typename T::type) {}
     template <class T> __global__ void unused() { asm("exit;"); }
+    struct Pair { int a, b; };
+    namespace b { extern "C" __launch_bounds__(32) __global__ auto trailing(Pair = {1, 2}) -> void {} }
     struct Traits { using type = short; };
     __device__ int counter;
     """
@@ -38,6 +41,7 @@ def test_finds_every_kernel_however_it_is_written(each_compiler):
     assert built.symbols == {"traits<Traits>": "_Z6traitsI6TraitsvEvNT_4typeE", "&counter": "counter"}
     assert {symbol: re.search("IFv(.*)EEvv", probe)[1] for symbol, probe in built.kernels.items()} == {
         "fill_float": "Pf",
+        "trailing": "4Pair",
         "_Z8declaredi": "i",
         "_Z10overloadedPA3_ii": "PA3_ii",
         "_Z10overloadedv": "v",
@@ -55,7 +59,7 @@ def test_alignas_may_follow_a_memory_space():
     __global__ void k(float* x) {
         __shared__ alignas(128) float tile[4];
         static __shared__ alignas(double) char bytes[8];
-        extern __shared__ alignas(16) char inner[];
+        extern __shared__ alignas(2 > 1 ? 16 : 8) char inner[];
         static_assert(__alignof__(table) == 32 && __alignof__(tile) == 128 && __alignof__(bytes) == 8);
         *x = *table + *tile + *bytes + *inner + *outer;
     }"""
@@ -105,13 +109,9 @@ def test_an_error_gives_the_users_line_and_none_of_our_rewriting(each_compiler):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (
-            '__global__ void k(int* x) { asm volatile("mov.u32 %0, %%laneid;" : "=r"(*x)); }',
-            "lacks inline PTX",
-        ),
-        ("#include <cub/block/block_reduce.cuh>", "lacks CUB"),
-        ("#include <mma.h>", "lacks tensor cores"),
-        ("__global__ void k(cudaTextureObject_t t) {}", "lacks textures"),
+        ("__global__ void k(cudaTextureObject_t t) { texCubemap<float>(t, 0, 0, 1); }", "lacks cube maps"),
+        ("__global__ void k() { __cluster_barrier_wait(); }", "lacks thread block clusters"),
+        ('__global__ void k(int* x) { asm("mov.u32 %0, 1;" : "=r"(*x) oops); }', "mine.cu:1"),
         (KERNEL + "__global__ void outer() { k<<<1, 1>>>(0); }", "lacks launches from a kernel"),
         ("#include <nowhere.h>", "nowhere.h"),
         ("__global__ void k(int* x) { if (x) { ", "mine.cu:1"),
@@ -125,10 +125,30 @@ def test_what_cannot_run_is_refused_by_name(source, message):
     assert message in error_of(source)
 
 
-def test_a_toolkits_cub_is_refused_too(tmp_path):
-    (tmp_path / "cub").mkdir()
-    (tmp_path / "cub/cub.cuh").write_text("namespace cub {}")
-    assert "lacks CUB" in error_of("#include <cub/cub.cuh>", include_paths=[str(tmp_path)])
+def test_without_nvidias_headers_simple_ones_have_stand_ins_and_the_others_name_their_package(monkeypatch):
+    monkeypatch.setattr(_headers, "nvidia_folders", list)
+    assert (
+        build("#include <cuda/std/array>\n#include <cuda.h>\n#include <mma.h>\n" + KERNEL, "mine.cu").log
+        == ""
+    )
+    assert re.search("was not found.*cuda-cccl", error_of("#include <cub/block/block_reduce.cuh>"))
+    assert re.search("was not found.*cuda-runtime", error_of("#include <cuda_fp8.h>"))
+
+
+def test_only_a_volatile_access_that_a_kernel_reaches_puts_a_program_in_lockstep():
+    function = "__device__ int peek(volatile int* x) { return *x; }\n"
+    assert b"__tsan" not in build(function + KERNEL, "mine.cu").image
+    assert b"__tsan" in build(function + KERNEL.replace("1", "peek(x + 1)"), "mine.cu").image
+
+
+def test_an_asm_statement_over_several_lines_moves_no_later_line(each_compiler):
+    source = """__global__ void k(int* x) {
+        __asm__ __volatile__(R"(add.s32 %0,)"
+            "%1, 1;" "/* ) */" : "=r"(x[\')\']) :
+            "r"(x[0] ? x[1] : x[2]));
+        oops;
+    }"""
+    assert re.findall(r"mine\.cu:(\d+): error", error_of(source)) == ["5"]
 
 
 def test_a_missing_compiler_gets_the_install_command(monkeypatch, tmp_path):

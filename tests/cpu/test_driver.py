@@ -258,9 +258,9 @@ def test_a_bad_setting_is_named(run_python, name, text):
 
 @pytest.mark.cpu
 def test_what_the_device_lacks_is_named(s):
-    status, _ = cu.cuArrayCreate(cu.CUDA_ARRAY_DESCRIPTOR())
+    status, _ = cu.cuTexRefCreate()
     assert status == cu.CUresult.CUDA_ERROR_NOT_SUPPORTED
-    assert ok(cu.cuGetErrorString(status)) == b"the CPU device lacks cuArrayCreate"
+    assert ok(cu.cuGetErrorString(status)) == b"the CPU device lacks cuTexRefCreate"
 
 
 @pytest.mark.cpu

@@ -52,6 +52,29 @@ def test_a_reference_parameter_takes_an_address(device):
 
 
 @pytest.mark.cpu
+def test_dynamic_shared_memory_however_it_is_declared(device, each_compiler):
+    source = """
+    #include <iostream>
+    namespace { extern __shared__ int outer[]; }
+    template <class T> __device__ T* as() { extern __shared__ __align__(16) char bytes[]; return (T*)bytes; }
+    __global__ void declare(int* out, int way) {
+        extern __shared__ int s[];
+        extern __shared__ int s[];
+        s[0] = 1;
+        out[0] = [=] { return s[0]; }();
+        switch (way) {
+            case 0: extern __shared__ int rows[][2]; rows[0][0] = 2; out[1] = s[0]; break;
+            default: out[1] = -1;
+        }
+        *as<int>() = 3;
+        out[2] = outer[0];
+    }"""
+    out = empty(3, np.int32)
+    kernel(source)[1, 1, None, 16](out, 0)
+    assert out.to_numpy().tolist() == [1, 2, 3]
+
+
+@pytest.mark.cpu
 def test_an_image_of_another_release_is_refused(device, monkeypatch):
     monkeypatch.setattr(_assembly, "IMAGE_FORMAT", 0)
     with pytest.raises(CUDAError, match="another release"):
@@ -60,8 +83,9 @@ def test_an_image_of_another_release_is_refused(device, monkeypatch):
 
 @pytest.mark.cpu
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the sample is x86-64 code")
-def test_an_image_in_format_2_still_runs(stream):
-    stored = Path(__file__).parent.parent / "core/compiler/stored/cpu-image-2-x86_64.pickle"
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_stored_image_still_runs(stream, version):
+    stored = Path(__file__).parent.parent / f"core/compiler/stored/cpu-image-{version}-x86_64.pickle"
     code, pair = pickle.loads(stored.read_bytes()), to_device(np.int32([3, 4]))
     launch(stream, LaunchConfig(grid=1, block=2), code.get_kernel("swap_pair"), pair)
     assert pair.to_numpy().tolist() == [4, 3]

@@ -10,15 +10,16 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-IMAGE_FORMAT = 2
+IMAGE_FORMAT = 3
 _GAP = 4096  # bytes between variables in a checked image, which catch an index that runs over
-_DYNAMIC_SHARED = "cudakit_dynamic_shared"
 _SHARED_SECTION = '.section .tbss.cudakit,"awT",%nobits'
 _MAX_SHARED_BYTES = 227 * 1024
 
 _POINTERS = (".quad", ".xword")  # with instructions, all that can use a symbol
 _SYMBOL = re.compile(r"[\w.$]*\w")
 _ENTRY = re.compile(r"_ZZ(\w+)E13cudakit_entry")
+_THREAD_LOCAL = re.compile(r"(?i)([\w.$]+)@(?:tlsgd|tlsld|dtpoff)|:(?:tlsdesc|dtprel_hi12):([\w.$]+)")
+_VOLATILE = "a volatile access"  # counts as a word of the function that has one on a line of the user's
 _STRING = r'"((?:[^"\\]|\\.)*)"'
 
 
@@ -27,13 +28,16 @@ class Image(NamedTuple):
     probes: dict[str, str]  # by the kernel's symbol
     shared_bytes: dict[str, int]  # likewise
     names: list[str]  # the symbol of each name expression
+    reaches_volatile: bool  # known only of code that is instrumented
+    has_overlapping_arrays: bool  # whether a kernel uses dynamic shared memory under several names
 
 
-def finish(assembly: str, is_users: Callable[[str], bool], is_checked: bool) -> Image:
+def finish(assembly: str, is_users: Callable[[str], bool], checks: int, is_in_lockstep: bool) -> Image:
     """Gathers the shared variables in one stretch, marks the user's lines, and appends the tables."""
-    listing = _Listing(assembly, is_users, _GAP if is_checked else 0)
+    listing = _Listing(assembly, is_users, _GAP if checks else 0)
     entries = {_kernel_symbol(match[1]): match[0] for match in map(_ENTRY.fullmatch, listing.uses) if match}
-    shared_bytes = {kernel: listing.shared_bytes(entry) for kernel, entry in entries.items()}
+    reached = {kernel: listing.reached_from(kernel) for kernel in entries}
+    shared_bytes = {kernel: listing.shared_bytes(words) for kernel, words in reached.items()}
     probes = {
         kernel: next(symbol for symbol in listing.uses[entry] if symbol.startswith("_Z13cudakit_probe"))
         for kernel, entry in entries.items()
@@ -41,8 +45,15 @@ def finish(assembly: str, is_users: Callable[[str], bool], is_checked: bool) -> 
     names: list[str] = []
     while (pointer := f"cudakit_name_{len(names)}") in listing.uses:
         names.append(next((symbol for symbol in listing.uses[pointer] if symbol in listing.sizes), ""))
-    listing.append_tables(entries, shared_bytes)
-    return Image("\n".join(listing.output) + "\n", probes, shared_bytes, names)
+    listing.append_tables(entries, shared_bytes, checks, is_in_lockstep)
+    return Image(
+        "\n".join(listing.output) + "\n",
+        probes,
+        shared_bytes,
+        names,
+        any(_VOLATILE in words for words in reached.values()),
+        any(len(words & listing.dynamic_shared) > 1 for words in reached.values()),
+    )
 
 
 def _kernel_symbol(encoding: str) -> str:
@@ -73,8 +84,13 @@ class _Listing:
         self.sizes |= re.findall(r"(?m)^\s*\.comm\s+([^,\s]+),\s*(\d+)", assembly)
         self.uses: dict[str, dict[str, None]] = {}  # the words in each symbol's definition, in order
         self.shared: list[str] = []
-        self.files: dict[str, str] = {}  # the user's, as string literals, by number
-        self.lines: list[tuple[str, str]] = []
+        used = {first or second for first, second in _THREAD_LOCAL.findall(assembly)}
+        self.dynamic_shared = {name for name in used - self.sizes.keys() if not name.startswith("cudakit_")}
+        self.files: dict[str, str] = {}  # as string literals, by number
+        self.users_files: set[str] = set()
+        self.lines: list[tuple[str, str, bool]] = []  # the last is whether the code is a library's
+        self.users_line: tuple[str, str] | None = None  # the last in this function
+        self.is_on_users_line = False
         self.strings: dict[str, str] = {}
         self.output = [
             _SHARED_SECTION,
@@ -99,7 +115,10 @@ class _Listing:
                 match := re.match(rf"(\d+)\s+(?:{_STRING}\s+)?{_STRING}", operands)
             ):
                 if is_users(match[3]):
+                    self.users_files.add(match[1])
                     self.files[match[1]] = match[3]
+                else:
+                    self.files[match[1]] = re.sub(".*/include/(cccl/)?", "", match[3])
             elif directive == ".loc":
                 file, number = operands.split()[:2]
                 if file in self.files and number != "0":
@@ -108,14 +127,22 @@ class _Listing:
                 words = self.uses[symbol] = {}
                 self._define(symbol, section)
             elif directive == ".cfi_endproc":
-                words = {}
+                words, self.users_line = {}, None
             elif not section.startswith(".debug") and (directive in _POINTERS or directive[:1].isalpha()):
                 words |= dict.fromkeys(_SYMBOL.findall(operands))
+                if self.is_on_users_line and "__tsan_" in operands and "volatile" in operands:
+                    words[_VOLATILE] = None
             self.output.append(line)
 
     def _mark(self, file: str, number: str) -> None:
-        self.output.append(f".Lcudakit_line{len(self.lines)}:")
-        self.lines.append((file, number))
+        """A header's code is reported at the user's line that it was inlined into, else at its own."""
+        self.is_on_users_line = file in self.users_files
+        if self.is_on_users_line:
+            self.users_line = (file, number)
+        row = (*(self.users_line or (file, number)), self.files[file].startswith("cub/"))
+        if self.is_on_users_line or self.lines[-1:] != [row]:
+            self.output.append(f".Lcudakit_line{len(self.lines)}:")
+            self.lines.append(row)
 
     def _define(self, symbol: str, section: str) -> None:
         if section.startswith(".tbss"):
@@ -126,12 +153,15 @@ class _Listing:
         elif self.gap and self.sizes[symbol].isdigit() and not _is_internal(symbol):
             self.output += [".subsection 1", f".fill {self.gap}", ".subsection 0", f".fill {self.gap}"]
 
-    def shared_bytes(self, entry: str) -> int:
-        reached, pending = {entry}, [entry]
+    def reached_from(self, symbol: str) -> set[str]:
+        reached, pending = {symbol}, [symbol]
         while pending:
-            new = (self.uses[pending.pop()].keys() & self.uses.keys()) - reached
+            new = self.uses.get(pending.pop(), {}).keys() - reached
             reached |= new
             pending += new
+        return reached
+
+    def shared_bytes(self, reached: set[str]) -> int:
         return sum(int(self.sizes[name]) for name in self.shared if name in reached and not _is_guard(name))
 
     def _string(self, literal: str) -> str:
@@ -142,7 +172,9 @@ class _Listing:
         self.output += [f".Lcudakit_{table}:", *(_quad(row) for row in rows), f".Lcudakit_{table}_end:"]
         return f".Lcudakit_{table}, .Lcudakit_{table}_end"
 
-    def append_tables(self, entries: dict[str, str], shared_bytes: dict[str, int]) -> None:
+    def append_tables(
+        self, entries: dict[str, str], shared_bytes: dict[str, int], checks: int, is_in_lockstep: bool
+    ) -> None:
         text = self._string
         shared = [
             (
@@ -153,14 +185,11 @@ class _Listing:
             for index, name in enumerate(self.shared)
         ]
         self.output.append(_SHARED_SECTION)
-        if any(_DYNAMIC_SHARED in words for words in self.uses.values()):
-            self.output += [
-                f".fill {self.gap}",
-                ".balign 1024",
-                f"{_DYNAMIC_SHARED}:",
-                f".zero {_MAX_SHARED_BYTES}",
-            ]
-            shared.append((text("dynamic shared memory"), f"{_DYNAMIC_SHARED} - cudakit_shared_start", "0"))
+        if self.dynamic_shared:
+            self.output += [f".fill {self.gap}", ".balign 1024", ".Lcudakit_dynamic:"]
+            self.output += [f".hidden {name}\n{name}:" for name in sorted(self.dynamic_shared)]
+            self.output.append(f".zero {_MAX_SHARED_BYTES}")
+            shared.append((text("dynamic shared memory"), ".Lcudakit_dynamic - cudakit_shared_start", "0"))
         self.output += [f".fill {self.gap if shared else 0}", ".Lcudakit_shared_stop:"]
 
         kernels = [(text(k), text(plain_name(k)), entry, shared_bytes[k]) for k, entry in entries.items()]
@@ -169,14 +198,16 @@ class _Listing:
             for name, size in self.sizes.items()
             if size.isdigit() and name not in self.shared and not _is_internal(name)
         ]
-        lines = [(f".Lcudakit_line{i}", text(self.files[file]), n) for i, (file, n) in enumerate(self.lines)]
+        lines = [
+            (f".Lcudakit_line{index}", text(self.files[file]), int(number) + (is_library << 32))
+            for index, (file, number, is_library) in enumerate(self.lines)
+        ]
         self.output += ['.section .data.rel.ro.cudakit,"aw"', ".balign 8"]
-        bounds = [self._rows(rows) for rows in (kernels, variables, shared, lines)]
+        bounds = [self._rows(rows) for rows in (kernels, variables, shared, lines, zip(entries))]
         shared_size = ".Lcudakit_shared_stop - cudakit_shared_start"
         self.output += [".globl cudakit_image", "cudakit_image:"]
-        self.output.append(
-            _quad([IMAGE_FORMAT, int(self.gap > 0), self.gap, "cudakit_shared_memory", shared_size, *bounds])
-        )
+        head = [IMAGE_FORMAT, checks, self.gap, "cudakit_shared_memory", shared_size]
+        self.output.append(_quad([*head, *bounds, int(is_in_lockstep)]))
         self.output += [f'{label}: .asciz "{literal}"' for literal, label in self.strings.items()]
 
 

@@ -1,7 +1,7 @@
 """Builds CUDA C++ source for the CPU device, with the host's C++ compiler.
 
-The steps are: preprocess, rewrite the CUDA syntax (`_rewrite`), compile to assembly, add the
-tables (`_assembly`), and link to the block runtime.
+The steps are: preprocess, translate inline PTX (`_ptx`), declare the kernels' entries (`_entries`), compile
+to assembly, add the tables (`_assembly`), and link to the block runtime.
 """
 
 from __future__ import annotations
@@ -19,24 +19,26 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from cudakit.cpu import _assembly, _headers, _lockstep, _rewrite
+from cudakit.cpu import _assembly, _checks, _entries, _headers, _lockstep, _messages, _ptx
 
 _PACKAGE = Path(__file__).parent
 _MAX_STATIC_SHARED_BYTES = 48 * 1024
 
 # Kernels pun types and let integers wrap, and a GPU's compiler lets them.
 _LANGUAGE = "-fPIC -fno-exceptions -fno-rtti -fno-strict-aliasing -fwrapv -fno-math-errno"
-# A column would count the preprocessed and rewritten text, which the user never sees.
+# A column would count the preprocessed text, which the user never sees.
 _MESSAGES = "-fno-show-column -fdiagnostics-color=never"
 _CODE = (
     "-fvisibility=hidden -fdata-sections -fno-plt -fno-threadsafe-statics -fno-stack-protector "
-    "-fno-sized-deallocation -fno-builtin-printf "
+    "-fno-sized-deallocation -fno-builtin-printf -fno-builtin-fmax -fno-builtin-fmaxf -fno-builtin-fmin "
+    "-fno-builtin-fminf "
     "-fno-delete-null-pointer-checks -ffp-contract=off -Wno-narrowing -Wno-attributes "
     "-Wno-pragmas -Wno-psabi"
 )
 
 # The runtime has its own version of each of these.
 _WRAPPED = "printf malloc free _Znwm _Znam _ZdlPv _ZdaPv __assert_fail memcpy memmove memset"
+_WRAPPED += " fmax fmaxf fmin fminf"
 
 # A call with a constant size would become moves that the checker does not see.
 _NOT_INLINED = "-fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset"
@@ -56,7 +58,7 @@ class _Family(NamedTuple):
 
 _GCC = _Family(
     "-ftrack-macro-expansion=0",
-    "-fno-ipa-icf -fno-gnu-unique -fno-section-anchors -fno-reorder-blocks-and-partition "
+    "-fno-extern-tls-init -fno-ipa-icf -fno-gnu-unique -fno-section-anchors -fno-reorder-blocks-and-partition "
     "-fno-aggressive-loop-optimizations -fno-diagnostics-show-caret -fmax-errors=20",
     "--param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0 -Wno-tsan "
     "-gstatement-frontiers -fno-tree-tail-merge -fno-crossjumping -fno-optimize-sibling-calls",
@@ -67,7 +69,7 @@ _GCC = _Family(
 _CLANG = _Family(
     "",
     "-fno-caret-diagnostics -fno-addrsig -fdebug-default-version=4 -fdebug-compilation-dir=. "
-    "-Wno-c++11-narrowing -Wno-unknown-warning-option",
+    "-Wno-c++11-narrowing -Wno-unknown-warning-option -Wno-undefined-internal",
     "-mllvm -tsan-distinguish-volatile -mllvm -tsan-instrument-func-entry-exit=0 "
     "-mllvm -tsan-instrument-atomics=0 -mllvm -tsan-instrument-read-before-write "
     "-fno-optimize-sibling-calls",
@@ -106,7 +108,8 @@ def identity() -> str:
     """Changes whenever the same source would give another image. Runs no compiler."""
     command = _find_compiler()
     programs = [os.path.realpath(path) for path in map(shutil.which, command) if path]
-    return f"{command} {programs} {[*map(_stamp, programs)]} {_our_files()} checked={_is_checked()}"
+    headers = [(folder, _stamp(folder)) for folder in _headers.nvidia_folders()]
+    return f"{command} {programs} {[*map(_stamp, programs)]} {_our_files()} {headers} checks={_checks.selected():d}"
 
 
 def build(
@@ -131,14 +134,20 @@ def build(
     text = f'#line 1 "{_escape(name)}"\n{source.removeprefix(chr(0xFEFF))}\n\n#line 1 "name expression"\n'
     text += "".join(f"auto* cudakit_name_{i} = {expression};\n" for i, expression in enumerate(expressions))
     options = [f"-iquote{os.path.dirname(name) or '.'}"]
-    options += [f"-I{path}" for path in include_paths] + [f"-include{path}" for path in pre_includes]
-    preamble = _headers.preamble(source, macros, undefined_macros)
+    included = [f"-include{path}" for path in pre_includes]
+    options += [f"-I{path}" for path in include_paths] + included
+    preamble = _headers.preamble(source, macros, undefined_macros, has_includes=bool(included))
 
     with tempfile.TemporaryDirectory(prefix="cudakit-") as folder:
         job = _Job(Path(folder), name, source, std, warnings)
-        rewritten = _rewrite.rewrite(job.preprocess(preamble, text, options), job.is_users)
+        code, says_volatile = job.preprocess(preamble, text, options)
         try:
-            image = _assembly.finish(job.compile(rewritten, debug), job.is_users, _is_checked())
+            image = job.compile(code, debug, is_in_lockstep=says_volatile)
+            if says_volatile and not image.reaches_volatile:
+                image = job.compile(code, debug)
+            # An optimizer takes two names for two arrays.
+            if image.has_overlapping_arrays and not image.reaches_volatile:
+                image = job.compile(code, debug, is_optimized=False)
             _check_limits(image, expressions)
         except ValueError as error:
             raise BuildError(f"{job.log}{name}: error: {error}\n") from None
@@ -171,48 +180,71 @@ class _Job:
         standard = "c++17" if std in ("c++03", "c++11", "c++14") else std
         self.language = [f"-std={standard}", *_LANGUAGE.split(), *_MESSAGES.split()]
         self.language += [] if warnings else ["-w"]
-        self.log = ""
+        self.checks = _checks.selected()
+        self.messages: dict[str, None] = {}
         self.includes: list[str] = []
         self.system_files: set[str] = set()
+
+    @property
+    def log(self) -> str:
+        return "".join(self.messages)
 
     def is_users(self, file: str) -> bool:
         return file not in self.system_files and not file.startswith(
             (str(_headers.INCLUDE), str(self.folder))
         )
 
-    def preprocess(self, preamble: str, text: str, options: list[str]) -> str:
-        _headers.write_stand_ins(self.folder)
+    def preprocess(self, preamble: str, text: str, options: list[str]) -> tuple[str, bool]:
+        """Returns plain C++, and whether the user's part of it says `volatile`."""
         first = self.folder / "preamble.h"
         first.write_bytes(_encode(preamble))
-        ours = [f"-I{_headers.INCLUDE}", f"-I{self.folder}", f"-include{first}", "-U_FORTIFY_SOURCE"]
-        ours += ["-DCUDAKIT_CHECKED"] * _is_checked() + self.family.preprocess.split()
+        ours = [*_headers.search_options(self.folder), f"-include{first}", "-U_FORTIFY_SOURCE"]
+        ours += ["-DCUDAKIT_CHECKED"] * bool(self.checks) + self.family.preprocess.split()
         output = _decode(self._run("source.cpp", text, ["-E", *self.language, *ours, *options]))
         for file, flags in dict(re.findall(r'(?m)^# \d+ "([^<].*)" 1\b(.*)', output)).items():
-            if "3" in flags and not file.endswith((".cu", ".cuh")):
+            if "3" in flags:
                 self.system_files.add(file)
             elif self.is_users(file):
-                if library := _headers.lacking_library(file):
-                    raise BuildError(f"{self.name}: error: the CPU device lacks {library} ({file})\n")
                 self.includes.append(os.path.abspath(_unescape(file)))
-        return output
+        # Clang would obey these, and its preprocessor leaves the macros in them unexpanded.
+        output = _ptx.translate(re.sub(r"(?m)^#pragma (?:no)?unroll.*", "", output))
+        parts, says_volatile = re.split(r'(?m)^(# \d+ "(.*)"[ \d]*)$', output), False
+        for index in range(2, len(parts), 3):
+            file, parts[index] = parts[index], ""
+            if self.is_users(file):
+                says_volatile |= bool(re.search(r"(?<!asm )\bvolatile\b", parts[index + 1]))
+            elif "<<<" in parts[index + 1]:  # CUB's headers bring host functions that launch kernels
+                parts[index + 1] = re.sub("<<<.*>>>", "", parts[index + 1])
+        if any(re.search("/(cub|thrust)/", file) for file in self.system_files):
+            # CUB says `using BlockScan = BlockScan<...>`, and Thrust's host code has a `try`.
+            self.language += ["-fpermissive", "-fexceptions"]
+        return _decode(_entries.add_entries(_encode("".join(parts)))), says_volatile
 
-    def compile(self, rewritten: _rewrite.Rewritten, debug: bool) -> str:
+    def compile(
+        self, code: str, debug: bool, *, is_in_lockstep: bool = False, is_optimized: bool = True
+    ) -> _assembly.Image:
         options = ["-S", *self.language, *_CODE.split(), *self.family.compile.split()]
         options += ["-O1", "-g"] if debug else ["-O2", "-g1"]
-        if _is_checked() or rewritten.has_volatile:
+        if self.checks or is_in_lockstep:
             options += ["-fsanitize=thread", *self.family.instrument.split()]
-        if _is_checked():
-            options += ["-fsanitize=alignment", *self.family.check.split(), *_NOT_INLINED.split()]
-        if rewritten.has_volatile:
-            options += ["-O0", "-fno-omit-frame-pointer", "-fplt", *self.family.lockstep.split()]
-        assembly = _decode(self._run("source.ii", rewritten.text, options))
-        return _lockstep.place_waits(assembly, _is_checked()) if rewritten.has_volatile else assembly
+        if self.checks:
+            options += [*self.family.check.split(), *_NOT_INLINED.split()]
+        if _checks.Checks.ALIGNMENT in self.checks:
+            options += ["-fsanitize=alignment"]
+        if is_in_lockstep:
+            options += ["-fno-omit-frame-pointer", "-fplt", *self.family.lockstep.split()]
+        if is_in_lockstep or not is_optimized:
+            options += ["-O0"]
+        assembly = _decode(self._run("source.ii", code, options))
+        if is_in_lockstep:
+            assembly = _lockstep.place_waits(assembly, bool(self.checks))
+        return _assembly.finish(assembly, self.is_users, self.checks.value, is_in_lockstep)
 
     def link(self, assembly: str, debug: bool) -> bytes:
-        options = ["-shared", "-nostartfiles", "-Wl,-z,defs,-z,noexecstack,-z,norelro,--as-needed"]
+        options = ["-shared", "-Wl,-z,defs,-z,noexecstack,-z,norelro,--as-needed"]
         options += [] if debug else ["-s"]
         options += [f"-Wl,--wrap={function}" for function in _WRAPPED.split()]
-        return _seal(self._run("image.s", assembly, [*options, str(_PACKAGE / "libcudakit_runtime.so")]))
+        return _seal(self._run("image.s", assembly, [*options, _checks.RUNTIME]))
 
     def _run(self, file: str, text: str, options: list[str]) -> bytes:
         path, output = self.folder / file, self.folder / "output"
@@ -223,31 +255,12 @@ class _Job:
             stdin=subprocess.DEVNULL,
             env=os.environ | {"LC_ALL": "C"},
         )
-        self.log += self._tidy(done.stderr.decode(errors="replace"))
+        self.messages |= dict.fromkeys(
+            _messages.tidy(done.stderr.decode(errors="replace"), self.name, self.source)
+        )
         if done.returncode:
             raise BuildError(self.log or f"{shlex.join(self.compiler)} ended with status {done.returncode}")
         return output.read_bytes()
-
-    def _tidy(self, log: str) -> str:
-        """Hides our rewriting, shows the user's lines, and names what the device lacks."""
-        source = self.source.split("\n")
-        messages = []
-        for line in dict.fromkeys(re.sub(r"::cudakit_body::cudakit_run(\(.*?\))?", "", log).splitlines()):
-            if re.search(r": (In (static member )?function|At global scope)|compilation terminated", line):
-                continue
-            if match := re.match(r"(.*?:(\d+): )(?:fatal )?(error|warning): (.*)", line):
-                place, number, severity, message = match.groups()
-                missing = re.match(r"'?(.+?)(: No such file|' file not found)", message)
-                lacking = _headers.lacking_header(missing[1]) if missing else None
-                if re.search("declared|not name a type|unknown type|member|before", message):
-                    lacking = _headers.lacking_name(message.partition("did you mean")[0])
-                if "cudakit_inline_ptx" in message:
-                    lacking = "inline PTX"
-                line = f"{place}{severity}: " + (f"the CPU device lacks {lacking}" if lacking else message)
-                if place.startswith(f"{self.name}:") and 0 < int(number) <= len(source):
-                    line += f"\n  {source[int(number) - 1].strip()}"
-            messages.append(line + "\n")
-        return "".join(dict.fromkeys(messages))
 
 
 def _seal(library: bytes) -> bytes:
@@ -256,10 +269,6 @@ def _seal(library: bytes) -> bytes:
     words = memoryview(bytearray(library[: table + 64 * count])).cast("Q")
     words[3] = (words[3] - sum(words)) % 2**64
     return words.tobytes()
-
-
-def _is_checked() -> bool:
-    return os.environ.get("CUDAKIT_CHECK", "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
 def _find_compiler() -> tuple[str, ...]:
@@ -292,7 +301,7 @@ def _family(compiler: tuple[str, ...]) -> _Family:
 @functools.cache
 def _our_files() -> str:
     return " ".join(
-        _stamp(path) for path in sorted([*_headers.INCLUDE.rglob("*.h"), *_PACKAGE.glob("_*.py")])
+        _stamp(path) for path in sorted([*_headers.INCLUDE.rglob("*.h"), *_PACKAGE.rglob("*.py")])
     )
 
 

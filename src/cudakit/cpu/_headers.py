@@ -1,4 +1,4 @@
-"""The headers that kernels include: ours, stand-ins for the simple ones, and those that we lack."""
+"""The headers that kernels include: ours, NVIDIA's where they are installed, and stand-ins for the simple ones."""
 
 from __future__ import annotations
 
@@ -6,12 +6,18 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from cudakit.pathfinder import _headers as nvidia
+
 INCLUDE = Path(__file__).parent / "include"
 
 _IN_THE_PRELUDE = (
-    "builtin_types.h cuda.h cuda_device_runtime_api.h cuda_runtime.h cuda_runtime_api.h "
-    "device_atomic_functions.h device_functions.h device_launch_parameters.h math_functions.h "
+    "crt/host_config.h crt/host_defines.h cuda_runtime.h device_atomic_functions.h device_functions.h "
+    "device_launch_parameters.h math_functions.h surface_indirect_functions.h texture_indirect_functions.h "
     "vector_functions.h vector_types.h"
+)
+_FOR_HOST_CODE = (
+    "builtin_types.h cuda.h cuda_device_runtime_api.h cuda_runtime.h cuda_runtime_api.h surface_types.h "
+    "texture_types.h"
 )
 _LIKE_THE_HOSTS = (
     "array bit cassert cfloat climits cmath complex concepts cstddef cstdint cstdlib functional "
@@ -32,9 +38,39 @@ _CONSTANTS = {
     "LN2": "0.69314718055994530942",
 }
 _STD_ALIAS = "namespace std {}\nnamespace cuda { namespace std = ::std; }"
-_STAND_INS = {
+
+
+def _hiding(macros: str, lines: str) -> str:
+    pushes = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in macros.split())
+    return pushes + lines + "".join(f'\n#pragma pop_macro("{name}")' for name in macros.split())
+
+
+# Under NVRTC these would count on its built-in declarations, so they are read as nvcc reads them.
+_AS_FOR_NVCC = (
+    "cuda_awbarrier.h cuda_awbarrier_primitives.h cuda_pipeline.h cuda_pipeline_primitives.h "
+    "cuda_fp4.h cuda_fp6.h cuda_fp8.h cuda_tf32.h"
+)
+# CCCL takes us for nvcc, which includes these unasked.
+_FOR_CCCL = (
+    "#define CCCL_DISABLE_CTK_COMPATIBILITY_CHECK\n#include <math.h>\n#include <new>\n#include <utility>\n"
+)
+_FOR_CCCL += _hiding("__CUDACC__ __CUDACC_RTC__", "#include_next <cuda_runtime.h>")
+_REPLACEMENTS = {
     **dict.fromkeys(_IN_THE_PRELUDE.split(), ""),
-    **{f"cooperative_groups/{name}.h": "#include <cooperative_groups.h>" for name in ("reduce", "scan")},
+    **{
+        f"cooperative_groups/{name}.h": "#include <cooperative_groups.h>"
+        for name in ("memcpy_async", "reduce", "scan")
+    },
+    **{
+        name: "#include <cuda_bf16.h>\n" + _hiding("__CUDACC_RTC__", f"#include_next <{name}>")
+        for name in _AS_FOR_NVCC.split()
+    },
+    "cuda_runtime_api.h": _hiding("__CUDACC__ __CUDACC_RTC__", "#include_next <cuda_runtime_api.h>"),
+    "cuda/std/__cccl/compiler.h": f"#pragma once\n{_FOR_CCCL}\n#include_next <cuda/std/__cccl/compiler.h>",
+}
+# These serve where NVIDIA's headers are not installed.
+_FALLBACKS = {
+    **dict.fromkeys(_FOR_HOST_CODE.split(), ""),
     **{f"cuda/std/{name}": f"#include <{name}>\n{_STD_ALIAS}" for name in _LIKE_THE_HOSTS.split()},
     "math_constants.h": "\n".join(
         f"#define CUDART_{name} ({value})\n#define CUDART_{name}_F float({value})"
@@ -48,6 +84,12 @@ _BUILT_INTO_NVRTC = {
     "initializer_list": r"initializer_list|\bfor\s*\([^;]*:\s*\{",
     "new": r"\bnew\s*\(",
 }
+# Likewise, but a source with includes or pasted names gets them all.
+_OPTIONAL = {
+    "cudakit/ptx.h": r"asm",
+    "cudakit/simd.h": r"__v",
+    "cudakit/textures.h": r"tex[123]D|surf[123]D|cudaTexture|cudaSurface",
+}
 _ASSERT = """
 #ifdef NDEBUG
 #define assert(...) ((void)0)
@@ -56,26 +98,16 @@ _ASSERT = """
 #endif
 """
 
-# What the device lacks, by the names of its headers and then of its types and functions.
-_LACKING_HEADERS = {
-    r"cub/.+": "CUB",
-    r"thrust/.+": "Thrust",
-    r"mma\.h": "tensor cores (mma.h)",
-    r"(cuda_)?(texture|surface)_\w+\.h": "textures and surfaces",
-    r"cuda/[\w/]+|cooperative_groups/.+|cuda_\w+\.h|curand\w*\.h|cuComplex\.h": "<{}>",
-}
-_LACKING_NAMES = {
-    r"cuda(Texture|Surface)Object_t|(tex|surf)([123]D|Cubemap)\w*": "textures and surfaces",
-    r"__cluster_dims__|this_cluster|cluster_group": "thread block clusters",
-    r"__cvta_\w+|__pipeline_\w+|memcpy_async|__v[a-z]+[24]|__(f|d|fmaf?)[a-z]*_r[zud]": "{}",
-    r"__is(Global|Local|Constant)|__dp2a_\w+|__fns|__barrier_sync\w*|cyl_bessel_i[01]f?|r?normf": "{}",
-    r"__h\w+2_mask|__hcmadd|barrier_(arrive|wait)|invoke_one\w*": "{}",
-}
 
-
-def preamble(source: str, macros: Iterable[str], undefined_macros: Iterable[str]) -> str:
+def preamble(source: str, macros: Iterable[str], undefined_macros: Iterable[str], has_includes: bool) -> str:
     """What goes before the source. The user's macros follow our prelude, which one named T would break."""
-    lines = ["#include <cudakit/prelude.h>"]
+    lines, macros = ["#include <cudakit/prelude.h>"], list(macros)
+    text = " ".join([source, *macros])
+    lines += [
+        f"#include <{header}>"
+        for header, use in _OPTIONAL.items()
+        if has_includes or re.search(f"include|##|{use}", text)
+    ]
     lines += [f"#include <{header}>" for header, use in _BUILT_INTO_NVRTC.items() if re.search(use, source)]
     for macro in macros:
         name, is_given, value = macro.partition("=")
@@ -84,31 +116,20 @@ def preamble(source: str, macros: Iterable[str], undefined_macros: Iterable[str]
     return "".join(line.replace("\n", " ") + "\n\n" for line in lines) + _ASSERT
 
 
-def write_stand_ins(folder: Path) -> None:
-    for name, contents in _STAND_INS.items():
-        path = folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(contents + "\n")
+def nvidia_folders() -> list[str]:
+    """The folders of NVIDIA's headers that are installed."""
+    folders = [each.folder for each in nvidia.kernel_header_sets()]
+    folders.append(nvidia.find_nvidia_header_directory("curand"))
+    # The compiler searches the folder of the C library anyway, and must do so last.
+    return [folder for folder in dict.fromkeys(folders) if folder and not Path(folder, "stdint.h").exists()]
 
 
-def lacking_header(name: str) -> str | None:
-    """What an include that was not found stands for, if it is a part of CUDA."""
-    return _look_up(_LACKING_HEADERS, [name])
-
-
-def lacking_library(path: str) -> str | None:
-    """The library that a header belongs to, if it cannot work here although the include path has it."""
-    match = re.search(r"/(cub/.+\.cuh|thrust/.+\.h)$", path)
-    return lacking_header(match[1]) if match else None
-
-
-def lacking_name(message: str) -> str | None:
-    """The part of CUDA that a compiler's message names, if the device lacks it."""
-    return _look_up(_LACKING_NAMES, re.findall(r"\w+", message))
-
-
-def _look_up(table: dict[str, str], names: list[str]) -> str | None:
-    found = (
-        part.format(name) for pattern, part in table.items() for name in names if re.fullmatch(pattern, name)
-    )
-    return next(found, None)
+def search_options(scratch: Path) -> list[str]:
+    """Writes the stand-ins under a folder, and returns the compiler's options that find every header."""
+    for folder, headers in (("replacements", _REPLACEMENTS), ("fallbacks", _FALLBACKS)):
+        for name, contents in headers.items():
+            path = scratch / folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(f"#pragma GCC system_header\n{contents}\n")
+    theirs = (f"-isystem{folder}" for folder in nvidia_folders())
+    return [f"-I{INCLUDE}", f"-I{scratch}/replacements", *theirs, f"-idirafter{scratch}/fallbacks"]

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,7 @@ struct Kernel {
   unsigned max_threads;  // from __launch_bounds__, else max_block_threads
   const Program* program;
   size_t index;  // in the program
+  bool marks_writes;  // in Allocation::written
 };
 
 // A __device__, __constant__ or __managed__ variable.
@@ -56,10 +58,32 @@ struct Image {
 // binary or PTX is "not supported", the rest an invalid image. An image tells its own size.
 std::shared_ptr<const Image> load(const void* bytes, Outcome& failure);
 
+// While reads of unwritten memory are checked for, new device memory is filled with this. It is a NaN as
+// a half, a float and a double.
+constexpr uint32_t unwritten_pattern = 0x7ff9fdb5;
+
 struct Allocation {
   uintptr_t start = 0;
   size_t size = 0;  // as asked for, not rounded up; 0 if there is no such allocation
   bool is_freed = false;
+  std::shared_ptr<char> written;  // a flag for each byte; null if all count as written
+};
+
+// What a texture object or a surface object stands for.
+struct Texture {
+  enum Number { unsigned_integer, signed_integer, floating };
+  enum AddressMode { wrap, clamp, mirror, border };
+  struct Level {
+    char* start;
+    size_t extents[3], pitch;  // an axis that it lacks has the extent 1
+  };
+
+  std::vector<Level> levels;
+  Number number;
+  unsigned channel_bytes, channels;
+  AddressMode address_modes[3];
+  bool is_surface, is_normalized, is_read_as_integer, is_srgb, blends_texels, blends_levels;
+  float level_bias, first_level, last_level, border_color[4];
 };
 
 // What running kernels ask of the driver, from the runtime's threads.
@@ -69,6 +93,7 @@ struct Driver {
   // as the driver keeps its addresses out of use. Only checked kernels ask, and they cache the answer
   // until their launch ends.
   virtual Allocation allocation_before(uintptr_t address) = 0;
+  virtual std::optional<Texture> texture(uint64_t handle) = 0;
   virtual void set_conditional(uint64_t handle, unsigned value) = 0;
 
  protected:
@@ -87,7 +112,8 @@ struct Launch {
 
 // Runs all blocks, on the calling thread and the runtime's own pool, and returns when they have
 // ended. Launches from several threads run side by side. A failure is one that the next sync should
-// report: 700 (illegal address), 710 (assert), 716 (misaligned), 719 (trap, race, broken barrier).
+// report: 700 (illegal address), 710 (assert), 716 (misaligned), 719 (trap, race, broken barrier,
+// unwritten memory), 801 (an instruction that the device lacks).
 Outcome run(const Launch& launch);
 
 }  // namespace cudakit::runtime

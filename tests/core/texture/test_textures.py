@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cudakit
-from cudakit.core import Buffer, CUDAError
+from cudakit.core import Buffer
 from cudakit.core.texture import (
     MipmappedArrayOptions,
     OpaqueArrayOptions,
@@ -55,7 +55,6 @@ def sample(texture, points, dtype="float32"):
     return out.to_numpy().tolist()
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("shape", [(7,), (7, 5), (7, 5, 3)])
 @pytest.mark.parametrize(
     ("format", "channels"), [(format, (1, 2, 4)[i % 3]) for i, format in enumerate(ArrayFormatType)]
@@ -71,7 +70,6 @@ def test_an_array_gives_back_what_was_copied_in(device, stream, shape, format, c
     assert np.array_equal(back, given) and array.device is device
 
 
-@pytest.mark.gpu
 def test_an_array_copies_to_and_from_device_memory(device, stream):
     array = device.create_opaque_array({"shape": (4, 3), "format": "float32", "num_channels": 1})
     array.copy_from(cudakit.to_device(IMAGE), stream=stream)
@@ -81,7 +79,6 @@ def test_an_array_copies_to_and_from_device_memory(device, stream):
     assert back == IMAGE.tobytes()
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize(
     ("method", "other", "words"),
     [
@@ -96,14 +93,12 @@ def test_a_copy_that_would_go_wrong_is_refused(device, stream, method, other, wo
         getattr(array_of(device, IMAGE), method)(other, stream=stream)
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("shape", [(2**24,), (2**20, 1), (1, 1, 2**20)])
 def test_a_shape_past_the_limit_names_the_limit(device, shape):
     with pytest.raises(ValueError, match="past this device's limit of"):
         device.create_opaque_array(OpaqueArrayOptions(shape, "uint8", 1))
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize(
     ("options", "points", "expected"),
     [
@@ -119,14 +114,12 @@ def test_a_texture_samples_as_its_options_say(device, options, points, expected)
     assert sample(texture_of(device, IMAGE, **options), points) == expected
 
 
-@pytest.mark.gpu
 def test_bytes_are_read_as_they_are_or_as_fractions(device):
     image, points = np.uint8([[51, 255]]), [(0.5, 0.5), (1.5, 0.5)]
     assert sample(texture_of(device, image), points, "uint8") == [51, 255]
     assert sample(texture_of(device, image, read_mode="normalized_float"), points) == pytest.approx([0.2, 1])
 
 
-@pytest.mark.gpu
 def test_a_linear_texture_fetches_from_a_buffer(device):
     given, out = np.arange(16, dtype=np.int32), cudakit.empty(16, "int32")
     resource = ResourceDescriptor.from_linear(
@@ -137,7 +130,6 @@ def test_a_linear_texture_fetches_from_a_buffer(device):
     assert np.array_equal(out.to_numpy(), given)
 
 
-@pytest.mark.gpu
 def test_a_pitched_texture_skips_the_padding(device):
     rows = cudakit.to_device(np.pad(IMAGE, ((0, 0), (0, 12)))).buffer
     layout = {"format": "float32", "num_channels": 1, "width": 4, "height": 3}
@@ -149,7 +141,6 @@ def test_a_pitched_texture_skips_the_padding(device):
         device.create_texture_object(resource=ResourceDescriptor.from_pitch2d(rows, **layout, pitch_bytes=20))
 
 
-@pytest.mark.gpu
 def test_a_mipmap_blends_its_levels(device):
     mipmap = device.create_mipmapped_array(MipmappedArrayOptions((8, 4), "float32", 1, 4))
     levels = [mipmap.get_level(level) for level in range(mipmap.num_levels)]
@@ -170,7 +161,6 @@ def test_a_mipmap_blends_its_levels(device):
     assert out.to_numpy() == pytest.approx(range(7), abs=0.02)
 
 
-@pytest.mark.gpu
 def test_a_surface_writes_to_a_level_that_outlives_its_mipmap(device, stream):
     with device.create_mipmapped_array(MipmappedArrayOptions((8, 6), "float32", 1, 2, True)) as mipmap:
         level = mipmap.get_level(1)
@@ -181,13 +171,11 @@ def test_a_surface_writes_to_a_level_that_outlives_its_mipmap(device, stream):
     assert np.array_equal(painted, np.add.outer([0, 10, 20], range(4)))
 
 
-@pytest.mark.gpu
 def test_a_surface_needs_an_array_that_was_made_for_one(device):
     with pytest.raises(ValueError, match="is_surface_load_store=True"):
         device.create_surface_object(resource=ResourceDescriptor.from_opaque_array(array_of(device, IMAGE)))
 
 
-@pytest.mark.gpu
 def test_a_texture_keeps_its_closed_array_and_is_refused_once_closed_itself(device):
     with texture_of(device, IMAGE) as texture:
         texture.resource.source.close()
@@ -199,7 +187,6 @@ def test_a_texture_keeps_its_closed_array_and_is_refused_once_closed_itself(devi
     assert texture.handle == 0
 
 
-@pytest.mark.gpu
 def test_a_texture_that_is_dropped_while_its_kernel_waits_is_still_read(device, stream):
     ours, other = (ResourceDescriptor.from_opaque_array(array_of(device, image)) for image in (IMAGE, -IMAGE))
     points, out = cudakit.to_device(np.float32([0.5, 0.5])), cudakit.zeros(1, "float32")
@@ -213,7 +200,6 @@ def test_a_texture_that_is_dropped_while_its_kernel_waits_is_still_read(device, 
     assert out.to_numpy().tolist() == [1] and successors
 
 
-@pytest.mark.gpu
 def test_a_graph_keeps_the_arrays_and_textures_that_it_captured(device, stream):
     points, out = cudakit.to_device(np.float32([0.5, 0.5])), cudakit.zeros(1, "float32")
     texture, source = texture_of(device, 0 * IMAGE), cudakit.to_device(IMAGE)
@@ -290,14 +276,3 @@ def test_sampling_that_cannot_work_is_refused(device, stream, options, words):
     resource = ResourceDescriptor.from_pitch2d(device.allocate(64, stream=stream), **layout)
     with pytest.raises(ValueError, match=words):
         device.create_texture_object(resource=resource, options=options)
-
-
-@pytest.mark.cpu
-def test_the_cpu_device_says_that_it_has_no_textures(device, stream):
-    with pytest.raises(CUDAError, match=r"NOT_SUPPORTED.*CPU device"):
-        device.create_opaque_array(OpaqueArrayOptions((4,), "uint8", 1))
-    resource = ResourceDescriptor.from_linear(
-        device.allocate(64, stream=stream), format="uint8", num_channels=1
-    )
-    with pytest.raises(CUDAError, match=r"NOT_SUPPORTED.*CPU device"):
-        device.create_texture_object(resource=resource)

@@ -6,38 +6,10 @@ from statistics import NormalDist
 import ml_dtypes
 import numpy as np
 import pytest
+from cpu.kernels.expressions import assert_all_equal, evaluate
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cudakit import empty, kernel, to_device
-
-
-def evaluate(expressions, result, dtype, parameters, *arrays, header="", block=None):
-    """Gives each expression's values, where thread `i` has element `i` of each array as a variable."""
-    variables = [parameter.rsplit(" ", 1) for parameter in parameters.split(", ")]
-    pointers = "".join(f"{kind}* {name}_, " for kind, name in variables)
-    count = len(arrays[0])
-    source = "\n".join(
-        [
-            header,
-            f"__global__ void evaluate({pointers}{result}* out) {{",
-            "int i = blockIdx.x * blockDim.x + threadIdx.x;",
-            *(f"{kind} {name} = {name}_[i];" for kind, name in variables),
-            *(f"out[{row * count} + i] = {expression};" for row, expression in enumerate(expressions)),
-            "}",
-        ]
-    )
-    out = empty((len(expressions), count), dtype)
-    kernel(source)[count // (block or count), block or count](*map(to_device, arrays), out)
-    return dict(zip(expressions, out.to_numpy(), strict=True))
-
-
-def assert_all_equal(results, expected):
-    wrong = {
-        name: (results[name], values)
-        for name, values in expected.items()
-        if not np.array_equal(results[name], np.broadcast_to(values, results[name].shape), equal_nan=True)
-    }
-    assert not wrong, list(wrong)
+from cudakit import kernel, to_device
 
 
 def lane_mask(flags):
@@ -222,6 +194,79 @@ def test_sixteen_bit_floats_round_as_numpy_does(random, word, kind, dtype):
     )
     as_floats = {name: values.astype(np.float32) for name, values in expected.items()}
     assert_all_equal(dict(zip(expected, results.values(), strict=True)), as_floats)
+
+
+@pytest.mark.parametrize("kind", ["__half", "__nv_bfloat16"])
+def test_sixteen_bit_floats_saturate_as_integers_and_order_their_zeros(kind):
+    x = np.float32([300, -300, np.inf, -np.inf, np.nan, -2.5])
+    expected = {
+        "(unsigned char)H(x)": [255, 0, 255, 0, 0, 0],
+        "(signed char)H(x)": [127, -128, 127, -128, 0, -2],
+        "(unsigned short)H(x)": [300, 0, 65535, 0, 0, 0],
+        "(int)H(x)": [300, -300, 2**31 - 1, -(2**31), 0, -2],
+        "(long long)H(x)": [300, -300, 2**63 - 1, -(2**63), -(2**63), -2],
+        "__heq2_mask({H(x), H(1)}, {H(300), H(1)})": [2**32 - 1] + [0xFFFF0000] * 5,
+    }
+    for a, b in [("ZERO", "-ZERO"), ("-ZERO", "ZERO")]:
+        for name in ("fmaxf", "fminf", "max", "min"):
+            expected[f"signbit({name}({a}, {b})) != 0"] = "min" in name
+        for name in ("__hmax", "__hmin", "__hmax_nan", "__hmin_nan"):
+            expected[f"signbit(float({name}(H({a}), H({b})))) != 0"] = "min" in name
+    header = (
+        f"#include <cuda_bf16.h>\n#include <cuda_fp16.h>\nusing H = {kind};\n#define ZERO float(blockIdx.x)"
+    )
+    assert_all_equal(evaluate(expected, "long long", np.int64, "float x", x, header=header), expected)
+
+
+def test_intrinsics_on_the_parts_of_a_word(random):
+    a, b = random.integers(0, 2**32, (2, 64), np.uint32)
+    a[0], b[1] = 0x80008080, a[1]
+    expected = {}
+    for count, signed, unsigned in [(4, np.int8, np.uint8), (2, np.int16, np.uint16)]:
+        (s, t), (u, v) = ([each.view(kind).astype(int) for each in (a, b)] for kind in (signed, unsigned))
+        low, high = np.iinfo(signed).min, np.iinfo(signed).max
+        parts = {
+            "add": u + v,
+            "addss": (s + t).clip(low, high),
+            "subus": (u - v).clip(0),
+            "absdiffs": abs(s - t),
+            "avgs": np.sign(s + t) * ((abs(s + t) + 1) // 2),
+            "haddu": (u + v) // 2,
+            "maxs": np.maximum(s, t),
+            "cmpltu": -1 * (u < v),
+            "setges": s >= t,
+        }
+        expected |= {
+            f"__v{name}{count}(a, b)": each.astype(unsigned).view(np.uint32) for name, each in parts.items()
+        }
+        expected[f"__vnegss{count}(a)"] = (-s).clip(low, high).astype(unsigned).view(np.uint32)
+        expected[f"__vsadu{count}(a, b)"] = abs(u - v).reshape(-1, count).sum(1)
+    expected["__vimin3_u16x2(a, b, 0x70007000)"] = (
+        np.minimum(u, v).clip(0, 0x7000).astype(np.uint16).view(np.uint32)
+    )
+    expected["__viaddmax_u32(a, b, 1u << 31)"] = np.maximum(a + b, 2**31)
+    expected["__dp2a_hi(a, b, 1u)"] = (u.reshape(-1, 2) * b.view(np.uint8).reshape(-1, 4)[:, 2:]).sum(1) + 1
+    expected["__fns(a, 0, 3)"] = [[i for i in range(32) if each >> i & 1][2] for each in a]
+    assert_all_equal(evaluate(expected, "unsigned", np.uint32, "unsigned a, unsigned b", a, b), expected)
+
+
+def test_arithmetic_with_a_directed_rounding(random):
+    a, b = random.uniform(-4, 4, (2, 64)).astype(np.float32)
+    x, y = a.astype(np.float64), b.astype(np.float64)
+    exact = {"__fadd_{}(a, b)": x + y, "__fmul_{}(a, b)": x * y, "__fdiv_{}(a, b)": x / y}
+    exact |= {"__fmaf_{}(a, b, a)": x * y + x, "__fsqrt_{}(fabsf(a))": abs(x) ** 0.5}
+    expected = {}
+    for call, value in exact.items():
+        nearest = value.astype(np.float32)
+        down = np.where(nearest > value, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+        up = np.where(nearest < value, np.nextafter(nearest, np.float32(np.inf)), nearest)
+        expected |= {
+            call.format("rd"): down,
+            call.format("ru"): up,
+            call.format("rz"): np.where(value < 0, up, down),
+        }
+    expected["__dadd_ru(1, fabs(a) * 1e-30)"] = np.nextafter(1, 2)
+    assert_all_equal(evaluate(expected, "double", np.float64, "float a, float b", a, b), expected)
 
 
 def test_atomics_from_many_blocks(random):

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "capture_rules.h"
 #include "pages.h"
 
 struct Allocation;
 auto& allocations = immortal<std::map<CUdeviceptr, Allocation*>>();
+bool has_watched_memory = false;  // whether any allocation may have flags for what is written
 auto& bytes_in_use = immortal<std::map<CUdevice, size_t>>();
 
 // Each allocation is followed by a spare page, and keeps its addresses for a while after it is freed.
@@ -45,6 +47,19 @@ struct Charge {
   Charge(const Charge&) = delete;
   ~Charge() { bytes_in_use[place] -= size; }
 };
+
+// Filling a larger allocation would take too long, so all of it counts as written.
+constexpr size_t largest_watched_size = size_t(1) << 30;
+
+// This reads the environment as _checks.py does.
+bool is_checking_for_unwritten_memory() {
+  char word[8] = "";
+  if (const char* setting = std::getenv("CUDAKIT_CHECK")) std::sscanf(setting, "%7s", word);
+  for (const char* off : {"", "0", "false", "no", "off"})
+    if (!strcasecmp(word, off)) return false;
+  const char* skipped = std::getenv("CUDAKIT_CHECK_SKIP");
+  return !skipped || !strcasestr(skipped, "uninitialized");
+}
 
 // Which places may use some memory, and how.
 struct Access {
@@ -87,6 +102,7 @@ struct Allocation : Object {
   CUgraph owning_graph = nullptr;
   CUmemLocation preferred = {};    // until advice says otherwise
   std::vector<PageAdvice> advice;  // empty until some is given
+  std::shared_ptr<char> written;   // a flag for each byte; null if all count as written
 
   // Takes pages of its own, unless it is given a start.
   Allocation(Context* context, Origin origin, CUdevice place, size_t size, CUdeviceptr given_start = 0)
@@ -120,6 +136,15 @@ struct Allocation : Object {
     unclaim();
   }
 
+  // Says that it holds nothing yet, unless the host can write to it.
+  void mark_unwritten() {
+    if (place == CU_DEVICE_CPU || is_managed || size > largest_watched_size) return;
+    size_t length = round_up(size, 4);
+    written.reset(reinterpret_cast<char*>(map_pages(length)), [length](char* map) { munmap(map, length); });
+    std::fill_n(reinterpret_cast<uint32_t*>(start), length / 4, runtime::unwritten_pattern);
+    has_watched_memory = true;
+  }
+
   // Frees it for the host at once, and for work when the stream gets here.
   void free_in(Stream& stream) {
     stream.enqueue([held = share(*this)] { held->is_reachable = false; });
@@ -143,6 +168,18 @@ Allocation* allocation_at(CUdeviceptr address) {
 Allocation* live_allocation_at(CUdeviceptr address) {
   Allocation* found = allocation_at(address);
   return found && !found->is_freed ? found : nullptr;
+}
+
+void mark_written(const void* address, size_t size) {
+  Allocation* found = allocation_at(CUdeviceptr(address));
+  if (!found || !found->written) return;
+  if (size == found->size) found->written.reset();
+  else std::memset(found->written.get() + (CUdeviceptr(address) - found->start), 1, size);
+}
+
+void mark_all_written() {
+  if (!std::exchange(has_watched_memory, false)) return;
+  for (auto [start, allocation] : allocations) allocation->written.reset();
 }
 
 // Whether the address was the device's until lately, and so is certainly not pageable memory.

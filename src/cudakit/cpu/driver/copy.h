@@ -1,6 +1,7 @@
 // Copies and fills.
 #pragma once
 
+#include "array.h"
 #include "capture.h"
 
 constexpr CUmemorytype on_host = CU_MEMORYTYPE_HOST, on_device = CU_MEMORYTYPE_DEVICE,
@@ -16,7 +17,6 @@ struct Region {
 
   Region(CUmemorytype type, CUdeviceptr start, size_t pitch, size_t slice_rows, CUextent3D extent)
       : start(start), pitch(pitch), slice_pitch(pitch * slice_rows) {
-    if (type == CU_MEMORYTYPE_ARRAY) lack("CUDA arrays");
     REQUIRE(type == on_host || type == on_device || type == anywhere, "the memory type %d is unknown", type);
     REQUIRE(extent.height * extent.depth == 1 || pitch >= extent.width, "the pitch is less than the width");
     REQUIRE(extent.depth == 1 || slice_rows >= extent.height, "a slice has fewer rows than the height");
@@ -43,7 +43,21 @@ struct Region {
   }
 
   char* row(size_t y, size_t z) const { return reinterpret_cast<char*>(start) + y * pitch + z * slice_pitch; }
+
+  void mark_rows_written(CUextent3D extent) const {
+    for (size_t z = 0; has_watched_memory && z < extent.depth; z++)
+      for (size_t y = 0; y < extent.height; y++) mark_written(row(y, z), extent.width);
+  }
 };
+
+Region region_in(const Array& array, size_t x, size_t y, size_t z, CUextent3D extent) {
+  auto [start, extents, pitch] = array.level();
+  auto fits = [](size_t first, size_t count, size_t room) { return first < room && count <= room - first; };
+  REQUIRE(
+      fits(x, extent.width, pitch) && fits(y, extent.height, extents[1]) && fits(z, extent.depth, extents[2]),
+      "the copy runs past the array");
+  return {on_device, CUdeviceptr(start) + x + (y + z * extents[1]) * pitch, pitch, extents[1], extent};
+}
 
 struct Copy : Operation {
   CUextent3D extent;
@@ -58,8 +72,12 @@ struct Copy : Operation {
     auto to = p.dstMemoryType == on_host ? CUdeviceptr(p.dstHost) : p.dstDevice;
     from += p.srcXInBytes + (p.srcY + p.srcZ * p.srcHeight) * p.srcPitch;
     to += p.dstXInBytes + (p.dstY + p.dstZ * p.dstHeight) * p.dstPitch;
-    source = Region(p.srcMemoryType, from, p.srcPitch, p.srcHeight, extent);
-    target = Region(p.dstMemoryType, to, p.dstPitch, p.dstHeight, extent);
+    source = p.srcMemoryType == CU_MEMORYTYPE_ARRAY
+                 ? region_in(get<Array>(p.srcArray), p.srcXInBytes, p.srcY, p.srcZ, extent)
+                 : Region(p.srcMemoryType, from, p.srcPitch, p.srcHeight, extent);
+    target = p.dstMemoryType == CU_MEMORYTYPE_ARRAY
+                 ? region_in(get<Array>(p.dstArray), p.dstXInBytes, p.dstY, p.dstZ, extent)
+                 : Region(p.dstMemoryType, to, p.dstPitch, p.dstHeight, extent);
   }
 
   void stage_source() {
@@ -70,6 +88,7 @@ struct Copy : Operation {
 
   void run() const override {
     auto held = std::pair(source.hold(), target.hold());
+    target.mark_rows_written(extent);
     Unlocked unlocked;
     for (size_t z = 0; z < extent.depth; z++)
       for (size_t y = 0; y < extent.height; y++)
@@ -92,8 +111,9 @@ struct Fill : Operation {
 
   void run() const override {
     auto held = target.hold();
-    Unlocked unlocked;
     const auto& p = params.memset;
+    target.mark_rows_written({p.width * p.elementSize, p.height, 1});
+    Unlocked unlocked;
     for (size_t y = 0; y < p.height; y++) {
       void* row = target.row(y, 0);
       if (p.elementSize == 1) std::memset(row, p.value, p.width);

@@ -39,11 +39,17 @@ constexpr int shared_bytes_per_multiprocessor = runtime::max_shared_bytes + rese
 constexpr int max_block[3] = {1024, 1024, 64};
 constexpr int max_grid[3] = {2147483647, 65535, 65535};
 constexpr int max_cluster_blocks = 8;
+constexpr int max_texture_width = 131072, max_texture_height = 65536, max_texture_depth = 16384;
+constexpr int texture_alignment = 512, texture_pitch_alignment = 32;
 constexpr int greatest_priority = -5;
 static_assert(multiprocessors * blocks_per_multiprocessor <= runtime::max_cooperative_blocks);
 
 // An attribute that is not here is 0, which says that the device lacks the feature.
 #define IS(name, value) {CU_DEVICE_ATTRIBUTE_##name, value}
+#define EXTENTS(kind)                                                                                  \
+  IS(MAXIMUM_##kind##1D_WIDTH, max_texture_width), IS(MAXIMUM_##kind##2D_WIDTH, max_texture_width),    \
+  IS(MAXIMUM_##kind##2D_HEIGHT, max_texture_height), IS(MAXIMUM_##kind##3D_WIDTH, max_texture_depth),  \
+  IS(MAXIMUM_##kind##3D_HEIGHT, max_texture_depth), IS(MAXIMUM_##kind##3D_DEPTH, max_texture_depth)
 constexpr std::pair<CUdevice_attribute, int> device_attributes[] = {
     IS(COMPUTE_CAPABILITY_MAJOR, 9),
     IS(MULTIPROCESSOR_COUNT, multiprocessors),
@@ -65,8 +71,13 @@ constexpr std::pair<CUdevice_attribute, int> device_attributes[] = {
     IS(MAX_REGISTERS_PER_MULTIPROCESSOR, 65536),
     IS(TOTAL_CONSTANT_MEMORY, 65536),
     IS(MAX_PITCH, 2147483647),
-    IS(TEXTURE_ALIGNMENT, 512),
-    IS(TEXTURE_PITCH_ALIGNMENT, 32),
+    IS(TEXTURE_ALIGNMENT, texture_alignment),
+    IS(TEXTURE_PITCH_ALIGNMENT, texture_pitch_alignment),
+    EXTENTS(TEXTURE),
+    EXTENTS(SURFACE),
+    IS(MAXIMUM_TEXTURE1D_MIPMAPPED_WIDTH, max_texture_width),
+    IS(MAXIMUM_TEXTURE2D_MIPMAPPED_WIDTH, max_texture_width),
+    IS(MAXIMUM_TEXTURE2D_MIPMAPPED_HEIGHT, max_texture_height),
     IS(SURFACE_ALIGNMENT, 512),
     IS(CLOCK_RATE, 1000000),
     IS(MEMORY_CLOCK_RATE, 1600000),
@@ -100,6 +111,7 @@ constexpr std::pair<CUdevice_attribute, int> device_attributes[] = {
     IS(HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, true),
     IS(IPC_EVENT_SUPPORTED, true),
 };
+#undef EXTENTS
 #undef IS
 
 bool is_device(CUdevice device) { return 0 <= device && device < device_count; }

@@ -59,6 +59,7 @@ struct GraphAllocation : Allocation {
 struct Allocate : Operation {
   std::shared_ptr<GraphAllocation> allocation;
   std::vector<CUmemAccessDesc> access;
+  const bool is_watched = is_checking_for_unwritten_memory();
 
   explicit Allocate(const CUDA_MEM_ALLOC_NODE_PARAMS_v2& p) : Operation(CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
     REQUIRE(p.bytesize, "the size is 0");
@@ -74,7 +75,10 @@ struct Allocate : Operation {
     params.alloc = {p.poolProps, access.data(), access.size(), p.bytesize, allocation->start};
   }
 
-  void run() const override { allocation->is_reachable = true; }
+  void run() const override {
+    allocation->is_reachable = true;
+    if (is_watched) allocation->mark_unwritten();
+  }
 
   void check_launchable() const override {
     REQUIRE(!allocation->claimed_as, "the memory that the graph's last launch allocated has not been freed");

@@ -3,6 +3,7 @@
 
 #include "capture.h"
 #include "occupancy.h"
+#include "texture.h"
 
 struct KernelServices final : runtime::Driver {
   runtime::Allocation allocation_before(uintptr_t address) override {
@@ -11,7 +12,13 @@ struct KernelServices final : runtime::Driver {
     auto* freed = entry_before(quarantined_sizes, address);
     if (freed && (!live || freed->first > live->first)) return {freed->first, freed->second, true};
     if (!live) return {};
-    return {live->first, live->second->size, !live->second->is_reachable};
+    return {live->first, live->second->size, !live->second->is_reachable, live->second->written};
+  }
+
+  std::optional<runtime::Texture> texture(uint64_t handle) override {
+    std::lock_guard held(driver_lock);
+    if (auto* found = find<Texture>(handle)) return found->layout;
+    return {};
   }
 
   void set_conditional(uint64_t handle, unsigned value) override {
@@ -113,6 +120,7 @@ struct KernelLaunch : Operation {
   }
 
   void run() const override {
+    if (!launch.kernel->marks_writes) mark_all_written();
     Unlocked unlocked;
     runtime::Outcome outcome = runtime::run(launch);
     if (outcome.status) throw Failure{CUresult(outcome.status), outcome.message};

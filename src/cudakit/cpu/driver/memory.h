@@ -46,7 +46,9 @@ ENTRY(cuMemGetInfo, size_t* free, size_t* total, Context& current) {
 }
 
 ENTRY(cuMemAlloc, CUdeviceptr& address, size_t size) {
-  address = allocate(Allocation::plain, size, "device memory").start;
+  Allocation& allocation = allocate(Allocation::plain, size, "device memory");
+  if (is_checking_for_unwritten_memory()) allocation.mark_unwritten();
+  address = allocation.start;
 }
 OFFER(cuMemFree, free_now<Allocation::plain, Allocation::pool, Allocation::graph>)
 

@@ -185,6 +185,7 @@ CUdeviceptr allocate_from(Pool& pool, size_t size) {
   REQUIRE_ELSE(!limit || size <= limit - pool.usage.used, OUT_OF_MEMORY,
                "out of memory: %zu bytes asked of a pool that is limited to %zu", size, limit);
   auto allocation = std::make_shared<PoolAllocation>(pool, size, pool.file ? pool.file->header.size : 0);
+  if (!pool.file && is_checking_for_unwritten_memory()) allocation->mark_unwritten();
   allocation->charge.emplace(pool.place, size);
   if (pool.file) pool.file->grow_to(allocation->file_offset + round_up(size, page_size));
   pool.usage.add(size);

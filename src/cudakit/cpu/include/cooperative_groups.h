@@ -20,6 +20,12 @@ class thread_group {
 };
 
 struct thread_block : thread_group {
+  struct arrival_token {};
+  // The arrival waits too, which no correct kernel can tell.
+  CUDAKIT_INLINE static arrival_token barrier_arrive(CUDAKIT_SITE) {
+    return __syncthreads(site), arrival_token{};
+  }
+  CUDAKIT_INLINE static void barrier_wait(arrival_token&&) {}
   CUDAKIT_INLINE static void sync(CUDAKIT_SITE) { __syncthreads(site); }
   CUDAKIT_INLINE static dim3 group_index() { return blockIdx; }
   CUDAKIT_INLINE static dim3 thread_index() { return threadIdx; }
@@ -117,6 +123,42 @@ CUDAKIT_INLINE coalesced_group labeled_partition(const coalesced_group& parent, 
 }
 CUDAKIT_INLINE coalesced_group binary_partition(const coalesced_group& parent, bool side, CUDAKIT_SITE) {
   return {{__match_any_sync(parent.lanes, side, site)}, side, 2};
+}
+
+template <class Group, class Function, class... Arguments>
+CUDAKIT_INLINE void invoke_one(const Group& group, Function&& function, Arguments&&... arguments) {
+  if (group.thread_rank() == 0) function(static_cast<Arguments&&>(arguments)...);
+}
+template <class Function, class... Arguments>
+CUDAKIT_INLINE auto invoke_one_broadcast(const coalesced_group& group, Function&& function,
+                                         Arguments&&... arguments) {
+  decltype(function(static_cast<Arguments&&>(arguments)...)) result{};
+  if (group.thread_rank() == 0) result = function(static_cast<Arguments&&>(arguments)...);
+  return group.shfl(result, 0);
+}
+
+// The threads take turns at the words. Each call is one stage.
+template <class Group, class Type, class Count>
+CUDAKIT_INLINE void memcpy_async(const Group& group, Type* to, const Type* from, const Count& count) {
+  size_t bytes = count, words = (size_t(to) | size_t(from)) % 4 ? 0 : bytes / 4;
+  for (size_t i = group.thread_rank(); i < words; i += group.size())
+    cudakit::cudakit_copy_async((int*)to + i, 4, (const int*)from + i, 4, nullptr);
+  for (size_t i = 4 * words + group.thread_rank(); i < bytes; i += group.size())
+    ((char*)to)[i] = ((const char*)from)[i];
+  cudakit::cudakit_commit_copies();
+}
+template <class Group, class Type, class Room, class Count>
+CUDAKIT_INLINE void memcpy_async(const Group& group, Type* to, const Room& room, const Type* from,
+                                 const Count& count) {
+  cooperative_groups::memcpy_async(group, to, from, min(size_t(room), size_t(count)) * sizeof(Type));
+}
+template <unsigned stages_left, class Group>
+CUDAKIT_INLINE void wait_prior(const Group& group, CUDAKIT_SITE) {
+  cudakit::cudakit_wait_for_copies(stages_left);
+  group.sync(site);
+}
+template <class Group> CUDAKIT_INLINE void wait(const Group& group, CUDAKIT_SITE) {
+  wait_prior<0>(group, site);
 }
 
 #define CUDAKIT_OPERATION(name, result) \

@@ -1,5 +1,8 @@
 // __nv_bfloat16 and __nv_bfloat162.
-#pragma once
+// It has the guard of NVIDIA's, which that one's neighbours include from their own folder.
+#ifndef __CUDA_BF16_H__
+#define __CUDA_BF16_H__
+#define __CUDA_BF16_TYPES_EXIST__
 #pragma GCC system_header
 
 #include "cuda_fp16.h"
@@ -13,7 +16,11 @@ typedef __nv_bfloat16 nv_bfloat16;
 typedef __nv_bfloat162 nv_bfloat162;
 
 #define CUDART_ZERO_BF16 __ushort_as_bfloat16(0)
+#define CUDART_NEG_ZERO_BF16 __ushort_as_bfloat16(0x8000)
+#define CUDART_MIN_DENORM_BF16 __ushort_as_bfloat16(1)
 #define CUDART_ONE_BF16 __ushort_as_bfloat16(0x3f80)
 #define CUDART_MAX_NORMAL_BF16 __ushort_as_bfloat16(0x7f7f)
 #define CUDART_INF_BF16 __ushort_as_bfloat16(0x7f80)
 #define CUDART_NAN_BF16 __ushort_as_bfloat16(0x7fff)
+
+#endif

@@ -1,5 +1,8 @@
 // __half and __half2.
-#pragma once
+// It has the guard of NVIDIA's, which that one's neighbours include from their own folder.
+#ifndef __CUDA_FP16_H__
+#define __CUDA_FP16_H__
+#define __CUDA_FP16_TYPES_EXIST__
 #pragma GCC system_header
 
 #define CUDAKIT_HALF __half
@@ -11,7 +14,11 @@ typedef __half half, __nv_half, nv_half;
 typedef __half2 half2, __nv_half2, nv_half2;
 
 #define CUDART_ZERO_FP16 __ushort_as_half(0)
+#define CUDART_NEG_ZERO_FP16 __ushort_as_half(0x8000)
+#define CUDART_MIN_DENORM_FP16 __ushort_as_half(1)
 #define CUDART_ONE_FP16 __ushort_as_half(0x3c00)
 #define CUDART_MAX_NORMAL_FP16 __ushort_as_half(0x7bff)
 #define CUDART_INF_FP16 __ushort_as_half(0x7c00)
 #define CUDART_NAN_FP16 __ushort_as_half(0x7fff)
+
+#endif

@@ -1,5 +1,6 @@
 add_library(cudakit_runtime SHARED
-            block.cpp checker.cpp faults.cpp fiber.cpp image.cpp launch.cpp services.cpp)
+            async_copies.cpp barriers.cpp block.cpp checker.cpp faults.cpp fiber.cpp global_races.cpp hooks.cpp
+            image.cpp launch.cpp matrices.cpp services.cpp shadow.cpp shared_races.cpp textures.cpp warnings.cpp)
 target_link_libraries(cudakit_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # Its threads and its signal handlers outlive any dlclose.
 target_link_options(cudakit_runtime PRIVATE -Wl,-z,nodelete -Wl,-Bsymbolic-functions)

@@ -18,8 +18,14 @@ namespace {
 
 std::string describe(Index index) { return format("(%u, %u, %u)", index.x, index.y, index.z); }
 
+Index block_index(uint64_t number) {
+  Index size = cudakit_grid_size;
+  return {unsigned(number % size.x), unsigned(number / size.x % size.y), unsigned(number / size.x / size.y)};
+}
+
 bool is_same(Site a, Site b) {
-  return a.line == b.line && a.column == b.column && (a.file == b.file || !strcmp(a.file, b.file));
+  return a.line == b.line && a.column == b.column &&
+         (a.file == b.file || (a.file && b.file && !strcmp(a.file, b.file)));
 }
 
 }  // namespace
@@ -38,6 +44,8 @@ std::string Block::describe_thread(unsigned thread) const {
   return "thread " + describe(threads[thread].index);
 }
 
+std::string Block::describe_block(uint64_t number) const { return "block " + describe(block_index(number)); }
+
 Block& Block::of_this_thread(Grid& grid) {
   static thread_local auto owner = std::make_unique<Block>();
   Block& block = *owner;
@@ -46,6 +54,9 @@ Block& Block::of_this_thread(Grid& grid) {
   block.count = grid.block_threads;
   block.stacks.reserve(block.count);
   block.shared_memory = grid.program.table->shared_memory();
+  // A GPU neither constructs nor destroys shared variables, so their guards say that it has been done.
+  for (const SharedRow& row : grid.program.table->shared)
+    if (!*row.name) block.shared_memory[row.offset] = 1;
   cudakit_grid_size = {launch.grid[0], launch.grid[1], launch.grid[2]};
   cudakit_block_size = {launch.block[0], launch.block[1], launch.block[2]};
   Thread* thread = block.threads;
@@ -55,16 +66,16 @@ Block& Block::of_this_thread(Grid& grid) {
         thread->index = {x, y, z};
         thread->wait = Wait::nothing;
       }
+  block.textures.clear();
   Checker::prepare(block);
   return block;
 }
 
 void Block::run(uint64_t number) {
-  Index size = cudakit_grid_size;
-  cudakit_block_index = {unsigned(number % size.x), unsigned(number / size.x % size.y),
-                         unsigned(number / size.x / size.y)};
+  cudakit_block_index = block_index(number);
+  std::fill_n(arrivals, 16, 0);
   started = stacks_used = ready_count = resumed = relaxations = spins = waiting = at_barrier = 0;
-  if (checker) checker->sync_block();
+  if (checker) checker->start_block(number);
   running = this;
   switch_to_next(&host_fiber);
   running = nullptr;
@@ -73,12 +84,13 @@ void Block::run(uint64_t number) {
 void Block::start_threads() {
   Block& block = *running;
   auto run_thread = block.grid->kernel.entry->run_thread;
+  auto function = block.grid->function;
   char* parameters = block.grid->parameters;
   Checker* checker = block.checker.get();
   while (block.started < block.count) {
     block.current = block.started++;
     cudakit_thread_index = block.threads[block.current].index;
-    run_thread(parameters);
+    run_thread(parameters, function);
     if (checker) checker->settle();
   }
   void* ended;
@@ -127,6 +139,36 @@ void Block::relax() {
   if (++relaxations % 64 == 0) wait(Wait::turn, {});
 }
 
+// As on a GPU, a warp arrives as one, and counts as 32 threads.
+void Block::arrive(unsigned barrier, unsigned expected, bool waits, Site site) {
+  if (barrier >= 16 || expected % 32 || !expected)
+    fail(launch_failed, site,
+         format("barrier %u for %u threads: barriers are 0 to 15, for whole warps", barrier, expected));
+  unsigned lanes = wait(Wait::warp, site, 0, ~0u).mask;
+  if (checker) checker->publish_in_block();
+  bool is_last_lane = lanes >> current % 32 == 1;
+  if (is_last_lane && (arrivals[barrier] += 32) >= expected) {
+    arrivals[barrier] = 0;
+    for (Thread* other = threads; other != threads + count; ++other)
+      if (other->wait == Wait::named && other->value == barrier) other->wait = Wait::turn;
+  } else if (waits) {
+    wait(Wait::named, site, barrier);
+  }
+  if (checker && waits) checker->acquire_in_block();
+}
+
+void Block::exit_thread() {
+  if (checker) checker->settle();
+  void* ended;
+  switch_to_next(&ended);
+  __builtin_unreachable();
+}
+
+void Block::report_deadlock() {
+  for (current = 0; threads[current].wait != Wait::named;) ++current;
+  fail(launch_failed, thread().site, format("too few threads ever reach barrier %llu", thread().value));
+}
+
 void Block::end_round() {
   if (waiting == 0 || grid->has_failed) leave();
   ready_count = resumed = 0;
@@ -140,6 +182,7 @@ void Block::end_round() {
     }
     for (unsigned first = 0; first < count; first += 32) release_warp(first);
     if (ready_count == 0) release_stuck_warps();
+    if (ready_count == 0) report_deadlock();
   }
   waiting -= ready_count;
 }
@@ -190,7 +233,8 @@ void Block::release_lanes(unsigned first, unsigned lanes) {
     thread.mask = lanes;
     ready[ready_count++] = first + lane;
   }
-  if (checker && threads[first + __builtin_ctz(lanes)].wait == Wait::warp) checker->sync_lanes(first, lanes);
+  if (checker && threads[first + __builtin_ctz(lanes)].wait == Wait::warp)
+    checker->order.sync_lanes(first, lanes);
 }
 
 // A mask names lanes that wait somewhere else. A GPU may hang or go on; unchecked, we go on.
@@ -201,7 +245,7 @@ void Block::release_stuck_warps() {
       if (threads[first + lane].wait == Wait::warp) stuck |= 1u << lane;
     if (!stuck) continue;
     current = first + __builtin_ctz(stuck);
-    if (checker)
+    if (grid->program.checks & barriers)
       fail(launch_failed, threads[current].site,
            format("a warp operation that only part of its mask 0x%08x reaches", threads[current].mask));
     release_lanes(first, stuck);
@@ -218,10 +262,8 @@ void Block::release_barrier() {
   votes = {yes, voters};
   ready_count = voters;
   at_barrier = 0;
-  if (checker) {
-    check_barrier(ready[0]);
-    checker->sync_block();
-  }
+  if (grid->program.checks & barriers) check_barrier(ready[0]);
+  if (checker) checker->order.sync_block();
   if (threads[ready[0]].wait == Wait::grid) grid->sync();
   if (grid->has_failed) leave();
 }

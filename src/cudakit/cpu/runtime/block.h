@@ -5,6 +5,8 @@
 // decides whose waits are met, and resumes those threads in the next round.
 #pragma once
 
+#include <map>
+
 #include "checker.h"
 #include "faults.h"
 #include "fiber.h"
@@ -16,21 +18,12 @@ struct Index {
   unsigned x, y, z;
 };
 
-// The set bits of a mask, to loop over.
-struct Lanes {
-  unsigned mask;
-  Lanes begin() const { return *this; }
-  Lanes end() const { return {0}; }
-  bool operator!=(Lanes other) const { return mask != other.mask; }
-  unsigned operator*() const { return __builtin_ctz(mask); }
-  void operator++() { mask &= mask - 1; }
-};
-
 enum class Wait : unsigned char {
   nothing,  // the thread runs, or has ended
   turn,  // for the others to run a little
   lockstep,  // for the lanes of its warp that are behind it
   warp,
+  named,  // at a numbered barrier
   block,
   grid,
 };
@@ -42,6 +35,7 @@ struct Thread {
   Index index;
   unsigned mask;  // the lanes to wait for, and then those that came
   Wait wait;
+  bool carry;
 };
 
 // What a frame pointer points to, on both hosts.
@@ -70,10 +64,14 @@ class Block {
   unsigned keep_step(Frame frame);
   unsigned keep_step(Site site);
   void relax();
+  void arrive(unsigned barrier, unsigned threads, bool waits, Site site);
+  [[noreturn]] void exit_thread();
+  Thread& thread() { return threads[current]; }
   Warp& warp() { return warps[current / 32]; }
   // Ends the launch. The message gains the kernel, the line, the block and the thread.
   [[noreturn]] void fail(Status status, Site site, std::string message);
   std::string describe_thread(unsigned thread) const;
+  std::string describe_block(uint64_t number) const;
 
   Grid* grid;
   char* shared_memory;
@@ -81,6 +79,7 @@ class Block {
   Votes votes;  // at the last barrier
   Stacks stacks;
   std::unique_ptr<Checker> checker;  // for checked launches only
+  std::map<Bits, Texture> textures;  // those that this launch has used
 
  private:
   static void start_threads();
@@ -91,6 +90,7 @@ class Block {
   void release_stuck_warps();
   void release_barrier();
   void check_barrier(unsigned waiter);
+  [[noreturn]] void report_deadlock();
   [[noreturn]] void leave();
 
   SignalStack signal_stack;
@@ -100,6 +100,7 @@ class Block {
   unsigned short ready[max_block_threads];
   unsigned count, started, stacks_used, ready_count, resumed, relaxations, spins;
   unsigned waiting, at_barrier;
+  unsigned arrivals[16];  // at each numbered barrier
   void* host_fiber;
 };
 

@@ -61,14 +61,20 @@ void read_tables(Program& program, const Elf64_Ehdr& header) {
   dlinfo(program.library, RTLD_DI_LINKMAP, &map);
   program.start = program.end = map->l_addr;
   auto* segments = reinterpret_cast<const Elf64_Phdr*>(program.start + header.e_phoff);
-  for (auto* segment = segments; segment != segments + header.e_phnum; ++segment)
-    if (segment->p_type == PT_LOAD) program.end = program.start + segment->p_vaddr + segment->p_memsz;
+  for (auto* segment = segments; segment != segments + header.e_phnum; ++segment) {
+    if (segment->p_type != PT_LOAD) continue;
+    program.end = program.start + segment->p_vaddr + segment->p_memsz;
+    if (segment->p_flags & PF_X) program.code_end = program.end;
+  }
 
   const ImageTable& table = *program.table;
+  program.checks = table.checks;
+  if (table.format == 2 && table.checks) program.checks = bounds | alignment | barriers | shared_races;
+  program.is_in_lockstep = table.format == 2 || table.is_in_lockstep;
   for (const KernelRow& row : table.kernels) {
     const Entry& entry = *row.entry;
-    Kernel kernel{
-        row.symbol, {}, 0, row.shared_bytes, unsigned(entry.max_threads), &program, program.kernels.size()};
+    Kernel kernel{row.symbol, {}, 0, row.shared_bytes, unsigned(entry.max_threads), &program,
+                  program.kernels.size(), bool(program.checks & uninitialized)};
     for (size_t i = 0; i < entry.parameter_count; ++i) {
       kernel.parameters.push_back({entry.offsets[i], entry.sizes[i]});
       kernel.parameter_bytes = entry.offsets[i] + entry.sizes[i];
@@ -100,7 +106,8 @@ std::shared_ptr<const Image> load(const void* bytes, Outcome& failure) {
     error = program->table ? "another release of cudakit built it, so compile it again"
                            : "cudakit did not build it";
   }
-  if (!program->table || program->table->format != image_format) {
+  if (!program->table || program->table->format < oldest_image_format ||
+      program->table->format > image_format) {
     failure = {invalid_image, "the CPU device cannot load this image: " + error};
     return nullptr;
   }

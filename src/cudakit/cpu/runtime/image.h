@@ -25,7 +25,10 @@ struct Program : Image {
 
   void* library = nullptr;
   const ImageTable* table = nullptr;
+  unsigned checks = 0;
+  bool is_in_lockstep = false;
   uintptr_t start = 0, end = 0;  // of the mapped segments
+  uintptr_t code_end = 0;
   std::vector<LineRow> lines;  // by address
 };
 

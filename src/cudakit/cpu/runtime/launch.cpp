@@ -70,6 +70,8 @@ Grid::Grid(const Launch& launch)
       kernel(program.table->kernels.first[launch.kernel->index]),
       block_count(uint64_t(launch.grid[0]) * launch.grid[1] * launch.grid[2]),
       block_threads(launch.block[0] * launch.block[1] * launch.block[2]),
+      function(program.table->format > 2 ? program.table->functions.first[launch.kernel->index] : nullptr),
+      shadow(program, block_count),
       aligned_parameters(launch.kernel->parameter_bytes / sizeof(Chunk) + 1),
       unfinished(block_count) {
   parameters = reinterpret_cast<char*>(aligned_parameters.data());
@@ -131,6 +133,7 @@ void Grid::leave_barrier() {
 
 void Grid::open_barrier_if_full() {
   if (arrived < unfinished) return;
+  shadow.forget();
   arrived = 0;
   ++generation;
   barrier_opened.notify_all();

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-#include "image.h"
+#include "shadow.h"
 
 namespace cudakit::runtime {
 
@@ -29,7 +29,9 @@ class Grid {
   const KernelRow& kernel;
   const uint64_t block_count;
   const unsigned block_threads;
+  void (*const function)();
   char* parameters;
+  Shadow shadow;
   std::atomic<bool> has_failed = false;
   Outcome outcome;
   unsigned helpers = 0;  // pool threads inside work(), under the pool's lock

@@ -3,13 +3,35 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cfenv>
+#include <cmath>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 
+#include "../include/cudakit/rounding.h"
 #include "block.h"
 
 using namespace cudakit::runtime;
+
+namespace {
+
+// The operands are volatile so that the arithmetic stays between the two changes of mode.
+template <class T> T compute(char operation, int mode, volatile T a, volatile T b, volatile T c) {
+  std::fesetround(mode);
+  switch (operation) {
+    case '+': a = a + b; break;
+    case '*': a = a * b; break;
+    case '/': a = a / b; break;
+    case 'f': a = std::fma(a, b, c); break;
+    default: a = std::sqrt(a);
+  }
+  std::fesetround(FE_TONEAREST);
+  return a;
+}
+
+}  // namespace
 
 #pragma GCC visibility push(default)
 namespace cudakit {
@@ -66,6 +88,8 @@ Bits cudakit_nanoseconds() {
   return now.tv_sec * 1'000'000'000ull + now.tv_nsec;
 }
 
+Size cudakit_shared_address() { return Size(running->shared_memory); }
+
 bool cudakit_is_shared(const void* address) {
   return Size(static_cast<const char*>(address) - running->shared_memory) <
          running->grid->program.table->shared_size;
@@ -73,7 +97,27 @@ bool cudakit_is_shared(const void* address) {
 
 bool cudakit_is_cooperative() { return running->grid->launch.is_cooperative; }
 
+bool cudakit_is_local(const void* address) {
+  return Size(static_cast<const char*>(address) - running->stacks.memory) < running->stacks.size;
+}
+
+unsigned cudakit_dynamic_shared_bytes() { return running->grid->launch.dynamic_shared_bytes; }
+
+bool cudakit_swap_carry(bool carry) { return std::exchange(running->thread().carry, carry); }
+
+double cudakit_round_directed(char operation, Rounding mode, bool is_float, double a, double b, double c) {
+  constexpr int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_UPWARD, FE_DOWNWARD};
+  return is_float ? compute<float>(operation, modes[mode], a, b, c)
+                  : compute<double>(operation, modes[mode], a, b, c);
+}
+
 void cudakit_trap(Site site) { running->fail(launch_failed, site, "__trap() was called"); }
+
+void cudakit_lack(const char* what, Site site) {
+  running->fail(not_supported, site, format("the CPU device lacks %s", what));
+}
+
+void cudakit_exit_thread() { running->exit_thread(); }
 
 // The linker's --wrap sends an image's calls of the C library here.
 
@@ -104,6 +148,12 @@ void __wrap_free(void* memory) {
   if (memory && running->checker) running->checker->note_free(memory, __builtin_return_address(0));
   free(memory);
 }
+
+// The host's C library need not put -0 below +0.
+double __wrap_fmax(double a, double b) { return larger(a, b); }
+double __wrap_fmin(double a, double b) { return smaller(a, b); }
+float __wrap_fmaxf(float a, float b) { return larger(a, b); }
+float __wrap_fminf(float a, float b) { return smaller(a, b); }
 
 // The forms of new and delete.
 void* __wrap__Znwm(Size) __attribute__((alias("__wrap_malloc")));

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from cudakit.cpu import _compiler
+from cudakit.cpu import _checks, _compiler
 
 from ..._native.errors import NVRTCError
 from .. import headers
@@ -12,7 +12,8 @@ from ..contents import Contents, Record
 from ..flags import UnsupportedOptionError
 from ..job import Job
 from ..source import decode
-from .interface import Backend, Identity, Include, Output
+from .interface import Backend, Identity, Include, Output, library_identity
+from .nvrtc import Nvrtc
 
 # Options that tune code for a GPU are accepted, so that one program serves both devices. These promise
 # a file, which would be missed.
@@ -22,7 +23,8 @@ _NEEDS_NVRTC = ("time", "fdevice_time_trace", "create_pch")
 class Host(Backend):
     def identity(self, job: Job) -> Identity:
         try:
-            return Identity(_compiler.identity())
+            also = library_identity("nvrtc").portable if _checks.is_nvrtc_asked_for() else ""
+            return Identity(_compiler.identity() + also)
         except _compiler.BuildError as error:
             raise NVRTCError(error.log, log=error.log) from None
 
@@ -33,6 +35,12 @@ class Host(Backend):
         settings = job.settings
         if refused := [name for name in _NEEDS_NVRTC if name in settings]:
             raise UnsupportedOptionError(f"options not supported by the CPU device: {', '.join(refused)}")
+        if _checks.is_nvrtc_asked_for():
+            try:
+                Nvrtc().compile(job, trace_includes=False)
+            except NVRTCError as error:
+                error.add_note("This would not compile for a GPU. CUDAKIT_CPU_NVRTC=0 turns the check off.")
+                raise
         outline = Outline(job.code, job.name, settings)
         # The host's compiler would fold away a variable that no other file can see.
         names = [each.qualified_name for each in outline.variables]

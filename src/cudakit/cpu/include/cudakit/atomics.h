@@ -4,6 +4,7 @@
 namespace cudakit {
 
 template <Size size> struct Unsigned;
+template <> struct Unsigned<1> { using type = unsigned char; };
 template <> struct Unsigned<2> { using type = unsigned short; };
 template <> struct Unsigned<4> { using type = unsigned; };
 template <> struct Unsigned<8> { using type = Bits; };
@@ -16,10 +17,10 @@ template <class Word> CUDAKIT_UNCHECKED inline Word swap_word(Word* address, Wor
   return expected;
 }
 
-template <bool may_be_lock, class T, class Change> CUDAKIT_INLINE T update(T* address, Change change) {
+template <unsigned kind, class T, class Change> CUDAKIT_INLINE T update(T* address, Change change) {
   using Word = typename Unsigned<sizeof(T)>::type;
 #ifdef CUDAKIT_CHECKED
-  cudakit_check_atomic(address, sizeof(T), may_be_lock);
+  cudakit_announce(address, sizeof(T), is_write | is_atomic | kind);
 #endif
   Word* word = reinterpret_cast<Word*>(address);
   for (Word old = load_word(word);;) {
@@ -35,7 +36,7 @@ template <bool may_be_lock, class T, class Change> CUDAKIT_INLINE T update(T* ad
 
 // Vectors are atomic member by member.
 template <class T> CUDAKIT_INLINE T add(T* address, T value) {
-  return update<false>(address, [=](T old) { return old + value; });
+  return update<0>(address, [=](T old) { return old + value; });
 }
 CUDAKIT_INLINE float2 add(float2* to, float2 v) { return {add(&to->x, v.x), add(&to->y, v.y)}; }
 CUDAKIT_INLINE float4 add(float4* to, float4 v) {
@@ -49,32 +50,32 @@ template <class T> using IfInteger = If<sizeof(T() & T()) == sizeof(T)>;
 
 #define CUDAKIT_SCOPES(define, name, ...) \
   define(name, __VA_ARGS__) define(name##_block, __VA_ARGS__) define(name##_system, __VA_ARGS__)
-#define CUDAKIT_ATOMIC(name, result)                                                                        \
+#define CUDAKIT_ATOMIC(name, kind, result)                                                                  \
   template <class T, cudakit::IfInteger<T> = 0> CUDAKIT_INLINE T name(T* address, cudakit::Same<T> value) { \
-    return cudakit::update<false>(address, [=](T old) { return result; });                                  \
+    return cudakit::update<kind>(address, [=](T old) { return result; });                                   \
   }
 #define CUDAKIT_ATOMIC_ADD(name, ...)                                            \
   template <class T> CUDAKIT_INLINE T name(T* address, cudakit::Same<T> value) { \
     return cudakit::add(address, value);                                         \
   }
-#define CUDAKIT_ATOMIC_EXCHANGE(name, ...)                                       \
-  template <class T> CUDAKIT_INLINE T name(T* address, cudakit::Same<T> value) { \
-    return cudakit::update<true>(address, [=](T) { return value; });             \
+#define CUDAKIT_ATOMIC_EXCHANGE(name, ...)                                                              \
+  template <class T> CUDAKIT_INLINE T name(T* address, cudakit::Same<T> value) {                        \
+    return cudakit::update<cudakit::is_lock | cudakit::is_exchange>(address, [=](T) { return value; }); \
   }
-#define CUDAKIT_ATOMIC_CAS(name, ...)                                                            \
-  template <class T, class = decltype(T() & T())>                                                \
-  CUDAKIT_INLINE T name(T* address, cudakit::Same<T> expected, cudakit::Same<T> value) {         \
-    return cudakit::update<true>(address, [=](T old) { return old == expected ? value : old; }); \
+#define CUDAKIT_ATOMIC_CAS(name, ...)                                                                        \
+  template <class T, class = decltype(T() & T())>                                                            \
+  CUDAKIT_INLINE T name(T* address, cudakit::Same<T> expected, cudakit::Same<T> value) {                     \
+    return cudakit::update<cudakit::is_lock>(address, [=](T old) { return old == expected ? value : old; }); \
   }
 
 CUDAKIT_SCOPES(CUDAKIT_ATOMIC_ADD, atomicAdd, )
 CUDAKIT_SCOPES(CUDAKIT_ATOMIC_EXCHANGE, atomicExch, )
 CUDAKIT_SCOPES(CUDAKIT_ATOMIC_CAS, atomicCAS, )
-CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicSub, old - value)
-CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicMin, value < old ? value : old)
-CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicMax, value > old ? value : old)
-CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicAnd, old & value)
-CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicOr, old | value)
-CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicXor, old ^ value)
-CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicInc, old >= value ? 0 : old + 1)
-CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicDec, old == 0 || old > value ? value : old - 1)
+CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicSub, 0, old - value)
+CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicMin, cudakit::is_monotone, value < old ? value : old)
+CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicMax, cudakit::is_monotone, value > old ? value : old)
+CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicAnd, cudakit::is_monotone, old & value)
+CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicOr, cudakit::is_monotone, old | value)
+CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicXor, 0, old ^ value)
+CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicInc, 0, old >= value ? 0 : old + 1)
+CUDAKIT_SCOPES(CUDAKIT_ATOMIC, atomicDec, 0, old == 0 || old > value ? value : old - 1)

@@ -1,25 +1,9 @@
-// What the rewriting step makes kernels and dynamic shared memory out of.
+// What tells the runtime how to call a kernel. _entries.py declares one in each.
 #pragma once
 
 template <class Signature> void cudakit_probe() {}
 
-// The compile step defines it, after the static shared variables.
-extern __thread char cudakit_dynamic_shared[] __attribute__((visibility("hidden")));
-extern __thread char cudakit_shared_start[] __attribute__((visibility("hidden")));
-extern "C" char* cudakit_shared_memory() { return cudakit_shared_start; }
-
-// It stands in for an asm statement, so that only code that is really generated is refused.
-void cudakit_inline_ptx() __attribute__((error("the CPU device lacks inline PTX")));
-
 namespace cudakit {
-
-struct DynamicShared {
-  template <class Array> CUDAKIT_INLINE operator Array&() const {
-    char* memory = cudakit_dynamic_shared;
-    asm("" : "+r"(memory));  // every such array is at this address, whatever its type
-    return *reinterpret_cast<Array*>(memory);
-  }
-};
 
 constexpr Size max_threads(Size bound = 1024, Size = 0, Size = 0) { return bound < 1024 ? bound : 1024; }
 
@@ -41,21 +25,26 @@ template <class... Parameters> struct Layout {
 // How a parameter travels: as itself, or as an address if it is a reference.
 template <class T> struct Passed { T value; };
 
-template <class Body, class Signature = decltype(Body::cudakit_run)> struct Kernel;
-template <class Body, class... Parameters> struct Kernel<Body, void(Parameters...)> {
+template <class Signature> struct Kernel;
+template <class... Parameters> struct Kernel<void(Parameters...)> {
   static constexpr Layout<Passed<Parameters>...> layout{};
 
   template <Size index> static constexpr Size offset = layout.offsets[index];
   template <class> struct Caller;
   template <Size... indices> struct Caller<Indices<indices...>> {
-    CUDAKIT_UNCHECKED static void run_thread(char* packed) {
-      Body::cudakit_run(reinterpret_cast<Passed<Parameters>*>(packed + offset<indices>)->value...);
+    CUDAKIT_UNCHECKED static void run_thread(char* packed, void (*kernel)()) {
+      reinterpret_cast<void (*)(Parameters...)>(kernel)(
+          reinterpret_cast<Passed<Parameters>*>(packed + offset<indices>)->value...);
     }
   };
 
   static constexpr Entry entry(Size max_threads) {
     return {Caller<typename Count<sizeof...(Parameters)>::type>::run_thread,
-            cudakit_probe<void(Parameters...)>, max_threads, sizeof...(Parameters), layout.offsets, layout.sizes};
+            cudakit_probe<void(Parameters...)>,
+            max_threads,
+            sizeof...(Parameters),
+            layout.offsets,
+            layout.sizes};
   }
 };
 

@@ -1,4 +1,4 @@
-// Integer intrinsics, conversions, and loads and stores with cache hints.
+// Integer intrinsics and conversions.
 #pragma once
 
 CUDAKIT_INLINE int __popc(unsigned x) { return __builtin_popcount(x); }
@@ -50,15 +50,33 @@ CUDAKIT_INLINE unsigned __byte_perm(unsigned low, unsigned high, unsigned select
     result |= (cudakit::join(low, high) >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
   return result;
 }
-#define CUDAKIT_DOT_PRODUCT(T, Bytes)                                           \
+// The place of the set bit that is `offset` set bits from `base`, counting that one.
+inline unsigned __fns(unsigned mask, unsigned base, int offset) {
+  if (!offset) return mask >> base & 1 ? base : ~0u;
+  for (int step = offset > 0 ? 1 : -1; base < 32; base += step)
+    if (mask >> base & 1 && !(offset -= step)) return base;
+  return ~0u;
+}
+CUDAKIT_INLINE unsigned short __nv_bswap16(unsigned short x) { return __builtin_bswap16(x); }
+CUDAKIT_INLINE unsigned __nv_bswap32(unsigned x) { return __builtin_bswap32(x); }
+CUDAKIT_INLINE unsigned long long __nv_bswap64(unsigned long long x) { return __builtin_bswap64(x); }
+
+#define CUDAKIT_HALF_DOT_PRODUCT(name, first, second, T, Halves, Bytes)                        \
+  CUDAKIT_INLINE T name(Halves a, Bytes b, T c) { return c + a.x * b.first + a.y * b.second; } \
+  CUDAKIT_INLINE T name(T a, T b, T c) {                                                       \
+    return name(cudakit::bit_cast<Halves>(a), cudakit::bit_cast<Bytes>(b), c);                 \
+  }
+#define CUDAKIT_DOT_PRODUCT(T, Halves, Bytes)                                   \
+  CUDAKIT_HALF_DOT_PRODUCT(__dp2a_lo, x, y, T, Halves, Bytes)                   \
+  CUDAKIT_HALF_DOT_PRODUCT(__dp2a_hi, z, w, T, Halves, Bytes)                   \
   CUDAKIT_INLINE T __dp4a(Bytes a, Bytes b, T c) {                              \
     return c + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;                   \
   }                                                                             \
   CUDAKIT_INLINE T __dp4a(T a, T b, T c) {                                      \
     return __dp4a(cudakit::bit_cast<Bytes>(a), cudakit::bit_cast<Bytes>(b), c); \
   }
-CUDAKIT_DOT_PRODUCT(int, char4)
-CUDAKIT_DOT_PRODUCT(unsigned, uchar4)
+CUDAKIT_DOT_PRODUCT(int, short2, char4)
+CUDAKIT_DOT_PRODUCT(unsigned, ushort2, uchar4)
 
 #define CUDAKIT_BIT_CAST(name, To, From) CUDAKIT_INLINE To name(From x) { return cudakit::bit_cast<To>(x); }
 CUDAKIT_BIT_CAST(__float_as_int, int, float)
@@ -72,34 +90,6 @@ CUDAKIT_INLINE int __double2hiint(double x) { return __double_as_longlong(x) >> 
 CUDAKIT_INLINE double __hiloint2double(int high, int low) {
   return __longlong_as_double(cudakit::join(low, high));
 }
-
-namespace cudakit {
-
-enum Rounding { rn, rz, ru, rd };  // to nearest even, toward zero, up, down
-
-CUDAKIT_INLINE double round_to_whole(double x, Rounding mode) {
-  if (mode == rn) return __builtin_rint(x);
-  return mode == rz ? __builtin_trunc(x) : mode == ru ? __builtin_ceil(x) : __builtin_floor(x);
-}
-
-// Saturates. NaN gives 0, or only the top bit where a 64-bit type is involved.
-template <class To, class From> CUDAKIT_INLINE To to_integer(From from, Rounding mode) {
-  constexpr To top = To(1) << (8 * sizeof(To) - 1), low = top < 0 ? top : 0, high = To(~low);
-  double x = round_to_whole(from, mode);
-  if (x != x) return sizeof(To) == 8 || sizeof(From) == 8 ? top : 0;
-  return x <= low ? low : x >= double(high) ? high : To(x);
-}
-
-// A long double holds every source value exactly, on both hosts.
-template <class To> CUDAKIT_INLINE To to_floating(long double exact, Rounding mode) {
-  To nearest = To(exact);
-  bool is_up = mode == ru || (mode == rz && exact < 0);
-  if (mode == rn || !(is_up ? nearest < exact : nearest > exact)) return nearest;
-  return sizeof(To) == 4 ? __builtin_nextafterf(nearest, is_up ? __builtin_inff() : -__builtin_inff())
-                         : __builtin_nextafter(nearest, is_up ? __builtin_inf() : -__builtin_inf());
-}
-
-}  // namespace cudakit
 
 #define CUDAKIT_CONVERSION(name, mode, convert, To, From) \
   CUDAKIT_INLINE To name##_##mode(From x) { return cudakit::convert<To>(x, cudakit::mode); }
@@ -116,14 +106,3 @@ CUDAKIT_CONVERSIONS(uint, unsigned)
 CUDAKIT_CONVERSIONS(ll, long long)
 CUDAKIT_CONVERSIONS(ull, unsigned long long)
 CUDAKIT_ROUNDINGS(__double2float, to_floating, float, double)
-
-// Loads that bypass a GPU's cache may be polling, so they are done afresh and give others a turn.
-#define CUDAKIT_LOAD(name, before) \
-  template <class T> CUDAKIT_INLINE T name(const T* address) { before; return *address; }
-#define CUDAKIT_STORE(name) \
-  template <class T> CUDAKIT_INLINE void name(T* address, cudakit::Same<T> value) { *address = value; }
-CUDAKIT_LOAD(__ldg, ) CUDAKIT_LOAD(__ldca, ) CUDAKIT_LOAD(__ldcs, ) CUDAKIT_LOAD(__ldlu, )
-CUDAKIT_LOAD(__ldcg, cudakit::cudakit_relax()) CUDAKIT_LOAD(__ldcv, cudakit::cudakit_relax())
-CUDAKIT_STORE(__stwb) CUDAKIT_STORE(__stcg) CUDAKIT_STORE(__stcs) CUDAKIT_STORE(__stwt)
-
-CUDAKIT_INLINE unsigned __isShared(const void* address) { return cudakit::cudakit_is_shared(address); }

@@ -61,15 +61,17 @@ CUDAKIT_INLINE T abs(T x) {
   return llabs(x);
 }
 
-#define CUDAKIT_MIN_MAX(A, B)                                                          \
-  CUDAKIT_INLINE decltype(A() + B()) min(A a, B b) { return a < b || b != b ? a : b; } \
-  CUDAKIT_INLINE decltype(A() + B()) max(A a, B b) { return a > b || b != b ? a : b; }
-#define CUDAKIT_MIXED_MIN_MAX(A, B) \
-  CUDAKIT_MIN_MAX(A, A) CUDAKIT_MIN_MAX(A, B) CUDAKIT_MIN_MAX(B, A) CUDAKIT_MIN_MAX(B, B)
-CUDAKIT_MIXED_MIN_MAX(int, unsigned)
-CUDAKIT_MIXED_MIN_MAX(long, cudakit::Size)
-CUDAKIT_MIXED_MIN_MAX(cudakit::Same<long long>, cudakit::Bits)
-CUDAKIT_MIXED_MIN_MAX(float, double)
+#define CUDAKIT_MIN_MAX(A, B, least, most)                           \
+  CUDAKIT_INLINE decltype(A() + B()) min(A a, B b) { return least; } \
+  CUDAKIT_INLINE decltype(A() + B()) max(A a, B b) { return most; }
+#define CUDAKIT_MIXED_MIN_MAX(A, B, ...)                                \
+  CUDAKIT_MIN_MAX(A, A, __VA_ARGS__) CUDAKIT_MIN_MAX(A, B, __VA_ARGS__) \
+  CUDAKIT_MIN_MAX(B, A, __VA_ARGS__) CUDAKIT_MIN_MAX(B, B, __VA_ARGS__)
+CUDAKIT_MIXED_MIN_MAX(int, unsigned, a < b ? a : b, a > b ? a : b)
+CUDAKIT_MIXED_MIN_MAX(long, cudakit::Size, a < b ? a : b, a > b ? a : b)
+CUDAKIT_MIXED_MIN_MAX(cudakit::Same<long long>, cudakit::Bits, a < b ? a : b, a > b ? a : b)
+CUDAKIT_MIXED_MIN_MAX(float, double, cudakit::smaller<decltype(a + b)>(a, b),
+                      cudakit::larger<decltype(a + b)>(a, b))
 #define CUDAKIT_NAMED_MIN_MAX(prefix, T)                       \
   CUDAKIT_INLINE T prefix##min(T a, T b) { return min(a, b); } \
   CUDAKIT_INLINE T prefix##max(T a, T b) { return max(a, b); }
@@ -109,6 +111,19 @@ inline double scaled_erfc(double x) {
   return 1 / (root_pi * fraction);
 }
 
+// Every term of the series is positive, so it loses nothing however large x is.
+inline double modified_bessel(int order, double x) {
+  double term = order ? x / 2 : 1, sum = term;
+  for (int k = 1; fabs(term) > fabs(sum) * 0x1p-60; ++k) sum += term *= x / 2 / k * x / 2 / (k + order);
+  return x != x ? x : sum;
+}
+
+template <class T> CUDAKIT_INLINE double length(int count, const T* values) {
+  double sum = 0;
+  while (count-- > 0) sum = hypot(sum, *values++);
+  return sum;
+}
+
 }  // namespace cudakit
 
 // CUDA's own functions, computed in double. They have C linkage because new C libraries declare some.
@@ -125,7 +140,17 @@ CUDAKIT_DERIVED(erfcinv, cudakit::inverse_erfc(x))
 CUDAKIT_DERIVED(erfcx, cudakit::scaled_erfc(x))
 CUDAKIT_DERIVED(normcdf, erfc(-x / cudakit::root_two) / 2)
 CUDAKIT_DERIVED(normcdfinv, -cudakit::root_two * erfcinv(2 * x))
+CUDAKIT_DERIVED(cyl_bessel_i0, cudakit::modified_bessel(0, x))
+CUDAKIT_DERIVED(cyl_bessel_i1, cudakit::modified_bessel(1, x))
 
+#define CUDAKIT_ROUNDED(T, f, prefix, mode)                                                    \
+  CUDAKIT_INLINE T prefix##add_##mode(T a, T b) { return rounded(cudakit::mode, '+', a, b); }  \
+  CUDAKIT_INLINE T prefix##sub_##mode(T a, T b) { return rounded(cudakit::mode, '+', a, -b); } \
+  CUDAKIT_INLINE T prefix##mul_##mode(T a, T b) { return rounded(cudakit::mode, '*', a, b); }  \
+  CUDAKIT_INLINE T prefix##div_##mode(T a, T b) { return rounded(cudakit::mode, '/', a, b); }  \
+  CUDAKIT_INLINE T prefix##rcp_##mode(T a) { return rounded(cudakit::mode, '/', T(1), a); }    \
+  CUDAKIT_INLINE T prefix##sqrt_##mode(T a) { return rounded(cudakit::mode, 's', a); }         \
+  CUDAKIT_INLINE T __fma##f##_##mode(T a, T b, T c) { return rounded(cudakit::mode, 'f', a, b, c); }
 #define CUDAKIT_OF_TYPE(T, f, prefix)                                                                \
   CUDAKIT_INLINE void sincospi##f(T x, T* sine, T* cosine) { *sine = sinpi(x), *cosine = cospi(x); } \
   CUDAKIT_INLINE T rhypot##f(T a, T b) { return 1 / hypot(a, b); }                                   \
@@ -133,15 +158,18 @@ CUDAKIT_DERIVED(normcdfinv, -cudakit::root_two * erfcinv(2 * x))
   CUDAKIT_INLINE T norm4d##f(T a, T b, T c, T d) { return hypot(hypot(a, b), hypot(c, d)); }         \
   CUDAKIT_INLINE T rnorm3d##f(T a, T b, T c) { return 1 / norm3d##f(a, b, c); }                      \
   CUDAKIT_INLINE T rnorm4d##f(T a, T b, T c, T d) { return 1 / norm4d##f(a, b, c, d); }              \
-  CUDAKIT_INLINE T prefix##add_rn(T a, T b) { return a + b; }                                        \
-  CUDAKIT_INLINE T prefix##sub_rn(T a, T b) { return a - b; }                                        \
-  CUDAKIT_INLINE T prefix##mul_rn(T a, T b) { return a * b; }                                        \
-  CUDAKIT_INLINE T prefix##div_rn(T a, T b) { return a / b; }                                        \
-  CUDAKIT_INLINE T prefix##rcp_rn(T a) { return 1 / a; }                                             \
-  CUDAKIT_INLINE T prefix##sqrt_rn(T a) { return sqrt(a); }                                          \
-  CUDAKIT_INLINE T __fma##f##_rn(T a, T b, T c) { return fma(a, b, c); }
+  CUDAKIT_ROUNDED(T, f, prefix, rn) CUDAKIT_ROUNDED(T, f, prefix, rz)                                \
+  CUDAKIT_ROUNDED(T, f, prefix, ru) CUDAKIT_ROUNDED(T, f, prefix, rd)
 CUDAKIT_OF_TYPE(float, f, __f)
 CUDAKIT_OF_TYPE(double, , __d)
+CUDAKIT_INLINE float normf(int count, const float* values) { return cudakit::length(count, values); }
+CUDAKIT_INLINE float rnormf(int count, const float* values) { return 1 / cudakit::length(count, values); }
+CUDAKIT_INLINE double rnorm(int count, const double* values) { return 1 / cudakit::length(count, values); }
+CUDAKIT_INLINE double norm(int count, const double* values) { return cudakit::length(count, values); }
+#define __fmaf_ieee_rn __fmaf_rn
+#define __fmaf_ieee_rz __fmaf_rz
+#define __fmaf_ieee_ru __fmaf_ru
+#define __fmaf_ieee_rd __fmaf_rd
 
 // The fast approximations are the accurate functions here. glibc declares the same names.
 #define CUDAKIT_FAST(name) extern "C" float __##name(float) noexcept asm(#name);

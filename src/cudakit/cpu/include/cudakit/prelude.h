@@ -2,19 +2,28 @@
 #pragma once
 #pragma GCC system_header
 
-#include "runtime.h"
+#include "rounding.h"
 
 #define __CUDACC__ 1
 #define __CUDACC_RTC__ 1
+#define __NVCC__ 1
 #define __CUDACC_VER_MAJOR__ 13
 #define __CUDACC_VER_MINOR__ 0
 #define __CUDA_ARCH__ 900
+#define __CUDA_ARCH_LIST__ 900
 #define __CUDAKIT_CPU__ 1
 
-// These three need more than a macro can do, so they stay for the rewriting step to find.
-#define __global__ __global__
-#define __shared__ __shared__
-#define __launch_bounds__(...) __launch_bounds__(__VA_ARGS__)
+// We take the place of these headers of NVIDIA's, which its others include from their own folder.
+#define __HOST_CONFIG_H__
+#define __HOST_DEFINES_H__
+#define __VECTOR_FUNCTIONS_H__
+#define __VECTOR_TYPES_H__
+
+// The compiler ignores these two attributes. _entries.py looks for them.
+#define __global__ __attribute__((cudakit_kernel, used))
+#define __launch_bounds__(...) __attribute__((cudakit_bounds(__VA_ARGS__)))
+// A host thread runs one block at a time. _assembly.py defines those that are extern.
+#define __shared__ thread_local
 
 #define __device__
 #define __host__
@@ -22,26 +31,26 @@
 #define __managed__
 #define __grid_constant__
 #define __cudart_builtin__
+#define __device_builtin__
+#define __inline_hint__
+#define __nv_pure__
+#define __NV_SILENCE_DEPRECATION_BEGIN
+#define __NV_SILENCE_DEPRECATION_END
+#define CUDARTAPI_CDECL
 #define CUDARTAPI
 #define __forceinline__ inline
 #define __noinline__
 #define __maxnreg__(count)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_align__ __align__
+// The keyword may not follow thread_local, as it does in `__shared__ alignas(16) float tile[4]`.
+#define alignas(...) __align__(::cudakit::alignment_of<::cudakit::Size(__VA_ARGS__)>())
 // To a host compiler it would promise that no other thread writes there during a barrier.
 #define __restrict__
 #define __restrict
 #if !__has_builtin(__builtin_assume)
 #define __builtin_assume(condition) ((void)0)
 #endif
-
-// Inlined code is reported at the user's line.
-#ifdef __clang__
-#define CUDAKIT_INLINE inline __attribute__((always_inline, nodebug))
-#else
-#define CUDAKIT_INLINE inline __attribute__((always_inline))
-#endif
-#define CUDAKIT_UNCHECKED __attribute__((no_sanitize("thread", "alignment")))
 
 // A last parameter, which is the place of the call. GCC tells the column only through std::source_location.
 #define CUDAKIT_SITE ::cudakit::Site site = {__builtin_FILE(), unsigned(__builtin_LINE()), CUDAKIT_COLUMN}
@@ -68,17 +77,13 @@ typedef long clock_t;
 
 namespace cudakit {
 
-template <bool> struct Enable {};
-template <> struct Enable<true> { using type = int; };
-template <bool condition> using If = typename Enable<condition>::type;
-template <class T> struct Identity { using type = T; };
-template <class T> using Same = typename Identity<T>::type;  // keeps an argument out of deduction
-
-template <class To, class From> CUDAKIT_INLINE To bit_cast(From from) {
-  To to{};
-  __builtin_memcpy(&to, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
-  return to;
+// The argument is a number if alignas was given one, and a function's type if it was given types.
+template <Size bytes> constexpr Size alignment_of() { return bytes ? bytes : 1; }
+template <class... Types> constexpr Size strictest(Size (*)(Types...)) {
+  Size most = 1;
+  return ((most = most < alignof(Types) ? alignof(Types) : most), ..., most);
 }
+template <class Function> constexpr Size alignment_of() { return strictest(static_cast<Function*>(nullptr)); }
 
 }  // namespace cudakit
 
@@ -105,4 +110,5 @@ constexpr int warpSize = 32;
 #include "entry.h"
 #include "intrinsics.h"
 #include "mathematics.h"
+#include "memory.h"
 #include "synchronization.h"

@@ -35,9 +35,15 @@ CUDAKIT_INLINE int __syncthreads_and(int vote, CUDAKIT_SITE) {
   return cudakit_sync_block(!vote, site).yes == 0;
 }
 
+CUDAKIT_INLINE void __barrier_sync(unsigned, CUDAKIT_SITE) { __syncthreads(site); }
+CUDAKIT_INLINE void __barrier_sync_count(unsigned number, unsigned threads, CUDAKIT_SITE) {
+  cudakit_named_barrier(number, threads, true, site);
+}
+
 CUDAKIT_INLINE void __threadfence() { cudakit::cudakit_fence(); }
 CUDAKIT_INLINE void __threadfence_block() { cudakit::cudakit_fence(); }
 CUDAKIT_INLINE void __threadfence_system() { cudakit::cudakit_fence(); }
+CUDAKIT_INLINE void __threadfence_cluster() { cudakit::cudakit_fence(); }
 
 CUDAKIT_INLINE void __syncwarp(unsigned mask = ~0u, CUDAKIT_SITE) { cudakit_sync_warp(mask, false, site); }
 CUDAKIT_INLINE unsigned __activemask(CUDAKIT_SITE) { return cudakit_active_lanes(site); }
@@ -104,3 +110,4 @@ CUDAKIT_INLINE void __nanosleep(unsigned nanoseconds) {
 }
 
 [[noreturn]] CUDAKIT_INLINE void __trap(CUDAKIT_SITE) { cudakit_trap(site); }
+[[noreturn]] CUDAKIT_INLINE void __brkpt(CUDAKIT_SITE) { cudakit_trap(site); }
