@@ -39,9 +39,8 @@ template <> struct Only<true> { using type = int; };
 template <class T, typename Only<sizeof(T) == 4>::type = 0> __global__ void wide(T* out) { *out = 4; }
 template <class T, typename Only<sizeof(T) == 8>::type = 0> __global__ void wide(T* out) { *out = 8; }
 """
-FLOAT8 = [np.dtype(ml_dtypes.float8_e4m3fn), np.dtype(ml_dtypes.float8_e5m2)]
-DTYPES = [*map(np.dtype, "?bBhHiIqQefdFD"), np.dtype(ml_dtypes.bfloat16)]
-DTYPES += [pytest.param(dtype, marks=pytest.mark.gpu) for dtype in FLOAT8]
+NARROW = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
+DTYPES = list(map(np.dtype, [*"?bBhHiIqQefdFD", *NARROW]))
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from core.compiler.test_headers import LIKE_NVCC
 
 import cudakit
 from cudakit.cli import main
@@ -194,3 +195,10 @@ def test_a_gpu_newer_than_nvrtc_gets_ptx():
 
     code = Source("__global__ void k(float* p) {}", {}, "sm_990").compile()
     assert code.code_type == "ptx" and code._kernel_names() == ["k"]
+
+
+def test_the_standard_headers_that_kernels_use_give_the_same_on_either_device(device):
+    cudakit.kernel(LIKE_NVCC)[1, 1](
+        out := cudakit.zeros(1, np.float32), z := cudakit.to_device(np.complex64([2 + 2j]))
+    )
+    assert (z.to_numpy().item(), out.to_numpy().item()) == (4 - 3j, 5)
