@@ -190,13 +190,12 @@ def test_a_temporary_array_outlives_a_launch_on_another_stream(device, stream):
     y = cudakit.zeros(4, np.float32, stream=stream)
     saxpy[1, 4](0.0, y, y, 4)
     x = cudakit.to_device(np.ones(4, np.float32))
-    address = x.buffer.handle
     with stalled(stream):
         saxpy[1, 4, stream](3.0, x, y, 4)
         del x
         gc.collect()
-        others = [cudakit.zeros(4, np.float32) for _ in range(8)]
-        assert address not in [other.buffer.handle for other in others]
+        _others = [cudakit.zeros(4, np.float32) for _ in range(8)]
+        assert not device.default_stream.record().is_done  # Its free, and so the reuse, waits for the launch.
     assert y.to_numpy().tolist() == [3, 3, 3, 3]
 
 

@@ -21,7 +21,7 @@ cdef class Description(HasOperand):
 
     def __init__(self, uintptr_t address, int device, bint is_readonly, uintptr_t stream, owner):
         """One element of no type. `laid_out` gives the rest."""
-        self.record.operand = Operand(NULL, NULL, address, stream, device, FOREIGN)
+        self.record.operand = Operand(NULL, NULL, address, stream, device, FOREIGN, 0)
         self.record.is_readonly, self.record.is_contiguous = is_readonly, True
         self.set_owner(owner)
 

@@ -16,6 +16,7 @@ cdef struct Reading:
     Py_ssize_t stream
     PyObject* context  # That stream's, or None for a stream of each array's own device.
     bint wants_layout  # Otherwise a record may lack its shape and strides.
+    bint is_thorough  # Whether to ask each tensor if it is negated.
     bint is_dlpack_only
     bint is_partial  # An array cannot be read until the stream is chosen, so its record has only its device.
     int device  # The device of the two current streams, each of which is 0 until it is asked for.
@@ -29,7 +30,7 @@ cdef Description description_for(array, Reading* reading)
 
 
 cdef inline Reading reading_for(Py_ssize_t stream, Handle context) noexcept:
-    return Reading(stream, <PyObject*>context, False, False, False, -1, 0, 0)
+    return Reading(stream, <PyObject*>context, False, False, False, False, -1, 0, 0)
 
 
 cdef inline uintptr_t current_stream(Reading* reading, int device, bint is_torchs) except 0:

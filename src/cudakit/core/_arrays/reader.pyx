@@ -67,7 +67,7 @@ cdef Description description_for(array, Reading* reading):
     """As `read_array`, for a record that is to be kept."""
     cdef Record record
     cdef Description known = None
-    reading.wants_layout = True
+    reading.wants_layout = reading.is_thorough = True
     owner = read_array(array, &record, reading)
     if owner is None or type(owner) is Description:
         return owner
@@ -111,7 +111,7 @@ cpdef Description describe_capsule(capsule):
 cdef Description describe_tensor(const Tensor* tensor, bint is_readonly, owner):
     cdef Record record
     record.is_readonly = is_readonly
-    record.operand = Operand(NULL, NULL, 0, 0, ordinal_of(tensor.device_type, tensor.device_id), FOREIGN)
+    record.operand = Operand(NULL, NULL, 0, 0, ordinal_of(tensor.device_type, tensor.device_id), FOREIGN, 0)
     read_layout(tensor, &record)
     cdef Description description = description_of(&record, owner)
     description.device_type, description.device_id = tensor.device_type, tensor.device_id
@@ -127,19 +127,21 @@ cdef inline object read_tensor(array, Record* record, Reading* reading):
     if libraries.torch_api == NULL or libraries.torch_api.view == NULL:
         return read_old_tensor(array, record, reading)
     libraries.torch_api.view(<void*>array, &tensor)
-    cdef int device = ordinal_of(tensor.device_type, tensor.device_id)
-    record.operand = Operand(NULL, NULL, 0, 0 if device == HOST else current_stream(reading, device, True), device, TENSOR)
+    cdef Operand* operand = &record.operand
+    operand.home = NULL
+    operand.origin, operand.device = TENSOR, ordinal_of(tensor.device_type, tensor.device_id)
+    operand.stream = 0 if operand.device == HOST else current_stream(reading, operand.device, True)
     record.is_readonly = False
     read_layout(&tensor, record)
     # Asking takes longer than all the rest, so a launch asks only where the answer can be yes. Torch's operations
     # negate lazily only the imaginary parts of a conjugate, which start at an odd element.
-    cdef uintptr_t address = record.operand.address
-    if reading.wants_layout or address < HIGHEST_OFFSET or address & record.stride_unit or record.dtype & 0xFF == COMPLEX_CODE:
-        check_tensor(array, record, reading.wants_layout)
+    cdef bint may_be_negated = reading.is_thorough or operand.address & record.stride_unit
+    if may_be_negated or operand.address < HIGHEST_OFFSET or record.dtype & 0xFF == COMPLEX_CODE:
+        check_tensor(array, record, may_be_negated)
     return array
 
 
-cdef int check_tensor(array, const Record* record, bint is_thorough) except -1:
+cdef int check_tensor(array, const Record* record, bint may_be_negated) except -1:
     """Refuses a tensor whose memory is not its value. DLPack drops what says so."""
     cdef uintptr_t address = record.operand.address
     if address < HIGHEST_OFFSET and not record.is_empty and address == array.storage_offset() * record.stride_unit:
@@ -149,7 +151,7 @@ cdef int check_tensor(array, const Record* record, bint is_thorough) except -1:
         )
     if record.dtype & 0xFF == COMPLEX_CODE and array.is_conj():
         raise BufferError("its memory is not conjugated yet: pass tensor.resolve_conj()")
-    if (is_thorough or address & record.stride_unit) and array.is_neg():
+    if may_be_negated and array.is_neg():
         raise BufferError("its memory is not negated yet: pass tensor.resolve_neg()")
     return 0
 
@@ -172,7 +174,7 @@ cdef inline object read_cupy(array, Record* record, Reading* reading):
     key = cupy_dtypes.get(dtype)
     if key is None:
         key = cupy_dtypes[dtype] = dtypes.key_of(dtype)
-    record.operand = Operand(NULL, NULL, memory.ptr, 0, memory.device_id, POOLED)
+    record.operand = Operand(NULL, NULL, memory.ptr, 0, memory.device_id, POOLED, 0)
     record.dtype, record.is_readonly, record.is_empty = key, False, record.operand.address == 0
     record.is_contiguous = array._c_contiguous  # Making `flags` takes as long as all the rest.
     record.ndim = 0

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cudakit.bindings._environment import envvar_bool
 
+from .._native.driver import note_code
 from .._native.options import as_options
 from . import flags
 from .options import DEFAULT_NAME, ProgramOptions, settings_for
@@ -84,6 +85,7 @@ def make_job(code: str | bytes | bytearray, code_type: str, options: object) -> 
         data = bytes(code)
     else:
         raise TypeError(f"{code_type} source must be a str, not {type(code).__name__}")
+    note_code(data)
     job = Job(data, code_type, name, settings)
     if job.may_include and envvar_bool("CUDAKIT_CHECK"):
         settings["define_macro"] = (*settings.get("define_macro", ()), "CUDAKIT_CHECK_BOUNDS")

@@ -62,7 +62,9 @@ cpdef Handle current_on(int device):
     check(cu.cuCtxGetCurrent(&value), "cuCtxGetCurrent")
     if value == NULL:
         return None
-    cdef Handle context = context_of(<uintptr_t>value)
+    cdef Handle context = recent_primary
+    if context.value != <uintptr_t>value or was_reset(context):
+        context = context_of(<uintptr_t>value)
     return context if device < 0 or context.device == device else None
 
 

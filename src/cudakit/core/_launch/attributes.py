@@ -47,6 +47,7 @@ class _Attribute(Generic[Value]):
             raise AttributeError(f"{self._name} is fixed when the kernel is compiled")
         cu.cuKernelSetAttribute(self._constant, index(value), *owner._target())
         owner._kernel._shared_room.clear()
+        owner._kernel._routes.forget()
 
 
 class KernelAttributes:

@@ -4,6 +4,7 @@ cimport cython
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 
+from cudakit.core._native.driver import reasons_for_plain_launches
 from cudakit.core._native.errors import LaunchLimitError
 
 # Every GPU that CUDA 12 supports has these limits. A cluster's real limit is the driver's to tell.
@@ -13,6 +14,7 @@ cdef unsigned int[3] CLUSTER_LIMITS = [1024, 1024, 1024]
 cdef unsigned int MOST_THREADS = 1024
 cdef long long MOST_SHARED_BYTES = 2147483647
 
+cdef str DEPENDENT = "a dependent launch cannot overlap a graph"
 cdef tuple POLICIES = (None, "DEFAULT", "SPREAD", "LOAD_BALANCING")
 cdef tuple FIELDS = (
     "grid",
@@ -55,6 +57,8 @@ cdef class LaunchConfig:
         set_shape(self, grid, block, shmem_size)
         self.is_cooperative = is_cooperative
         self.programmatic_stream_serialization = programmatic_stream_serialization
+        if self.programmatic_stream_serialization:  # The launch ahead of it may come before its own.
+            reasons_for_plain_launches.add(DEPENDENT)
         if cluster is not None:
             self.cluster = cluster
         if cluster_scheduling_policy_preference is not None:
@@ -213,6 +217,7 @@ cdef int fill_config(LaunchConfig config, cu.CUlaunchConfig* native, cu.CUlaunch
         next.id, next.value.cooperative = cu.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1
         next += 1
     if config.programmatic_stream_serialization:
+        reasons_for_plain_launches.add(DEPENDENT)
         next.id = cu.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
         next.value.programmaticStreamSerializationAllowed = 1
         next += 1

@@ -10,7 +10,7 @@ from .._compiler.signature import Parameter, Signature
 from .._context.current import context_on, within
 from .._context.devices import existing_context
 from .._native import cu
-from .._native.driver import INVALID_VALUE, error_for, started
+from .._native.driver import INVALID_VALUE, error_for, note_code, started
 from .._native.resource import Handle
 from .launcher import Launchable
 
@@ -32,6 +32,7 @@ class Library:
         if isinstance(image, str):
             library = cu.cuLibraryLoadFromFile(os.fsencode(image), *no_options)
         else:
+            note_code(image)
             library = cu.cuLibraryLoadData(image, *no_options)
         self._handle = Handle(library, "cuLibraryUnload")
 

@@ -2,6 +2,7 @@ from libc.stdint cimport uintptr_t
 
 from cudakit.core._launch.config cimport LaunchConfig
 from cudakit.core._launch.packer cimport Arguments, Plan
+from cudakit.core._launch.routes cimport Routes
 from cudakit.core._native.resource cimport Handle
 from cudakit.core._stream.queueing cimport Order
 
@@ -10,6 +11,7 @@ cdef class Launchable:
     cdef readonly Handle _handle
     cdef Plan plan
     cdef readonly dict _shared_room
+    cdef readonly Routes _routes
 
 
 cpdef Plan plan_of(Launchable kernel, Handle context)

@@ -3,11 +3,14 @@ from typing_extensions import disjoint_base
 from cudakit.core._launch.config import LaunchConfig
 from cudakit.core._launch.kernel import Kernel
 from cudakit.core._launch.packer import Arguments, Plan
+from cudakit.core._launch.routes import Routes
 from cudakit.core._native.resource import Handle
 from cudakit.core._stream.protocol import IsStreamType
 
 @disjoint_base
 class Launchable:
+    @property
+    def _routes(self) -> Routes: ...
     @property
     def _shared_room(self) -> dict[int, int]: ...
     @property

@@ -33,7 +33,7 @@ cdef class Launchable:
     """
 
     def _adopt(self, Handle handle not None):
-        self._handle, self._shared_room = handle, {}
+        self._handle, self._shared_room, self._routes = handle, {}, Routes(handle)
 
 
 def launch(stream, LaunchConfig config not None, kernel, *kernel_args):
@@ -94,13 +94,11 @@ cdef int submit(
 cdef int run_launch(void* given, uintptr_t stream, bint is_captured) except -1:
     cdef Launch* task = <Launch*>given
     cdef Launchable kernel = <Launchable>task.kernel
-    cdef cu.CUfunction function = <cu.CUfunction>kernel._handle.value
     task.native.hStream = <cu.CUstream>stream
     if <PyObject*>kernel.plan.title != PyList_GET_ITEM(latest_kernels, 0):
         latest_kernels.insert(0, kernel.plan.title)
         latest_kernels.pop()
-    with nogil:
-        status = cu.cuLaunchKernelEx(&task.native, function, task.pointers, NULL)
+    status = kernel._routes.launch(&task.native, task.pointers, <Handle>task.context, is_captured)
     if status:
         from cudakit.core._launch.limits import raise_for_launch
 
@@ -135,11 +133,11 @@ cdef inline int admit(
     for number in range(0 if arguments is None else arguments.operands.size()):
         operand = &arguments.operands[number]
         if operand.device != context.device and operand.address:
-            check_reachable(kernel.plan, arguments.positions[number], operand, context)
+            check_reachable(kernel.plan, operand, context)
     return 0
 
 
-cdef int check_reachable(Plan plan, Py_ssize_t position, const Operand* operand, Handle context) except -1:
+cdef int check_reachable(Plan plan, const Operand* operand, Handle context) except -1:
     # Access to another device's memory can be taken away, so only the answer for other buffers is remembered.
     cdef Handle memory = <Handle>operand.owner if operand.origin == BUFFER and operand.device == cu.HOST else None
     if memory is not None and memory.reached_from == context.device + 1:
@@ -150,7 +148,7 @@ cdef int check_reachable(Plan plan, Py_ssize_t position, const Operand* operand,
     cdef Handle whole = None if memory is None else allocation_of(memory)
     is_trusted = whole is not None and (whole.destroy is None or whole.stream is not None)
     if problem := why_unreachable(operand.address, context, is_trusted):
-        raise plan.rules[position].error(problem)
+        raise plan.rules[operand.position].error(problem)
     if memory is not None:
         memory.reached_from = context.device + 1
     return 0

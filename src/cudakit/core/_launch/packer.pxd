@@ -55,7 +55,6 @@ cdef class Arguments:
     cdef char* data
     cdef void** pointers
     cdef vector[Operand] operands  # Each has a reference to its owner.
-    cdef vector[Py_ssize_t] positions  # Of each operand's parameter.
 
 
 cdef Arguments pack(Plan plan, PyObject* const* values, Py_ssize_t count, Reading* reading)
@@ -63,7 +62,6 @@ cdef Arguments pack(Plan plan, PyObject* const* values, Py_ssize_t count, Readin
 
 cdef inline void drop_owners(Arguments arguments) noexcept:
     cdef PyObject* owner
-    arguments.positions.clear()
     while not arguments.operands.empty():
         owner = arguments.operands.back().owner
         arguments.operands.pop_back()

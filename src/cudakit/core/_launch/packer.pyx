@@ -121,11 +121,13 @@ cdef void* allocate(size_t count, size_t size) except NULL:
     return memory
 
 
-cdef inline void keep(Arguments arguments, Py_ssize_t position, Operand operand, owner) noexcept:
+cdef inline void keep(Arguments arguments, Py_ssize_t position, const Operand& given, owner) noexcept:
     Py_INCREF(owner)
-    operand.owner = <PyObject*>owner
-    arguments.operands.push_back(operand)
-    arguments.positions.push_back(position)
+    arguments.operands.emplace_back()
+    cdef Operand* operand = &arguments.operands.back()
+    # Field by field: copying the whole struct just after its fields were written stalls the processor.
+    operand.owner, operand.home, operand.address = <PyObject*>owner, given.home, given.address
+    operand.stream, operand.device, operand.origin, operand.position = given.stream, given.device, given.origin, position
 
 
 cdef int keep_owner(Arguments arguments, Py_ssize_t position, owner, Reading* reading) except -1:
@@ -134,7 +136,7 @@ cdef int keep_owner(Arguments arguments, Py_ssize_t position, owner, Reading* re
     if type(owner) is Description:
         owner = read_array(owner, &record, reading)
     else:
-        record.operand = own_operand(owner) if type(owner) is Handle else Operand(NULL, NULL, 0, 0, HOST, FOREIGN)
+        record.operand = own_operand(owner) if type(owner) is Handle else Operand(NULL, NULL, 0, 0, HOST, FOREIGN, 0)
         record.operand.address = 0
     if owner is not None:
         keep(arguments, position, record.operand, owner)

@@ -62,6 +62,9 @@ _CALLERS = {
 # The launcher's record of the last few kernels, newest first. A run of one kernel counts once.
 latest_kernels: list[str | None] = [None] * 4
 
+# What the process has asked for that a launch through a kept graph would spoil. With any, all launches are plain.
+reasons_for_plain_launches: set[str] = set()
+
 _is_forked = False
 
 
@@ -122,6 +125,12 @@ def driver_version() -> int:
     """The CUDA version that the driver supports, such as 12040."""
     version: int = call("cuDriverGetVersion")
     return version
+
+
+def note_code(code: bytes) -> None:
+    """Takes note of source or PTX that could tell how its kernels are launched."""
+    if b"gridid" in code:
+        reasons_for_plain_launches.add("each launch of one graph has the same %gridid")
 
 
 def address_of(name: str) -> int:

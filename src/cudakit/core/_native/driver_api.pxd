@@ -60,6 +60,10 @@ cdef extern from "driver.h" nogil:
     ctypedef struct CUlaunchAttribute:
         CUlaunchAttributeID id
         CUlaunchAttributeValue value
+    ctypedef struct CUDA_KERNEL_NODE_PARAMS:
+        CUfunction func
+        unsigned int gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes
+        void** kernelParams
     ctypedef struct CUlaunchConfig:
         unsigned int gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes
         CUstream hStream
@@ -77,6 +81,8 @@ cdef extern from "cudakit/core/_native/entry.h" namespace "cu" nogil:
     CUresult cuEventQuery(CUevent)
     CUresult cuEventRecord(CUevent, CUstream)
     CUresult cuEventSynchronize(CUevent)
+    CUresult cuGraphAddKernelNode(CUgraphNode*, CUgraph, const CUgraphNode*, size_t, const CUDA_KERNEL_NODE_PARAMS*)
+    CUresult cuGraphExecKernelNodeSetParams(CUgraphExec, CUgraphNode, const CUDA_KERNEL_NODE_PARAMS*)
     CUresult cuGraphExecUpdate(CUgraphExec, CUgraph, CUgraphExecUpdateResultInfo*)
     CUresult cuGraphLaunch(CUgraphExec, CUstream)
     CUresult cuKernelGetFunction(CUfunction*, CUkernel)

@@ -10,7 +10,7 @@ from .._native import cu
 from .._native.options import as_options
 from .._native.resource import Handle
 from .options import StreamOptions
-from .stream import Stream, stream_handle, stream_of
+from .stream import Stream, before_destroying, stream_handle, stream_of
 
 if TYPE_CHECKING:
     from .protocol import IsStreamType
@@ -21,7 +21,13 @@ def create_stream(context: Handle, options: object) -> Stream:
     priority = checked_priority(chosen.priority, context)
     with within(context):
         stream = cu.cuStreamCreateWithPriority(int(bool(chosen.nonblocking)), priority)
-        return stream_of(Handle(stream, "cuStreamDestroy", context=context), bool(chosen.nonblocking))
+        return stream_of(Handle(stream, _destroy, context=context), bool(chosen.nonblocking))
+
+
+def _destroy(stream: int) -> None:
+    for forget in before_destroying:
+        forget(stream)
+    cu.cuStreamDestroy(stream)
 
 
 def wrap_stream(stream: IsStreamType, options: object) -> Stream:

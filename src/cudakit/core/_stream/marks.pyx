@@ -22,7 +22,9 @@ cdef class Mark:
 
     def __dealloc__(self):
         if self.event is not None and self.event.context.life and spare is not None:
-            (<list>spare.setdefault(self.event.context, [])).append(self.event)
+            if (events := spare.get(self.event.context)) is None:
+                events = spare[self.event.context] = []
+            (<list>events).append(self.event)
 
 
 cdef cu.CUresult destroy_event(uintptr_t event, uintptr_t stream) noexcept nogil:
@@ -42,7 +44,7 @@ cdef Mark mark(uintptr_t stream, Handle context):
     """Marks the present end of a stream of `context`."""
     cdef Mark made = Mark.__new__(Mark)
     cdef list events = spare.get(context)
-    cdef bint pushed = enter(context)
+    cdef bint pushed = (not events or stream <= cu.PER_THREAD_STREAM) and enter(context)
     try:
         made.event = events.pop() if events else new_event_handle(context, cu.CU_EVENT_DISABLE_TIMING)
         with nogil:

@@ -22,6 +22,7 @@ cdef struct Operand:
     uintptr_t stream  # The stream that it belongs to, or 0 if none is known.
     int device  # Or HOST.
     Origin origin
+    int position  # Of its parameter, in a launch.
 
 
 # How work is ordered against the other streams that its operands belong to.
@@ -52,7 +53,7 @@ cdef object lasting_owner(const Operand* operand)
 
 
 cdef inline Operand own_operand(Handle memory) noexcept:
-    return Operand(<PyObject*>memory, NULL, memory.value, 0, memory.device, BUFFER)
+    return Operand(<PyObject*>memory, NULL, memory.value, 0, memory.device, BUFFER, 0)
 
 
 cdef inline Handle allocation_of(Handle memory):

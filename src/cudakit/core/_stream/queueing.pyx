@@ -31,26 +31,34 @@ cdef int queue(
 
     In a capture nothing is ordered, and the graph keeps the operands: by `roles`, or with None as a launch of `code`.
     """
-    cdef Py_ssize_t number
-    cdef bint is_all_at_home = order != BOTH_WAYS_WITH_DEFAULT
-    cdef bint pushed = enter(context)
     stream = stream or DEFAULT_STREAM
+    # A launch finds the context of any stream but a default one. A copy of pool memory does not.
+    cdef bint pushed = (roles is not None or stream <= PER_THREAD_STREAM) and enter(context)
+    cdef Py_ssize_t number = 0
     try:
         if stream != LEGACY_STREAM and is_capturing(stream):
             work(task, stream, True)
             return keep_in_capture(stream, uses_of(operands, count, roles, context, code))
-        for number in range(count):
-            is_all_at_home &= is_at_home(&operands[number], stream, context)
-        if is_all_at_home:
+        while number < count and is_at_home(&operands[number], stream, context):
+            number += 1
+        if number == count and order != BOTH_WAYS_WITH_DEFAULT:
             return work(task, stream, False)
-        context = context_of_stream(stream) or context
-        others = follow(operands, count, stream, context, order)
-        work(task, stream, False)
-        done = mark(stream, context)
-        hold_operands(operands, count, stream, context, order, done)
-        return lead(others, done) if order >= BOTH_WAYS else 0
+        return queue_in_order(work, task, stream, context, order, operands, count)
     finally:
-        leave(pushed)
+        if pushed:
+            leave(True)
+
+
+cdef int queue_in_order(
+    Work work, void* task, uintptr_t stream, Handle context, Order order, const Operand* operands, Py_ssize_t count
+) except -1:
+    if order >= BOTH_WAYS and stream > PER_THREAD_STREAM:
+        context = context_of_stream(stream)  # Of another library's stream, only the device has been known so far.
+    cdef list others = follow(operands, count, stream, context, order)
+    work(task, stream, False)
+    cdef Mark done = mark(stream, context)
+    hold_operands(operands, count, stream, context, order, done)
+    return lead(others, done) if order >= BOTH_WAYS else 0
 
 
 def queue_call(Handle stream not None, work, dict operands not None):
@@ -95,12 +103,23 @@ cdef inline bint is_at_home(const Operand* operand, uintptr_t stream, Handle con
         )
     if not is_ours(operand) or stream == PER_THREAD_STREAM:
         return False
-    if operand.origin == ARRAY and not is_same(operand.stream, (<Handle>operand.home).context, stream, context):
+    if operand.origin == ARRAY and (
+        operand.stream != stream or stream == LEGACY_STREAM and (<Handle>operand.home).context.value != context.value
+    ):
         return False
+    return is_freed_after(<Handle>operand.owner, stream, context) or is_part_freed_after(operand, stream, context)
+
+
+cdef inline bint is_freed_after(Handle memory, uintptr_t stream, Handle context) noexcept:
+    return memory.stream is not None and (memory.stream.value or DEFAULT_STREAM) == stream and (
+        stream > PER_THREAD_STREAM or memory.context.value == context.value
+    )
+
+
+cdef bint is_part_freed_after(const Operand* operand, uintptr_t stream, Handle context) noexcept:
     cdef Handle memory = allocation_of(<Handle>operand.owner)
-    if memory.stream is None:
-        return memory.destroy is None and memory.parent is None  # A bare address.
-    return is_same(memory.stream.value, memory.context, stream, context)
+    is_bare_address = memory.destructor == NULL and memory.destroy is None and memory.parent is None
+    return is_bare_address or is_freed_after(memory, stream, context)
 
 
 cdef list follow(const Operand* operands, Py_ssize_t count, uintptr_t stream, Handle context, Order order):

@@ -1,4 +1,4 @@
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager
 from typing import Any, SupportsInt
 
@@ -50,5 +50,6 @@ def default_stream() -> Stream: ...
 def tied_to(stream: Handle, context: Handle) -> Stream: ...
 def stream_handle(stream: IsStreamType) -> Handle: ...
 
+before_destroying: list[Callable[[int], object]]
 LEGACY_DEFAULT_STREAM: Stream
 PER_THREAD_DEFAULT_STREAM: Stream

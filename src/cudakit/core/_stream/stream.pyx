@@ -15,6 +15,9 @@ from cudakit.core._context.devices import device_at
 from cudakit.core._native import driver as _driver
 from cudakit.core._native.driver import call
 
+# Functions that are given each of our own streams as it is destroyed, to drop what they keep for it.
+before_destroying = []
+
 
 cdef class Stream(Resource):
     """A queue of device work that runs in order, from `Device.create_stream` or `Stream.from_handle`.
