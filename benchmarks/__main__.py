@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 
 CONTENDERS = ("cudakit", "reference", "CuPy")
+KEPT_IN_C = "C, kept graph"
 IMPORT = """
 from time import perf_counter
 start = perf_counter()
@@ -40,17 +41,21 @@ def table(heading, rows):
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def call_row(row, times):
+def call_table(calls, floor):
+    """`floor` is the contender that shows the least that these calls could cost."""
+
     def cells(values, names, form):
         return [format(values[name], form) if name in values else "" for name in names]
 
-    to_others = {name: ratios(times, name)["cudakit"] for name in times[0]}
-    return [
-        row,
-        *cells(medians(times), ("C", "cudakit"), ".0f"),
-        *cells(ratios(times, "C"), ("bare", *CONTENDERS), ".2f"),
-        *cells(to_others, CONTENDERS[1:], ".2f"),
-    ]
+    heading = ["call", "C, ns", "cudakit, ns", *(f"{name} / C" for name in (floor, *CONTENDERS))]
+    rows = []
+    for row, times in calls.items():
+        to_others = {name: ratios(times, name)["cudakit"] for name in times[0]}
+        shares = cells(ratios(times, "C"), (floor, *CONTENDERS), ".2f") + cells(
+            to_others, CONTENDERS[1:], ".2f"
+        )
+        rows.append([row, *cells(medians(times), ("C", "cudakit"), ".0f"), *shares])
+    return table([*heading, "cudakit / reference", "cudakit / CuPy"], rows)
 
 
 def import_times():
@@ -76,17 +81,12 @@ def main():
     calls = {row: [run["calls"][row] for run in runs] for row in runs[0]["calls"]}
     solver = [run["solver"] for run in runs]
     milliseconds = {name: time / 1e6 for name, time in medians(solver).items()}
-    heading = [
-        "call",
-        "C, ns",
-        "cudakit, ns",
-        *(f"{name} / C" for name in ("bare", *CONTENDERS)),
-        "cudakit / reference",
-        "cudakit / CuPy",
-    ]
+    launches = {row: times for row, times in calls.items() if KEPT_IN_C in times[0]}
+    routes = " and ".join(sorted({run["route"] for run in runs}))
     parts = [
-        f"{runs[0]['machine']}; the median of {len(runs)} processes.\n",
-        table(heading, [call_row(row, times) for row, times in calls.items()]),
+        f"{runs[0]['machine']}; the median of {len(runs)} processes, which chose the {routes} route.\n",
+        call_table(launches, KEPT_IN_C),
+        call_table({row: times for row, times in calls.items() if row not in launches}, "bare"),
         table(
             ["the solver, written for", "ms", "/ cudakit"],
             [
@@ -104,7 +104,10 @@ def main():
         to_c = {
             row: ratios(times, "C") for row, times in calls.items() if "C" in times[0] and "`cu" not in row
         }
-        bars = {row: {name: each[name] for name in CONTENDERS if name in each} for row, each in to_c.items()}
+        bars = {
+            row: {name: each[name] for name in (KEPT_IN_C, *CONTENDERS) if name in each}
+            for row, each in to_c.items()
+        }
         draw(page.with_suffix(".svg"), runs[0]["machine"].partition(",")[0], bars, milliseconds)
 
 

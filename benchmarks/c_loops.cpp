@@ -2,12 +2,15 @@
 
 #include <Python.h>
 
+#include <map>
+
 #include "driver.h"
 
 #define FUNCTIONS(X)                                                                                       \
   X(cuLaunchKernel) X(cuEventRecord) X(cuEventCreate) X(cuEventDestroy) X(cuStreamSynchronize)             \
   X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) X(cuMemcpyAsync) X(cuGraphLaunch) X(cuDeviceGetAttribute) \
-  X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphInstantiateWithFlags)
+  X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphInstantiateWithFlags) X(cuGraphCreate)                  \
+  X(cuGraphAddKernelNode) X(cuGraphExecKernelNodeSetParams)
 #define DECLARE(name) static decltype(&name) p_##name;
 FUNCTIONS(DECLARE)
 
@@ -31,6 +34,27 @@ static PyObject* run_once(PyObject* bytes, PyObject*) {
   return PyLong_FromLong(status);
 }
 
+// The driver's cheaper route: a kept graph of one node, whose arguments are set before each launch.
+struct Kept {
+  CUgraphExec executable = nullptr;
+  CUgraphNode node;
+  CUDA_KERNEL_NODE_PARAMS params;
+
+  static Kept& of(CUfunction kernel, void** parameters) {
+    static std::map<CUfunction, Kept> all;
+    Kept& kept = all[kernel];
+    kept.params = {kernel, 1, 1, 1, 1, 1, 1, 0, parameters};
+    CUgraph graph;
+    if (!kept.executable && !p_cuGraphCreate(&graph, 0) && !p_cuGraphAddKernelNode(&kept.node, graph, 0, 0, &kept.params))
+      p_cuGraphInstantiateWithFlags(&kept.executable, graph, 0);
+    return kept;
+  }
+
+  CUresult launch(CUstream stream) {
+    return p_cuGraphExecKernelNodeSetParams(executable, node, &params) ?: p_cuGraphLaunch(executable, stream);
+  }
+};
+
 extern "C" {
 
 // The least that a Python library can do for a call that may block: it reads no argument, and checks nothing.
@@ -44,12 +68,23 @@ void resolve(void* (*address_of)(const char*)) {
   FUNCTIONS(RESOLVE)
 }
 
-int launch(int count, CUstream stream, CUfunction kernel, void** parameters) {
-  REPEAT(p_cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, parameters, nullptr));
+// `changing` is one of the arguments.
+int launch(int count, CUstream stream, CUfunction kernel, void** parameters, int* changing) {
+  REPEAT(++*changing, p_cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, parameters, nullptr));
 }
 
-int launch_and_wait(int count, CUstream stream, CUfunction kernel) {
-  REPEAT(p_cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, nullptr, nullptr) ?: p_cuStreamSynchronize(stream));
+int launch_kept(int count, CUstream stream, CUfunction kernel, void** parameters, int* changing) {
+  Kept& kept = Kept::of(kernel, parameters);
+  REPEAT(++*changing, kept.launch(stream));
+}
+
+int launch_and_wait(int count, CUstream stream, CUfunction kernel, void** parameters, int* changing) {
+  REPEAT(CUresult(launch(1, stream, kernel, parameters, changing)) ?: p_cuStreamSynchronize(stream));
+}
+
+int launch_and_wait_kept(int count, CUstream stream, CUfunction kernel, void** parameters, int* changing) {
+  Kept& kept = Kept::of(kernel, parameters);
+  REPEAT(++*changing, kept.launch(stream) ?: p_cuStreamSynchronize(stream));
 }
 
 int record(int count, CUstream stream, CUevent event) { REPEAT(p_cuEventRecord(event, stream)); }
@@ -74,8 +109,9 @@ int launch_graph(int count, CUstream stream, CUgraphExec graph) { REPEAT(p_cuGra
 
 int capture_graph(int count, CUstream stream, CUfunction kernel, void** parameters, CUgraph* graph,
                   CUgraphExec* executable) {
+  int unused = 0;
   return p_cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED)
-      ?: launch(count, stream, kernel, parameters)
+      ?: launch(count, stream, kernel, parameters, &unused)
       ?: p_cuStreamEndCapture(stream, graph) ?: p_cuGraphInstantiateWithFlags(executable, *graph, 0);
 }
 

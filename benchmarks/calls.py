@@ -12,8 +12,9 @@ import torch
 
 import cudakit
 import cudakit.bindings.driver
+from cudakit.core._launch import routes
 
-from .harness import CLoops, race, statement
+from .harness import CALLS, CLoops, race, statement
 from .solver import solvers
 
 SIXTEEN = ", ".join(f"b{number}" for number in range(16))
@@ -23,6 +24,7 @@ extern "C" __global__ void five(const float* x, const float* y, float* z, float 
 extern "C" __global__ void sixteen({SIXTEEN.replace("b", "float* b")}) {{}}
 """
 KERNELS = ("none", "five", "sixteen")
+KEPT_IN_C = "C, kept graph"
 
 
 def core_names(core, driver, current):
@@ -40,6 +42,7 @@ def core_names(core, driver, current):
         **{f"b{number}": device.allocate(4096, stream=stream) for number in range(16)},
         "device": device,
         "stream": stream,
+        "own": device.create_stream(),
         "event": device.create_event(),
         "config": core.LaunchConfig(grid=1, block=1),
         "get_attribute": driver.cuDeviceGetAttribute,
@@ -58,62 +61,80 @@ def cupy_names(current):
         **{name: cupy.RawKernel(SOURCE, name) for name in KERNELS},
         **{f"b{number}": cupy.zeros(1024, "f4") for number in range(16)},
         "stream": stream,
+        "own": cupy.cuda.Stream(non_blocking=True),
         "event": cupy.cuda.Event(disable_timing=True),
         "Event": cupy.cuda.Event,
         "Device": cupy.cuda.Device,
-        "malloc_async": cupy.cuda.malloc_async,
+        "alloc": cupy.cuda.alloc,
         "get_attribute": cupy.cuda.runtime.deviceGetAttribute,
     }
 
 
 def main():
     torch.cuda.set_stream(current := torch.cuda.Stream())
-    shared = {name: torch.zeros(1024, device="cuda") for name in "xyz"} | {
-        "a": np.float32(2),
-        "n": np.int32(8),
-    }
+    shared = {name: torch.zeros(1024, device="cuda") for name in "xyz"} | {"a": np.float32(2)}
     in_cupy = cupy_names(current) | shared
     theirs = core_names(cuda.core, cuda.bindings.driver, current) | shared
     ours = core_names(cudakit.core, cudakit.bindings.driver, current) | shared
     ours |= {"k": cudakit.kernel(SOURCE, "five"), **{f"c{n}": in_cupy[f"b{n}"] for n in range(3)}}
+    # The peers need NumPy's scalars, and are given them ready-made.
+    for names, scalar in ((ours, int), (theirs, np.int32), (in_cupy, np.int32)):
+        names["changing"] = {"n": list(map(scalar, range(CALLS))), "b15": [names["b14"], names["b15"]]}
 
-    c, stream = CLoops(), current.cuda_stream
+    c, stream, driver = CLoops(), current.cuda_stream, cudakit.bindings.driver
     words = (ctypes.c_uint64 * 16)(*(ours[f"b{number}"].handle for number in range(16)))
     pointers = (ctypes.c_void_p * 16)(*(ctypes.addressof(words) + 8 * number for number in range(16)))
-    launch = {name: c.launch(stream, ours[name].handle, ctypes.addressof(pointers)) for name in KERNELS}
-    pool = cudakit.bindings.driver.cuDeviceGetMemPool(0)[1]
-    same = object()
+
+    def in_c(loop, kernel):
+        function = driver.cuKernelGetFunction(ours[kernel].handle)[1]
+        arguments = stream, function, ctypes.addressof(pointers), pointers[4]
+        return {"C": getattr(c, loop)(*arguments), KEPT_IN_C: getattr(c, f"{loop}_kept")(*arguments)}
+
+    same, five = object(), "launch(stream, config, five, b0, b1, b2, a, n)"
     unchecked = "launch(stream, config, five, x.data_ptr(), y.data_ptr(), z.data_ptr(), a, n)"
     cupy_five = "five((1,), (1,), (b0, b1, b2, a, n))"
 
-    # Each row: the C loop, then a statement each for cudakit, the reference and CuPy.
-    rows = {
-        "launch, 0 arguments": (launch["none"], "launch(stream, config, none)", same, "none((1,), (1,), ())"),
-        "launch, 5 arguments": (launch["five"], "launch(stream, config, five, b0, b1, b2, a, n)", same, cupy_five),
-        "launch, 3 torch tensors and 2 numbers": (
-            launch["five"], "launch(stream, config, five, x, y, z, 2.0, 8)", unchecked, None
+    # Each row: the argument that changes, the C loops, then a statement each for cudakit, the reference and CuPy.
+    launches = {
+        "launch, 0 arguments": (
+            None, in_c("launch", "none"), "launch(stream, config, none)", same, "none((1,), (1,), ())"
         ),
-        "`k[1, 1](...)`, 3 torch tensors and 2 numbers": (launch["five"], "k[1, 1](x, y, z, 2.0, 8)", None, None),
-        "`k[1, 1](...)`, 3 CuPy arrays and 2 numbers": (
-            launch["five"], "k[1, 1](c0, c1, c2, 2.0, 8)", None, cupy_five
-        ),
+        "launch, 5 arguments": ("n", in_c("launch", "five"), five, same, cupy_five),
         "launch, 16 buffers": (
-            launch["sixteen"], f"launch(stream, config, sixteen, {SIXTEEN})", same, f"sixteen((1,), (1,), ({SIXTEEN}))"
+            "b15",
+            in_c("launch", "sixteen"),
+            f"launch(stream, config, sixteen, {SIXTEEN})",
+            same,
+            f"sixteen((1,), (1,), ({SIXTEEN}))",
         ),
+        "launch, 3 torch tensors and 2 numbers": (
+            "n", in_c("launch", "five"), "launch(stream, config, five, x, y, z, 2.0, n)", unchecked, None
+        ),
+        "`k[1, 1](...)`, 3 torch tensors and 2 numbers": (
+            "n", in_c("launch", "five"), "k[1, 1](x, y, z, 2.0, n)", None, None
+        ),
+        "`k[1, 1](...)`, 3 CuPy arrays and 2 numbers": (
+            "n", in_c("launch", "five"), "k[1, 1](c0, c1, c2, 2.0, n)", None, cupy_five
+        ),
+        "launch and sync": (
+            "n", in_c("launch_and_wait", "five"), f"{five}; stream.sync()", same, f"{cupy_five}; stream.synchronize()"
+        ),
+    }  # fmt: skip
+    others = {
         "record an event": (c.record(stream, ours["event"].handle), "stream.record(event)", same, same),
         "create and close an event": (
             c.create_event(), "device.create_event().close()", same, "Event(disable_timing=True)"
         ),
         "sync an idle stream": (c.synchronize(stream), "stream.sync()", same, "stream.synchronize()"),
-        "launch and sync": (
-            c.launch_and_wait(stream, ours["none"].handle),
-            "launch(stream, config, none); stream.sync()",
-            same,
-            "none((1,), (1,), ()); stream.synchronize()",
+        "launch a graph": (c.launch_graph(ours["own"].handle, ours["graph"].handle), "graph.launch(own)", same, same),
+        "launch a graph on torch's stream": (
+            c.launch_graph(stream, ours["graph"].handle), "graph.launch(stream)", same, same
         ),
-        "launch a graph": (c.launch_graph(stream, ours["graph"].handle), "graph.launch(stream)", same, same),
         "allocate and close 4 KiB": (
-            c.allocate(stream, pool, 4096), "device.allocate(4096, stream=stream).close()", same, "malloc_async(4096)"
+            c.allocate(stream, driver.cuDeviceGetMemPool(0)[1], 4096),
+            "device.allocate(4096, stream=stream).close()",
+            same,
+            "alloc(4096)",
         ),
         "copy 4 KiB": (
             c.copy(stream, words[0], words[1], 4096),
@@ -125,26 +146,30 @@ def main():
         "`LaunchConfig()`": (None, "LaunchConfig(grid=4, block=256)", same, None),
         "`Device()`": (None, "Device()", same, same),
     }  # fmt: skip
+    rows = launches | {
+        row: (None, {"C": loop, "bare": loop.bare()} if loop else {}, *texts)
+        for row, (loop, *texts) in others.items()
+    }
 
     results = {}
-    for row, (loop, *texts) in rows.items():
-        contenders = {"C": loop, "bare": loop.bare()} if loop else {}
-        for (name, names), text in zip(
-            {"cudakit": ours, "reference": theirs, "CuPy": in_cupy}.items(), texts, strict=True
-        ):
+    for row, (changing, contenders, *texts) in rows.items():
+        libraries = {"cudakit": ours, "reference": theirs, "CuPy": in_cupy}
+        for (name, names), text in zip(libraries.items(), texts, strict=True):
             if text:
-                contenders[name] = statement(texts[0] if text is same else text, names)
+                contenders[name] = statement(texts[0] if text is same else text, names, changing)
         results[row] = race(contenders, torch.cuda.synchronize)
     whole = {
         name: statement("solve(); sync()", {"solve": solve, "sync": current.synchronize})
         for name, solve in solvers().items()
     }
     solver = race(whole, torch.cuda.synchronize, calls=1, rounds=9)
+    version = cudakit.core.system.get_kernel_mode_driver_version()[0]
     machine = (
-        f"{ours['device'].name}, Python {platform.python_version()}, cuda-core {cuda.core.__version__}, "
+        f"{ours['device'].name}, driver {version}, Python {platform.python_version()}, "
+        f"cuda-core {cuda.core.__version__}, "
         f"CuPy {cupy.__version__}, torch {torch.__version__}"
     )
-    print(json.dumps({"machine": machine, "calls": results, "solver": solver}))
+    print(json.dumps({"machine": machine, "route": routes.chosen(), "calls": results, "solver": solver}))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import matplotlib.pyplot as plt
 
 COLOURS = {
+    "C, kept graph": "#30343a",
     "cudakit": "#1b7f5c",
     "cudakit, captured": "#1b7f5c",
     "reference": "#7b8794",
@@ -14,16 +15,16 @@ COLOURS = {
 def draw(path, title, ratios, solver):
     """`ratios` gives each contender's time over C's, by row; `solver` gives each one's milliseconds."""
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "cudakit", "font.size": 9})
-    figure, (calls, whole) = plt.subplots(2, height_ratios=(len(ratios) * 2.4, len(solver)), figsize=(8, 8.5))
+    figure, (calls, whole) = plt.subplots(2, height_ratios=(len(ratios) * 3, len(solver)), figsize=(8, 10.5))
     for number, row in enumerate(ratios.values()):
         for place, (name, ratio) in enumerate(row.items()):
             bar = calls.barh(
-                number + 0.28 * (place - (len(row) - 1) / 2), ratio, 0.26, color=COLOURS[name], label=name
+                number + 0.22 * (place - (len(row) - 1) / 2), ratio, 0.2, color=COLOURS[name], label=name
             )
             calls.bar_label(bar, fmt="%.2f", padding=2, fontsize=8)
     calls.set_yticks(range(len(ratios)), [row.replace("`", "") for row in ratios])
     calls.axvline(1, color="black", linewidth=0.7, linestyle=":")
-    calls.set(title=title, xlabel="host time of a call, where a C loop is 1")
+    calls.set(title=title, xlabel="host time of a call, where a C loop of the plain call is 1")
     bars, names = calls.get_legend_handles_labels()
     legend = dict(zip(names, bars, strict=True))
     calls.legend(legend.values(), legend, frameon=False)

@@ -59,10 +59,22 @@ class CLoops:
         return statement("bare(None)", {"bare": make(bound)})
 
 
-def statement(text, names):
-    """A contender that runs a Python statement, with `names` as its local variables."""
+def statement(text, names, changing=None):
+    """A contender that runs a Python statement, with `names` as its local variables.
+
+    The variable that `changing` names takes the next of the values in `names["changing"]` at each call.
+    """
     setup = "; ".join(f"{name} = names[{name!r}]" for name in names if name in text)
-    return timeit.Timer(text, setup, globals={"names": names}).timeit
+    if changing is None:
+        return timeit.Timer(text, setup, globals={"names": names}).timeit
+    values = names["changing"][changing]
+    timer = timeit.Timer(f"for {changing} in values: {text}", setup, globals=(scope := {"names": names}))
+
+    def timed(count):
+        scope["values"] = [values[number % len(values)] for number in range(count)]
+        return timer.timeit(1)
+
+    return timed
 
 
 def race(contenders, settle, calls=CALLS, rounds=ROUNDS):

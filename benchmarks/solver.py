@@ -1,4 +1,7 @@
-"""A whole program: 1,000 Jacobi steps on torch tensors, two small launches each, written for each library."""
+"""A whole program: 1,000 Jacobi steps on torch tensors, two small launches each, written for each library.
+
+Each does outside the loop all that it can: its launch's shape, its scalars, and for the reference its addresses.
+"""
 
 import cuda.core
 import cupy
@@ -26,12 +29,12 @@ NAMES = ("residual", "update")
 
 
 def with_cudakit(x, b, r):
-    residual, update = (cudakit.kernel(SOURCE, name) for name in NAMES)
+    residual, update = (cudakit.kernel(SOURCE, name)[GRID, BLOCK] for name in NAMES)
 
     def solve():
         for _ in range(STEPS):
-            residual[GRID, BLOCK](x, b, r, SIZE)
-            update[GRID, BLOCK](x, r, 1 / 3, SIZE)
+            residual(x, b, r, SIZE)
+            update(x, r, 1 / 3, SIZE)
 
     return solve
 
@@ -53,11 +56,13 @@ def with_reference(x, b, r):
     )
     residual, update = map(code.get_kernel, NAMES)
     config, launch = cuda.core.LaunchConfig(grid=GRID, block=BLOCK), cuda.core.launch
+    x, b, r = (tensor.data_ptr() for tensor in (x, b, r))
+    size, weight = np.int32(SIZE), np.float32(1 / 3)
 
     def solve():
         for _ in range(STEPS):
-            launch(stream, config, residual, x.data_ptr(), b.data_ptr(), r.data_ptr(), np.int32(SIZE))
-            launch(stream, config, update, x.data_ptr(), r.data_ptr(), np.float32(1 / 3), np.int32(SIZE))
+            launch(stream, config, residual, x, b, r, size)
+            launch(stream, config, update, x, r, weight, size)
 
     return solve
 
@@ -66,11 +71,12 @@ def with_cupy(*tensors):
     cupy.cuda.Stream.from_external(torch.cuda.current_stream()).use()
     residual, update = (cupy.RawKernel(SOURCE, name) for name in NAMES)
     x, b, r = map(cupy.from_dlpack, tensors)
+    grid, block, size, weight = (GRID,), (BLOCK,), np.int32(SIZE), np.float32(1 / 3)
 
     def solve():
         for _ in range(STEPS):
-            residual((GRID,), (BLOCK,), (x, b, r, np.int32(SIZE)))
-            update((GRID,), (BLOCK,), (x, r, np.float32(1 / 3), np.int32(SIZE)))
+            residual(grid, block, (x, b, r, size))
+            update(grid, block, (x, r, weight, size))
 
     return solve
 
@@ -89,10 +95,12 @@ def triton_update(x, r, weight, n, block: tl.constexpr):
 
 
 def with_triton(x, b, r):
+    residual, update = triton_residual[(GRID,)], triton_update[(GRID,)]
+
     def solve():
         for _ in range(STEPS):
-            triton_residual[(GRID,)](x, b, r, SIZE, BLOCK)
-            triton_update[(GRID,)](x, r, 1 / 3, SIZE, BLOCK)
+            residual(x, b, r, SIZE, BLOCK)
+            update(x, r, 1 / 3, SIZE, BLOCK)
 
     return solve
 
