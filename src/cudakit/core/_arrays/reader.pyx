@@ -238,7 +238,8 @@ cdef Description describe_by_protocol(array, Reading* reading):
             try:
                 description = describe_dlpack(array, reading)
             except BufferError:  # DLPack has no records, for one. An old interface of a device cannot order.
-                if reading.is_dlpack_only or interface is not None or (description := interfaces.describe_host(array)) is None:
+                description = None if reading.is_dlpack_only or interface else interfaces.describe_host(array)
+                if description is None:
                     raise
         elif interface is not None:
             description = interfaces.describe_interface(array, interface, is_on_host=False)
@@ -258,7 +259,8 @@ cdef Description describe_exchanged(ExchangeApi* api, array):
     cdef void* stream = NULL
     if description.device_type == CUDA_DEVICE or description.device_type == MANAGED_DEVICE:
         api.current_stream(CUDA_DEVICE, description.device_id, &stream)
-        description.record.operand.origin, description.record.operand.stream = EXCHANGED, <uintptr_t>stream or LEGACY_STREAM
+        description.record.operand.origin = EXCHANGED
+        description.record.operand.stream = <uintptr_t>stream or LEGACY_STREAM
     return description
 
 
@@ -279,9 +281,8 @@ cdef Description with_what_dlpack_adds(Description description, array):
         return description
     description.device_type, description.device_id = exported.device_type, exported.device_id
     strides = description.strides or exported.strides if exported.shape == description.shape else description.strides
-    return description.laid_out(
-        description.shape, strides, description.dtype, description.itemsize, description.numpy_dtype, exported.is_readonly
-    )
+    element = description.dtype, description.itemsize, description.numpy_dtype
+    return description.laid_out(description.shape, strides, *element, exported.is_readonly)
 
 
 cdef Description describe_dlpack(array, Reading* reading):

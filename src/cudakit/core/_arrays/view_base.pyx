@@ -66,7 +66,8 @@ cdef class ViewBase(KnownView):
         cdef Description array = self._description
         if array.record.strides == NULL:
             return None
-        return tuple([stride_in_bytes(&array.record, axis) // max(array.itemsize, 1) for axis in range(array.record.ndim)])
+        cdef Py_ssize_t itemsize = max(array.itemsize, 1)
+        return tuple([stride_in_bytes(&array.record, axis) // itemsize for axis in range(array.record.ndim)])
 
 
 cpdef Py_ssize_t consumer_stream(stream_ptr) except? -2:
@@ -83,7 +84,8 @@ cpdef Py_ssize_t consumer_stream(stream_ptr) except? -2:
 
 cdef ViewBase view(type kind, array, stream_ptr, bint is_dlpack_only):
     # A host array needs no stream, and takes any value for one.
-    cdef Reading reading = reading_for(NO_ORDERING if type(stream_ptr) is int and stream_ptr == -1 else NOT_CHOSEN, None)
+    cdef bint is_unordered = type(stream_ptr) is int and stream_ptr == NO_ORDERING
+    cdef Reading reading = reading_for(NO_ORDERING if is_unordered else NOT_CHOSEN, None)
     reading.is_dlpack_only = is_dlpack_only
     cdef Description description = description_for(array, &reading)
     if description is None:

@@ -4,7 +4,7 @@ cimport cython
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 
-from cudakit.core._native.driver import reasons_for_plain_launches
+from cudakit.core._native import driver
 from cudakit.core._native.errors import LaunchLimitError
 
 # Every GPU that CUDA 12 supports has these limits. A cluster's real limit is the driver's to tell.
@@ -58,7 +58,7 @@ cdef class LaunchConfig:
         self.is_cooperative = is_cooperative
         self.programmatic_stream_serialization = programmatic_stream_serialization
         if self.programmatic_stream_serialization:  # The launch ahead of it may come before its own.
-            reasons_for_plain_launches.add(DEPENDENT)
+            driver.reasons_for_plain_launches.add(DEPENDENT)
         if cluster is not None:
             self.cluster = cluster
         if cluster_scheduling_policy_preference is not None:
@@ -217,7 +217,7 @@ cdef int fill_config(LaunchConfig config, cu.CUlaunchConfig* native, cu.CUlaunch
         next.id, next.value.cooperative = cu.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1
         next += 1
     if config.programmatic_stream_serialization:
-        reasons_for_plain_launches.add(DEPENDENT)
+        driver.reasons_for_plain_launches.add(DEPENDENT)
         next.id = cu.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
         next.value.programmaticStreamSerializationAllowed = 1
         next += 1

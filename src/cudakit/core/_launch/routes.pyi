@@ -3,6 +3,9 @@ from typing import final
 from cudakit.core._native.resource import Handle
 
 @final
+class Kept: ...
+
+@final
 class Routes:
     def __init__(self, kernel: Handle) -> None: ...
     def forget(self) -> None: ...

@@ -15,7 +15,7 @@ import os
 from cudakit.core._native import driver
 from cudakit.core._native.driver import call, relaxed
 from cudakit.core._native.errors import CUDAError
-from cudakit.core._stream.stream import before_destroying
+from cudakit.core._stream import stream as streams
 
 cdef extern from "cudakit/core/_launch/route_trial.h" nogil:
     cppclass RouteTrial:
@@ -71,7 +71,7 @@ cdef class Kept:
 cdef class Routes:
     """Launches one kernel."""
 
-    def __cinit__(self, Handle kernel not None):
+    def __init__(self, Handle kernel not None):
         self.kernel, self.kept = kernel, {}
 
     def __dealloc__(self):
@@ -82,7 +82,9 @@ cdef class Routes:
         """Drops its graphs, which do not follow a change to the kernel's attributes."""
         drop(list(self.kept.values()))
 
-    cdef int launch(self, const cu.CUlaunchConfig* config, void** arguments, Handle context, bint is_captured) except -1:
+    cdef int launch(
+        self, const cu.CUlaunchConfig* config, void** arguments, Handle context, bint is_captured
+    ) except -1:
         """Returns the driver's status. For a default stream, `context` is current."""
         cdef Kept kept = None
         if state == UNREAD:
@@ -139,7 +141,7 @@ cdef class Routes:
                 return None
             kept.stream_id, kept.last_launch, all_kept[kept] = stream_id, launches, self.kept
             if len(all_kept) > MOST_KEPT:
-                drop([min(all_kept, key=last_launch_of)])
+                drop([min(all_kept, key=_last_launch_of)])
         is_repeated, kept.last_launch = launches - kept.last_launch <= MOST_KEPT, launches
         if kept.is_busy or not (is_repeated or is_forced):
             return None
@@ -147,7 +149,9 @@ cdef class Routes:
         return kept
 
 
-cdef inline bint set_launch(cu.CUDA_KERNEL_NODE_PARAMS* node, const cu.CUlaunchConfig* config, void** arguments) noexcept:
+cdef inline bint set_launch(
+    cu.CUDA_KERNEL_NODE_PARAMS* node, const cu.CUlaunchConfig* config, void** arguments
+) noexcept:
     """Returns whether the shape is as it was."""
     cdef bint is_same_shape = not memcmp(&node.gridDimX, &config.gridDimX, 7 * sizeof(unsigned int))
     node.gridDimX, node.gridDimY, node.gridDimZ = config.gridDimX, config.gridDimY, config.gridDimZ
@@ -178,7 +182,7 @@ cdef Kept new_kept(Handle kernel, const cu.CUlaunchConfig* config, void** argume
         leave(pushed)
 
 
-def last_launch_of(Kept kept):
+def _last_launch_of(Kept kept):
     return kept.last_launch
 
 
@@ -190,7 +194,7 @@ cdef int drop(list graphs) except -1:
     return 0
 
 
-@before_destroying.append
+@streams.before_destroying.append
 def _forget_stream(uintptr_t stream):
     drop([kept for kept in list(all_kept) if (<Kept>kept).stream == stream])
 

@@ -12,7 +12,7 @@ from cudakit.core._native.errors import CUDAError
 # For the graph of each open capture of ours: what its nodes use, by node, and its context.
 cdef dict captures = {}
 cdef object this_thread = _local()
-# For the ID of each capture of other code, the Kept that its graph has.
+# For the ID of each capture of other code, the _Kept that its graph has.
 cdef object kept_for_others = None
 cdef list kept_for_good = []
 
@@ -27,7 +27,7 @@ cdef struct Location:
     uintptr_t last_node
 
 
-class Kept(list):
+class _Kept(list):
     """What the work in one graph of other code uses. It has one user object, since each slows the graph's launches."""
 
 
@@ -108,7 +108,7 @@ cdef int keep_for_other_code(Location at, uses) except -1:
 
         kept_for_others = WeakValueDictionary()
     if (kept := kept_for_others.get((at.capture, at.graph))) is None:
-        kept = kept_for_others[at.capture, at.graph] = Kept()
+        kept = kept_for_others[at.capture, at.graph] = _Kept()
         try:
             keep_with_graph(at.graph, kept)
         except CUDAError as error:

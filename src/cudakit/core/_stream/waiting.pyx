@@ -12,7 +12,8 @@ from cudakit.core._native.resource cimport check, enter, leave
 from cudakit.core._stream.holding cimport release_finished
 
 from cudakit.core._context.current import within
-from cudakit.core._native.driver import ILLEGAL_IN_CAPTURE, call, error_for
+from cudakit.core._native import driver
+from cudakit.core._native.driver import call, error_for
 from cudakit.core._stream.open_captures import has_open_capture
 
 cdef extern from "cudakit/core/_stream/polling.h" nogil:
@@ -56,7 +57,7 @@ def sync_context(Handle context not None):
     """Waits until all the work of a context has finished."""
     # The driver would refuse too, but would spoil the captures, other threads' among them.
     if has_open_capture(context):
-        raise error_for(ILLEGAL_IN_CAPTURE, "cuCtxSynchronize")
+        raise error_for(driver.ILLEGAL_IN_CAPTURE, "cuCtxSynchronize")
     with within(context):
         call("cuCtxSynchronize")
     end_wait()
