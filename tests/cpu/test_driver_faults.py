@@ -25,6 +25,8 @@ extern "C" __global__ void twice(float* x) { x[threadIdx.x] *= 2; }
 # Core asks these in passing, and has a safe course if they give no answer.
 DISPENSABLE = {
     "cuCtxGetCurrent",
+    "cuCtxGetFlags",
+    "cuCtxGetId",
     "cuStreamIsCapturing",
     "cuEventQuery",
     "cuStreamQuery",

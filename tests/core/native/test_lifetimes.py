@@ -5,6 +5,7 @@ import pytest
 from sample_kernels import stalled
 
 import cudakit
+import cudakit.cpu
 from cudakit.bindings import driver
 from cudakit.core import Program
 from cudakit.core._native.resource import Handle, Resource
@@ -212,6 +213,7 @@ def test_a_fault_names_the_last_kernels_and_the_process_exits_cleanly(run_python
     """
     done = run_python(program)
     assert "context is now lost" in done.stdout and "CUDAKIT_CHECK=1" in done.stdout
+    assert ("CUDAKIT_DEVICE=cpu" in done.stdout) != cudakit.cpu.is_selected()
     assert "newest first: wild(double*, int); fine(double*)\n" in done.stdout
     assert done.stderr == ""
 

@@ -157,11 +157,16 @@ def error_for(status: int, name: str) -> CUDAError:
 
 
 def _after_a_fault() -> str:
-    kernels = list(filter(None, latest_kernels))
+    from cudakit.bindings._environment import envvar_bool
+    from cudakit.cpu import is_selected
+
+    kernels, settings = list(filter(None, latest_kernels)), "CUDAKIT_DEVICE=cpu CUDAKIT_CHECK=1"
+    if is_selected():
+        settings = "" if envvar_bool("CUDAKIT_CHECK") else "CUDAKIT_CHECK=1"
     return (
         "\nA kernel has failed. On a GPU the context is now lost, and CUDA works again only in a new process."
         + (f"\nThe kernels launched last, newest first: {'; '.join(kernels)}" if kernels else "")
-        + "\nThe CPU device's checks give the line and the thread: CUDAKIT_DEVICE=cpu CUDAKIT_CHECK=1"
+        + (f"\nThe CPU device's checks give the line and the thread: {settings}" if settings else "")
     )
 
 
