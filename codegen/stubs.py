@@ -19,6 +19,16 @@ from cudakit.bindings import _engine, _enums, _records, driver as _driver
 
 _Address = _Index | _Buffer | _numpy.ndarray[_Any, _Any] | None
 """
+MEMBER = """\
+from typing import Generic as _Generic, TypeVar as _TypeVar
+
+_Read = _TypeVar("_Read")
+_Written = _TypeVar("_Written")
+
+class _Member(_Generic[_Read, _Written]):
+    def __get__(self, struct: object, owner: type, /) -> _Read: ...
+    def __set__(self, struct: object, value: _Written, /) -> None: ...
+"""
 ADDRESS = "_Address"
 ACCEPTED = {
     "address": ADDRESS,
@@ -79,8 +89,7 @@ class Stub:
             )
             returned = "_Any" if is_numpy else self.returned(described).replace("bytes", "_bytes")
             given = "_Any" if is_numpy else self.given(described).replace("bytes", "_bytes")
-            yield f"    @property\n    def {member}(self) -> {returned}: ..."
-            yield f"    @{member}.setter\n    def {member}(self, value: {given}) -> None: ..."
+            yield f"    {member}: _Member[{returned}, {given}]"
 
     def output(self, role: str, described: TableType, options: dict[str, Any]) -> str:
         if "types" in options:
@@ -113,7 +122,7 @@ class Stub:
 
     def text(self) -> str:
         types = self.types
-        lines = [PREAMBLE, "_bytes = bytes", *(f"{name}: int" for name in types.constants)]
+        lines = [PREAMBLE, MEMBER, "_bytes = bytes", *(f"{name}: int" for name in types.constants)]
         for name, (_, members, _) in types.enums.items():
             lines += [
                 f"class {name}(_enums.Enum):",

@@ -10,6 +10,15 @@ from cudakit.bindings import _engine, _enums, _records, driver as _driver
 
 _Address = _Index | _Buffer | _numpy.ndarray[_Any, _Any] | None
 
+from typing import Generic as _Generic, TypeVar as _TypeVar
+
+_Read = _TypeVar("_Read")
+_Written = _TypeVar("_Written")
+
+class _Member(_Generic[_Read, _Written]):
+    def __get__(self, struct: object, owner: type, /) -> _Read: ...
+    def __set__(self, struct: object, value: _Written, /) -> None: ...
+
 _bytes = bytes
 class Result(_enums.Enum):
     SUCCESS: Result
