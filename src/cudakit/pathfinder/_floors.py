@@ -23,6 +23,7 @@ FEATURES: dict[str, tuple[str, Version]] = {
     "a graph node that allocates managed memory": ("driver", (13, 0)),
     "the ID of a graph or node": ("driver", (13, 1)),
     "reading a conditional node that other code added": ("driver", (13, 2)),
+    "counting a kernel's parameters": ("driver", (13, 2)),
     "a precompiled header": ("nvrtc", (12, 8)),
     "turning off NVRTC's own cache": ("nvrtc", (12, 9)),
     "turning off nvJitLink's own cache": ("nvJitLink", (12, 5)),

@@ -233,10 +233,11 @@ class ObjectCode:
     def _load_kernel(self, symbol: str) -> Kernel:
         if symbol not in self._kernels:
             library = self._library()
+            in_ptx = self._contents().kernels.get(symbol, NO_RECORD)[1]
             with self._explaining_versions():
-                self._kernels.setdefault(
-                    symbol, library.kernel(encode(symbol), self._signature(symbol), self._job)
-                )
+                kernel = library.kernel(encode(symbol), self._signature(symbol), self._job)
+            kernel._parameter_count = None if in_ptx is None else len(in_ptx.split())
+            self._kernels.setdefault(symbol, kernel)
         return self._kernels[symbol]
 
     def _contents(self) -> Contents:

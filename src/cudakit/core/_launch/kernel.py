@@ -6,11 +6,13 @@ import os
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, SupportsInt
 
+from cudakit.pathfinder._floors import supports
+
 from .._compiler.signature import Parameter, Signature
 from .._context.current import context_on, within
 from .._context.devices import existing_context
 from .._native import cu
-from .._native.driver import INVALID_VALUE, error_for, note_code, started
+from .._native.driver import INVALID_VALUE, driver_version, error_for, note_code, started
 from .._native.resource import Handle
 from .launcher import Launchable
 
@@ -34,7 +36,7 @@ class Library:
         else:
             note_code(image)
             library = cu.cuLibraryLoadData(image, *no_options)
-        self._handle = Handle(library, "cuLibraryUnload")
+        self._handle, self.image = Handle(library, "cuLibraryUnload"), image
 
     @property
     def handle(self) -> CUlibrary:
@@ -67,6 +69,7 @@ class Kernel(Launchable):
 
     _signature: Signature | None
     _job: Job | None = None
+    _parameter_count: int | None = None  # From its PTX. A mangled name can mislead, as Numba's do.
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise RuntimeError("Get a Kernel from ObjectCode.get_kernel().")
@@ -127,9 +130,15 @@ class Kernel(Launchable):
 
     @cached_property
     def _layout(self) -> tuple[ParamInfo, ...]:
+        kernel, count = self._handle.value, self._parameter_count
+        if count is None and supports("counting a kernel's parameters", driver_version()):
+            count = cu.cuKernelGetParamCount(kernel)
+        if count is not None:
+            return tuple(ParamInfo(*cu.cuKernelGetParamInfo(kernel, index)) for index in range(count))
+        # The last resort is a call that fails, which compute-sanitizer reports.
         found: list[ParamInfo] = []
         while True:
-            status, offset, size = started().cuKernelGetParamInfo(self._handle.value, len(found))
+            status, offset, size = started().cuKernelGetParamInfo(kernel, len(found))
             if status == INVALID_VALUE:  # It is past the last one.
                 return tuple(found)
             if status:
