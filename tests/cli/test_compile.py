@@ -38,14 +38,15 @@ def compile_file(tmp_path, monkeypatch, capsys):
 def test_it_prints_signatures_and_what_each_kernel_uses(compile_file):
     status, out, err = compile_file("--arch", "sm_80", "--kernel", "hungry<float>")
     lines = out.splitlines()
-    assert (status, err, lines[0], lines[2]) == (
+    assert (status, err, lines[0], lines[3]) == (
         0,
         "",
         "hungry<float>(volatile float*)",
         "reverse(float*, int)",
     )
     assert lines[1].startswith("  sm_80: 32 registers, 0 bytes of shared memory, spills ")
-    assert lines[3].endswith(" registers, 1,024 bytes of shared memory, no spills")
+    assert lines[2] == "         100% occupancy with blocks of 256 threads"
+    assert lines[4].endswith(" registers, 1,024 bytes of shared memory, no spills")
     assert Path("k.cubin").read_bytes().startswith(b"\x7fELF")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from cudakit._kernels import templates
 from cudakit._kernels.arguments import places
@@ -38,6 +38,13 @@ class Overloads:
             example = f"{first.qualified_name}<{', '.join(each.name for each in first.template)}>"
             raise ValueError(f'{first.name} has no code until it is called: name an instance, "{example}"')
         return templates.instance_for(first, self._written, (), {}, is_overloaded=False)
+
+    def instance_to_inspect(self, arguments: Sequence[object], keywords: Mapping[str, object]) -> Instance:
+        """Returns the instance for a call, or for template arguments alone."""
+        first, *others = self._templates
+        if arguments or others or not {each.name for each in first.template}.issuperset(keywords):
+            return self.choose([*arguments, *keywords.values()], tuple(keywords))[0]
+        return templates.instance_for(first, self._written, (), keywords, is_overloaded=self._is_overloaded)
 
     def call_of(self, count: int, keywords: Sequence[str]) -> Call:
         """Returns which values decide the instance, in calls with these keywords and so many other arguments."""

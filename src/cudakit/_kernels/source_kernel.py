@@ -15,10 +15,11 @@ from cudakit._kernels.prepared import Subscriptable
 from cudakit._kernels.unit import PICKLE_VERSION, Unit, check_version
 from cudakit.core._compiler.object_code import ObjectCode
 from cudakit.core._context.current import context_on, within
-from cudakit.core._context.devices import ordinal_of
+from cudakit.core._context.devices import arch_of, ordinal_of
 from cudakit.core._launch.kernel import Kernel
 
 if TYPE_CHECKING:
+    from cudakit._kernels.inspection import Report
     from cudakit._kernels.overloads import Overloads
 
 # The smallest block that fills every GPU. It leaves fewer threads idle at the end than a larger one.
@@ -45,6 +46,32 @@ class SourceKernel(Subscriptable):
         """The compiled code, for the current device."""
         self._kernel_for(device := ordinal_of())
         return self._compiled(device)[0]
+
+    def inspect(self, /, *arguments: object, **keywords: object) -> Report:
+        """Returns what the kernel uses: registers, spills, shared memory and occupancy, with its PTX and SASS.
+
+        The result prints as a short report. It is for the current device, or with no GPU for the `arch` option.
+
+        Args:
+            *arguments: For a template, those of a call. They can be left out if the keywords name the instance.
+            **keywords: Template arguments, as in a call.
+        """
+        from cudakit._kernels.inspection import Build, Report
+
+        instance = self._chosen
+        if overloads := self._deducing(tuple(keywords)):
+            instance = overloads.instance_to_inspect(arguments, keywords)
+        elif keywords:
+            places(*self._parameter_names(), len(arguments), tuple(keywords))
+        if not instance and self._name and "<" in self._name:
+            instance = Instance.named(self._name)
+        source = self._unit._images_for(
+            self._unit.options.get("arch") or f"sm_{arch_of(ordinal_of())}"
+        ).source
+        build = Build(source, [instance.expression], instance.addition) if instance else Build(source)
+        code = build.object_code
+        name = instance.expression if instance else self._name or _only_kernel(code)
+        return Report(build, code._resolve(code._mapped(name)))
 
     @cached_property
     def _overloads(self) -> Overloads | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import functools
 import re
 import sys
 from pathlib import Path
@@ -12,13 +11,12 @@ from typing import TYPE_CHECKING
 from cudakit.core._native.errors import NVRTCError
 
 if TYPE_CHECKING:
+    from cudakit._kernels.inspection import Build
     from cudakit.core._compiler.backends.interface import Output
 
 FORMATS = (".cubin", ".ptx", ".fatbin")
 # What `ptxas -v` says of each kernel, and the continuation lines of that.
 _ASSEMBLER_REMARK = re.compile(r"^(?:ptxas info|ptxas +\.| +\d+ bytes stack frame).*\n?", re.MULTILINE)
-_SPILLS = r"Function properties for {}\n.*?(\d+) bytes spill stores, (\d+) bytes spill loads"
-_USAGE = r"entry function '{}'(?s:.*?)Used (\d+) registers(?:.*?(\d+) bytes smem)?"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -64,37 +62,32 @@ def _write_and_report(arguments: argparse.Namespace) -> None:
     output = _output_path(arguments, arguments.arch)
     # Only the assembler knows what a kernel uses, so there is a cubin even for PTX.
     real = dict.fromkeys(arch.replace("compute_", "sm_") for arch in arguments.arch)
-    cubins = {arch: _compile(arguments, source, arch, "cubin") for arch in real}
+    builds = {arch: _build(arguments, source, arch) for arch in real}
+    cubins = {arch: build.cubin for arch, build in builds.items()}
     # The PTX of sm_90 suits later GPUs, and that of sm_90a does not.
     newest = max(real, key=lambda arch: (int(re.sub(r"\D", "", arch)), arch[-1].isdigit()))
-    if output.suffix == ".cubin":
-        code = cubins[newest].code
-    else:
-        code = _compile(arguments, source, newest, "ptx").code.rstrip(b"\0")
+    code = cubins[newest].code if output.suffix == ".cubin" else builds[newest].ptx
     if output.suffix == ".fatbin":
         code = _bundle(arguments.file.name, cubins, newest, code)
     output.write_bytes(code)
     for warnings in dict.fromkeys(_ASSEMBLER_REMARK.sub("", cubin.log).strip() for cubin in cubins.values()):
         if warnings:
             print(warnings, file=sys.stderr)
-    _report(cubins)
+    _report(builds)
     print(f"Wrote {output} ({len(code):,} bytes)")
 
 
-def _compile(arguments: argparse.Namespace, text: str, arch: str, target: str) -> Output:
+def _build(arguments: argparse.Namespace, text: str, arch: str) -> Build:
+    from cudakit._kernels.inspection import Build
     from cudakit._kernels.source import Source
-    from cudakit.core._compiler.backends.choice import native_backend_for
 
     options = {
         "name": str(arguments.file),
         "include_path": arguments.folders,
         "define_macro": arguments.macros,
         "std": arguments.std,
-        "ptxas_options": "-v",
     }
-    source = Source(text, options, arch)
-    job = source.job(target, arguments.kernel)
-    return source.build(job, "", functools.partial(native_backend_for(job).compile, trace_includes=False))[1]
+    return Build(Source(text, options, arch), arguments.kernel)
 
 
 def _bundle(name: str, cubins: dict[str, Output], newest: str, ptx: bytes) -> bytes:
@@ -113,24 +106,14 @@ def _bundle(name: str, cubins: dict[str, Output], newest: str, ptx: bytes) -> by
     return bytes(fatbin)
 
 
-def _report(cubins: dict[str, Output]) -> None:
-    from cudakit.core._compiler.kernels import declaration
+def _report(builds: dict[str, Build]) -> None:
+    from cudakit._kernels.inspection import Report
 
     usages: dict[str, list[str]] = {}
-    for arch, cubin in cubins.items():
-        for symbol, record in cubin.contents.kernels.items():
-            usages.setdefault(declaration(symbol, record), []).append(f"{arch}: {_usage(symbol, cubin.log)}")
+    for build in builds.values():
+        for report in (Report(build, symbol) for symbol in build.cubin.contents.kernels):
+            usages.setdefault(report._title, []).extend(report._lines())
     for kernel, lines in sorted(usages.items()):
         print(kernel, *lines, sep="\n  ")
     if not usages:
         print("No kernels. A template is compiled only if --kernel names an instance.")
-
-
-def _usage(symbol: str, log: str) -> str:
-    usage = re.search(_USAGE.format(re.escape(symbol)), log)
-    spills = re.search(_SPILLS.format(re.escape(symbol)), log)
-    if not usage or not spills:
-        return "the assembler did not say what it uses"
-    stored, loaded = map(int, spills.groups())
-    spilled = f"spills {stored:,} bytes and reloads {loaded:,}" if stored or loaded else "no spills"
-    return f"{usage[1]} registers, {int(usage[2] or 0):,} bytes of shared memory, {spilled}"
