@@ -89,4 +89,6 @@ def make_job(code: str | bytes | bytearray, code_type: str, options: object) -> 
     job = Job(data, code_type, name, settings)
     if job.may_include and envvar_bool("CUDAKIT_CHECK"):
         settings["define_macro"] = (*settings.get("define_macro", ()), "CUDAKIT_CHECK_BOUNDS")
+    if code_type == "c++" and "debug" not in settings and envvar_bool("CUDAKIT_LINEINFO"):
+        settings["lineinfo"] = (True,)
     return job

@@ -1,0 +1,62 @@
+"""Run a Python program under compute-sanitizer, which names the line of each bad access."""
+
+import argparse
+import os
+import shutil
+import sys
+
+from cudakit import cpu
+
+TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")
+# A caching allocator carves many arrays from one allocation, so an overrun of one would look legal.
+_VARIABLES = {
+    "CUDAKIT_LINEINFO": "1",
+    "CUDAKIT_LAUNCH": "plain",
+    "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",
+    "XLA_PYTHON_CLIENT_ALLOCATOR": "platform",
+}
+_OPTIONS = (
+    "--error-exitcode=1",
+    "--print-limit=10",
+    "--show-backtrace=device",  # The host's is only the interpreter's frames.
+    "--report-api-errors=no",  # Those that matter are exceptions, and libraries make others to probe the driver.
+)
+_PADDING = "--padding=256"  # So that an overrun does not land in the next allocation.
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "cudakit check [--tool TOOL] (SCRIPT | -m MODULE) [ARGUMENT ...]"
+    parser.add_argument(
+        "--tool", choices=TOOLS, default=TOOLS[0], help="what to look for (default: memcheck)"
+    )
+    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="a module, such as pytest")
+    parser.add_argument(
+        "words", nargs=argparse.REMAINDER, metavar="SCRIPT", help="a script and its arguments"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    words = ["-m", *arguments.module, *arguments.words] if arguments.module else arguments.words
+    if not words:
+        arguments.parser.error("name a script, or a module with -m")
+    if not (arguments.module or os.path.exists(words[0])):
+        raise FileNotFoundError(f"there is no file named {words[0]}")
+    if cpu.is_selected():
+        os.execve(sys.executable, [sys.executable, *words], os.environ | {"CUDAKIT_CHECK": "1"})
+    options = [f"--tool={arguments.tool}", *_OPTIONS, *[_PADDING] * (arguments.tool == "memcheck")]
+    sanitizer = _sanitizer()
+    os.execve(
+        sanitizer,
+        [sanitizer, *options, sys.executable, "-P", "-m", "cudakit._uncached", *words],
+        os.environ | _VARIABLES,
+    )
+
+
+def _sanitizer() -> str:
+    from cudakit.pathfinder import _catalogue, _toolkit, find_nvidia_binary_utility
+
+    name = "compute-sanitizer"
+    if found := find_nvidia_binary_utility(name) or shutil.which(name):
+        return found
+    command = _toolkit.toolkit().install_command(_catalogue.TOOLS[name])
+    raise FileNotFoundError(f"{name} was not found. Install it with: {command}")
