@@ -13,6 +13,7 @@ from cudakit.core._arrays.reader cimport NOT_CHOSEN, current_stream, read_array,
 from cudakit.core._context.current cimport context_on, current_on
 from cudakit.core._native.driver_api cimport PER_THREAD_STREAM
 from cudakit.core._native.resource cimport is_capturing
+from cudakit.core._stream.open_captures cimport thread_capture
 from cudakit.core._stream.queueing cimport (
     AFTER_ALL, ARRAY, BOTH_WAYS, BOTH_WAYS_WITH_DEFAULT, BUFFER, DEFAULT_STREAM, EXCHANGED, FOREIGN, Operand
 )
@@ -71,6 +72,14 @@ cdef int likely_device(Handle given, values) except -1:
         if owner is not None and rank_of(&record.operand) > best:
             best, device = rank_of(&record.operand), record.operand.device
     return (context or context_on(device)).device
+
+
+def current_streams(int device):
+    """The streams of rules 1, 3 and 5 that there are. A launch with no arrays goes to the first."""
+    cdef Handle capture = thread_capture()
+    libraries.look_for_libraries()
+    torchs, cupys = not_default(libraries.torch_stream(device)), not_default(libraries.cupy_stream(device))
+    return [*filter(None, (capture and capture.value, torchs, cupys)), DEFAULT_STREAM]
 
 
 cdef inline int rank_of(const Operand* operand) noexcept:

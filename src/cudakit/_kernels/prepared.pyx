@@ -10,6 +10,7 @@ from cudakit._kernels.placement cimport likely_device, place
 from cudakit._kernels.shapes cimport config_of_grid, config_over, read_threads
 from cudakit.core._arrays.reader cimport NOT_CHOSEN, Reading, reading_for
 from cudakit.core._context.current cimport context_on
+from cudakit.core._launch cimport watching
 from cudakit.core._launch.config cimport LaunchConfig
 from cudakit.core._launch.launcher cimport Launchable, plan_of, submit
 from cudakit.core._launch.packer cimport Arguments, Plan, pack, recycle
@@ -102,6 +103,10 @@ cdef class PreparedLaunch:
         values, keywords = (*args, *kwargs.values()), tuple(kwargs)
         launch_prepared(self, PySequence_Fast_ITEMS(values), len(args), <PyObject*>keywords)
 
+    @property
+    def _source(self):
+        return self.source
+
     def __repr__(self):
         shape = f"over {tuple(self.threads)}" if self.chooses_block else f"with {self.config}"
         return f"<PreparedLaunch of {self.source!r} {'with no threads' if self.is_empty else shape}>"
@@ -168,6 +173,8 @@ cdef inline int launch(PreparedLaunch self, Subscriptable source, PyObject* cons
         arguments = pack(plan, values, count, &reading)
     if not self.is_empty:
         config = filling_config(self, source, kernel, context.device) if self.chooses_block else self.config
+        if watching.watcher_count:
+            watching.announce(kernel, source, values, count, stream, context)
         submit(kernel, config, arguments, stream, context, order)
     recycle(plan, arguments)
     return wait_for_reports(stream, context) if plan.checks_bounds else 0

@@ -5,6 +5,7 @@ from cpython.object cimport PyObject
 
 from cudakit.core._arrays.reader cimport Reading, reading_for
 from cudakit.core._context.current cimport context_for_stream
+from cudakit.core._launch cimport watching
 from cudakit.core._launch.config cimport MOST_ATTRIBUTES, fill_config
 from cudakit.core._launch.packer cimport pack, recycle
 from cudakit.core._native cimport driver_api as cu
@@ -67,6 +68,8 @@ cdef inline int launch_with(stream, LaunchConfig config, kernel, PyObject* const
     cdef Plan plan = loaded.plan if loaded.plan is not None else plan_of(loaded, context)
     cdef Reading reading = reading_for(on.value or DEFAULT_STREAM, context)
     cdef Arguments arguments = pack(plan, values, count, &reading)
+    if watching.watcher_count:
+        watching.announce(loaded, None, values, count, on.value, context)
     submit(loaded, config, arguments, on.value, context, AFTER_ARRAYS)
     recycle(plan, arguments)
     return 0

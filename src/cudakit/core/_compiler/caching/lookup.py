@@ -7,6 +7,8 @@ import os
 import time
 import warnings
 import zlib
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from cudakit.bindings._environment import envvar_bool
@@ -27,6 +29,9 @@ DEFAULT_CAP = 1 << 30
 _BYPASSING = frozenset({"no_cache", *keys.SIDE_EFFECTS, *keys.PRECOMPILED})
 _NOTES_SUFFIX = b" notes"
 _unwritable: set[object] = set()
+
+# The tuner's. It is asked before each compile, and returns the result if it has had that made elsewhere.
+stand_in: ContextVar[Callable[[Job], Output | None] | None] = ContextVar("stand_in", default=None)
 
 
 def is_enabled() -> bool:
@@ -54,6 +59,13 @@ def fetch(job: Job) -> Output | None:
 
 
 def compile_or_fetch(job: Job, cache: ProgramCacheResource | None) -> Output:
+    if (
+        (ask := stand_in.get())
+        and cache is None
+        and _BYPASSING.isdisjoint(job.settings)
+        and (made := ask(job))
+    ):
+        return made
     backend = backend_for(job)
     if cache is None and is_enabled() and isinstance(backend, Nvrtc):
         job = sources.with_source_file(job)

@@ -1,0 +1,1 @@
+"""Timing and tuning: `cudakit.bench` and `cudakit.tune`."""

@@ -1,0 +1,165 @@
+"""Saves the arrays that trials may change, and puts their bytes back."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from cudakit._tuning import keys
+from cudakit._tuning.comparison import Values
+from cudakit.core._arrays import dtypes
+from cudakit.core._arrays.array import Array, empty
+from cudakit.core._arrays.description import Description
+from cudakit.core._arrays.reader import describe
+from cudakit.core._context.current import context_on, within
+from cudakit.core._launch.watching import Launch
+from cudakit.core._memory.buffer import Buffer
+from cudakit.core._native import cu
+from cudakit.core._native.errors import CUDAError, CUDAOutOfMemoryError
+from cudakit.core._native.resource import Handle
+from cudakit.core._stream.waiting import sync_context
+
+_POINTEES = {"float": "float32", "double": "float64", "__half": "float16", "__nv_bfloat16": "bfloat16"}
+
+
+class Region:
+    """The memory from an array's lowest element to its highest, which it keeps allocated."""
+
+    def __init__(self, label: str, array: Description) -> None:
+        self.label, self._array, self.dtype = label, array, array.dtype
+        self.is_ignored = self.is_written = False
+        self.start, self.end = array.address, array.address + array.nbytes
+        if array.strides and array.size:
+            reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
+            self.start = array.address + sum(min(reach, 0) for reach in reaches)
+            self.end = array.address + sum(max(reach, 0) for reach in reaches) + array.itemsize
+        self.context = context_on(array.device) if array.device >= 0 else None
+        self._copy: Array | NDArray[Any] | None = None
+
+    def covers(self, other: Region) -> bool:
+        return self.start <= other.start and other.end <= self.end
+
+    def _transfer(self, to: int, origin: int) -> None:
+        if self.context is None:
+            ctypes.memmove(to, origin, self.end - self.start)
+        else:
+            with within(self.context):
+                cu.cuMemcpy(to, origin, self.end - self.start)
+
+    @property
+    def _copy_address(self) -> int:
+        assert self._copy is not None
+        return self._copy.buffer.handle if isinstance(self._copy, Array) else self._copy.ctypes.data
+
+    def save(self) -> None:
+        with suppress(CUDAOutOfMemoryError), within(self.context):
+            self._copy = self.context and empty(self.end - self.start, "uint8")
+        if self._copy is None:
+            self._copy = numpy.empty(self.end - self.start, "uint8")
+        self._transfer(self._copy_address, self.start)
+
+    def restore(self) -> None:
+        self._transfer(self.start, self._copy_address)
+
+    def read(self, *, saved: bool = False) -> Values:
+        """Returns its elements as they are, or as they were saved."""
+        array, data = self._array, numpy.empty(self.end - self.start, "uint8")
+        if data.size:
+            self._transfer(data.ctypes.data, self._copy_address if saved else self.start)
+        if self.dtype != array.dtype:
+            return Values.of(data, self.dtype, None, (data.size // dtypes.size_of(self.dtype),), 0, None)
+        strides = array.strides if data.size else None
+        shape = [
+            min(size, 1) if strides and not strides[axis] else size for axis, size in enumerate(array.shape)
+        ]
+        return Values.of(data, array.dtype, array.numpy_dtype, shape, array.address - self.start, strides)
+
+
+def regions_in(value: object, label: str, *, only_writable: bool = True) -> Iterator[Region]:
+    """Yields the arrays in a value, which may be a container."""
+    for name, part in keys.leaves(value, label):
+        if keys.is_array(part) and not (isinstance(part, numpy.ndarray) and part.dtype.hasobject):
+            try:
+                array = describe(part)
+            except (BufferError, RuntimeError, TypeError) as error:
+                error.add_note(f"The tuner has to read {name}, to restore or compare it.")
+                raise
+            if array and not (only_writable and (array.is_readonly or not array.size)):
+                yield Region(name, array)
+
+
+class Backup:
+    """Regions in the order that they were saved. Where they overlap, the earlier one has the original bytes.
+
+    Attributes:
+        touched: Those that a launch could write, since this was last emptied.
+    """
+
+    def __init__(self, context: Handle) -> None:
+        self.regions: list[Region] = []
+        self.touched: set[Region] = set()
+        self._contexts = {context.value: context}
+
+    def wait(self) -> None:
+        for context in self._contexts.values():
+            sync_context(context)
+
+    def add(self, region: Region) -> None:
+        if region.context:
+            self._contexts.setdefault(region.context.value, region.context)
+        self.wait()
+        region.save()
+        self.wait()
+        self.regions.append(region)
+
+    def guard(self, launch: Launch) -> None:
+        """Saves what a launch can write, unless it is saved already."""
+        self._contexts.setdefault(launch.context.value, launch.context)
+        signature = launch.kernel._signature
+        for place, value in enumerate(launch.values):
+            parameter = (
+                signature.parameters[place] if signature and place < len(signature.parameters) else None
+            )
+            if parameter and parameter.is_const and keys.is_array(value):
+                continue
+            label = f"{(parameter and parameter.name) or f'argument {place + 1}'} of {launch.kernel._name}"
+            for region in regions_in(value, label):
+                if not any(each.covers(region) for each in self.regions):
+                    self.add(region)
+                for each in self.regions:
+                    if each.start < region.end and region.start < each.end:
+                        each.is_written = True
+                        self.touched.add(each)
+                        # A Buffer has no type of its own, and its numbers should be compared as numbers.
+                        is_same = (
+                            isinstance(value, Buffer) and region.covers(each) and each.dtype == region.dtype
+                        )
+                        if is_same and parameter and parameter.pointee in _POINTEES:
+                            each.dtype = dtypes.KEYS[_POINTEES[parameter.pointee]]
+
+    def restore(self, *, only_written: bool = False) -> None:
+        self.wait()
+        for region in reversed(self.regions):
+            if region.is_written or not only_written:
+                region.restore()
+        self.wait()
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Afterwards restores all, and lets go of what was first saved in the block: it may have been temporary."""
+        count = len(self.regions)
+        try:
+            yield
+        except BaseException:
+            with suppress(CUDAError):  # After a fault, nothing can be copied.
+                self.restore()
+            raise
+        else:
+            self.restore()
+        del self.regions[count:]
+        self.touched.clear()

@@ -1,0 +1,276 @@
+"""One search: compiles the candidates, checks each against the baseline, and times those that are right."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy
+
+from cudakit._tuning import code, keys
+from cudakit._tuning.backup import Backup, Region, regions_in
+from cudakit._tuning.comparison import Tolerance, Values, are_identical, difference
+from cudakit._tuning.compilers import Compilers, Postponed
+from cudakit._tuning.progress import ProgressBar
+from cudakit._tuning.results import Results, Row, spelled
+from cudakit._tuning.timers import Streams, Subject, Timer
+from cudakit.core._compiler.job import Job
+from cudakit.core._launch.watching import Launch, watching
+from cudakit.core._native.driver import KERNEL_FAULTS
+from cudakit.core._native.errors import BoundsError, CUDAError, NVRTCError
+from cudakit.core._native.resource import Handle
+
+# In each round: how many times the fastest time a candidate may have, its runs, and the seconds that those may take.
+_ROUNDS = ((math.inf, 1, 0.0), (3, 3, 0.02), (1.25, 10, 0.03), (1.06, 25, 0.05), (1.03, 25, 0.05))
+_MOST_POSTPONEMENTS = 16
+
+# The arrays that the caller can see afterwards by their region, and what was returned by its label.
+Outputs = dict[Region | str, Values]
+
+
+@dataclass(eq=False)
+class _Candidate:
+    choices: dict[str, Any]
+    reason: str | None = None
+    error: Exception | None = None
+    subject: Subject | None = None
+    streams: Streams = field(default_factory=Streams)
+    launches: int = 0  # In its latest run
+    stops: list[tuple[int, Job]] = field(
+        default_factory=list
+    )  # The launches before each postponement, and its job
+
+
+class Search:
+    """Finds the fastest right candidate. It leaves the arrays as they were, however it ends.
+
+    Args:
+        title: The function's name.
+        call: Runs the function with some choices.
+        regions: The arrays to restore, beside those that launches turn out to write.
+        tolerance: For comparing outputs.
+        context: Where the function is expected to run.
+
+    Attributes:
+        kernels: The digests of all that was launched.
+        warnings: For the caller to issue.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        call: Callable[..., object],
+        regions: list[Region],
+        tolerance: Tolerance,
+        context: Handle,
+    ) -> None:
+        self._title, self._call, self._regions, self._tolerance = title, call, regions, tolerance
+        self._context, self._backup, self._bar = context, Backup(context), ProgressBar(title)
+        self._compilers = Compilers()
+        self._baseline: _Candidate | None = None
+        self._expected: Outputs = {}
+        self._unsteady: set[Region | str] = set()
+        self.kernels: set[str] = set()
+        self.warnings: list[str] = []
+
+    def run(self, combinations: Sequence[dict[str, Any]]) -> Results:
+        candidates = [_Candidate(choices) for choices in combinations]
+        with watching(None), self._bar, self._backup.trial():
+            for region in self._regions:
+                self._backup.add(region)
+            with closing(self._compilers):
+                self._check_all(candidates)
+            self._expected.clear()
+            self._time_all(candidates)
+        rows = Results(
+            Row(each.choices, None, each.reason, 0)
+            if each.reason or not each.subject
+            else Row(each.choices, each.subject.median, None, len(each.subject.samples))
+            for each in candidates
+        )
+        if all(row.reason for row in rows):
+            first = next(each.error for each in candidates if each.error)
+            if len({row.reason for row in rows}) == 1:  # It is not the choices' fault.
+                first.add_note(f"Every candidate of {self._title} failed in this way.")
+                raise first
+            raise RuntimeError(f"no candidate of {self._title} ran:\n{rows}") from first
+        return rows
+
+    @contextmanager
+    def _attempt(self, candidate: _Candidate) -> Iterator[None]:
+        """A trial, in which an error drops the candidate and a fault ends the search."""
+        try:
+            with self._backup.trial():
+                try:
+                    yield
+                except Postponed as stop:
+                    candidate.stops.append((candidate.launches, stop.job))
+                except Exception as error:
+                    if _is_fault(error):
+                        raise
+                    self._backup.wait()  # Another library reports a fault as an error of its own.
+                    candidate.reason, candidate.error = _reason(error), error
+                    traceback.clear_frames(error.__traceback__)  # They hold its temporary arrays.
+        except CUDAError as error:
+            error.args = (f"{self._title} with {spelled(candidate.choices)}: {error}", *error.args[1:])
+            raise
+
+    def _run(self, candidate: _Candidate) -> object:
+        def watch(launch: Launch) -> None:
+            self._backup.guard(launch)
+            self.kernels.add(code.digest_of(launch))
+            candidate.streams.note(launch)
+            candidate.launches += 1
+
+        candidate.streams, candidate.launches = Streams(), 0
+        with watching(watch):
+            return self._call(**candidate.choices)
+
+    def _check_all(self, candidates: list[_Candidate]) -> None:
+        waiting = candidates
+        while waiting:
+            again: list[_Candidate] = []
+            jobs = []
+            for count, each in enumerate(waiting):
+                self._bar.update(
+                    "checking", len(candidates) - len(waiting) + count - len(again), len(candidates)
+                )
+                stops, may_be_baseline = len(each.stops), not again
+                with self._compilers.standing_in(functools.partial(self._is_worth_postponing, each)):
+                    if self._baseline:
+                        self._check(each)
+                    elif may_be_baseline:
+                        self._make_baseline(each)
+                    else:
+                        with self._attempt(each):
+                            self._run(each)
+                jobs += [job for _, job in each.stops[stops:]]
+                if len(each.stops) > stops or not (each.reason or self._baseline):
+                    again.append(each)
+            self._compilers.compile(jobs, functools.partial(self._bar.update, "compiling"))
+            waiting = again
+
+    def _is_worth_postponing(self, candidate: _Candidate) -> bool:
+        """It is not if the last job got it no further: a module's one image, for one, changes with each instance."""
+        if not candidate.stops:
+            return True
+        launches, job = candidate.stops[-1]
+        has_advanced = candidate.launches > launches or self._compilers.has_failed(job)
+        return has_advanced and len(candidate.stops) < _MOST_POSTPONEMENTS
+
+    def _make_baseline(self, candidate: _Candidate) -> None:
+        backup, given = self._backup, list(self._backup.regions)
+        lasting: list[Region] = []
+        with self._attempt(candidate):
+            result = self._run(candidate)
+            backup.wait()
+            first = self._returned(result)
+            for region in list(backup.regions):
+                now = region.read()
+                region.is_written = region.is_written or not are_identical(now, region.read(saved=True))
+                if region.is_written and not region.is_ignored:
+                    first[region] = now
+            # All that it wrote is still allocated. What it writes again is not temporary, as a global array is not.
+            held = list(backup.regions)
+            backup.restore()
+            backup.touched.clear()
+            result = self._run(candidate)
+            lasting = [region for region in held if region not in given and region in backup.touched]
+            self._expected = {
+                name: values
+                for name, values in first.items()
+                if isinstance(name, str) or name in given + lasting
+            }
+            for name, problem in list(self._differences(result)):
+                self._unsteady.add(name)
+                self.warnings.append(
+                    f"{self._title} gives different results from run to run with {spelled(candidate.choices)}, so the "
+                    f"candidates are not compared on this: {problem}. If that is rounding, raise rtol or atol."
+                )
+            self._baseline = candidate
+        if self._baseline:
+            backup.regions += lasting
+
+    def _check(self, candidate: _Candidate) -> None:
+        assert self._baseline
+        with self._attempt(candidate):
+            for _, problem in self._differences(self._run(candidate)):
+                candidate.reason = problem
+                self.warnings.append(
+                    f"{self._title} with {spelled(candidate.choices)} is dropped, because its output differs from that "
+                    f"with {spelled(self._baseline.choices)}: {problem}"
+                )
+                break
+
+    def _returned(self, result: object) -> Outputs:
+        found: Outputs = {}
+        for label, part in keys.leaves(result, "the result"):
+            if isinstance(
+                part, float | complex | numpy.inexact
+            ):  # It may have been summed in single precision.
+                found[label] = Values(numpy.array([part]), "float32")
+            for region in regions_in(part, label, only_writable=False):
+                if not any(each.is_ignored and each.covers(region) for each in self._regions):
+                    found[label] = region.read()
+        return found
+
+    def _differences(self, result: object) -> Iterator[tuple[Region | str, str]]:
+        self._backup.wait()
+        returned, expected = self._returned(result), self._expected
+        for region in self._regions:
+            if region in self._backup.touched and not (region in expected or region.is_ignored):
+                expected[region] = region.read(saved=True)  # The baseline left it alone.
+        for name, values in expected.items():
+            if name not in self._unsteady:
+                found = returned.get(name) if isinstance(name, str) else name.read()
+                if problem := difference(found, values, self._tolerance) if found else "is missing":
+                    yield name, f"{name if isinstance(name, str) else name.label} {problem}"
+
+    def _time_all(self, candidates: list[_Candidate]) -> None:
+        """Each round goes through all that are left, so that a drift of the clocks favours none."""
+        timer = Timer(cold=True)
+        for number, (factor, runs, budget) in enumerate(_ROUNDS):
+            left = [each for each in candidates if not each.reason]
+            if number:
+                medians = {each: each.subject.median for each in left if each.subject}
+                left = [each for each in medians if medians[each] <= factor * min(medians.values())]
+                if number > 1 and len(left) == 1:
+                    return
+            for count, each in enumerate(left):
+                self._bar.update("timing", count, len(left))
+                with self._compilers.standing_in(lambda: False), self._attempt(each):
+                    self._time(each, timer, runs, budget)
+
+    def _time(self, candidate: _Candidate, timer: Timer, runs: int, budget: float) -> None:
+        # This run saves what only this candidate writes. Watching the timed ones would make them wait.
+        earlier, start = candidate.streams, time.perf_counter()
+        result = self._run(candidate)
+        seconds, call = time.perf_counter() - start, functools.partial(self._call, **candidate.choices)
+        if not candidate.subject:
+            candidate.subject = Subject(call, (earlier, candidate.streams), seconds, result, self._context)
+        del result
+        start = time.perf_counter()
+        for _ in range(runs):
+            timer.sample(candidate.subject, functools.partial(self._backup.restore, only_written=True))
+            if time.perf_counter() - start > budget:
+                break
+
+
+def _is_fault(error: Exception) -> bool:
+    if isinstance(error, NVRTCError):
+        return False
+    return isinstance(error, BoundsError) or (isinstance(error, CUDAError) and error.status in KERNEL_FAULTS)
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, NVRTCError) and (found := re.search(r"\berror\b\s*: *(.*)", error.log)):
+        return f"does not compile: {found[1]}"
+    line = str(error).strip().partition("\n")[0]
+    return line if isinstance(error, CUDAError) else f"{type(error).__name__}: {line}".removesuffix(": ")

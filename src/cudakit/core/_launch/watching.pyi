@@ -1,0 +1,26 @@
+from collections.abc import Callable
+from typing import Any
+
+from typing_extensions import disjoint_base
+
+from cudakit.core._launch.kernel import Kernel
+from cudakit.core._native.resource import Handle
+
+@disjoint_base
+class Launch:
+    @property
+    def kernel(self) -> Kernel: ...
+    @property
+    def source(self) -> Any: ...
+    @property
+    def context(self) -> Handle: ...
+    @property
+    def values(self) -> list[object]: ...
+    @property
+    def stream(self) -> int: ...
+
+@disjoint_base
+class watching:
+    def __init__(self, watcher: Callable[[Launch], object] | None) -> None: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, exc_type: object, exc_value: object, traceback: object, /) -> None: ...

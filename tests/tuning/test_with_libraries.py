@@ -1,0 +1,95 @@
+import os
+import warnings
+
+import pytest
+
+import cudakit
+from cudakit._tuning import store
+
+ops = cudakit.module("""
+#include <cudakit/tensor.h>
+__global__ void axpy(float a, cudakit::tensor<const float, 2> x, cudakit::tensor<float, 2> y, int delay) {
+    volatile int count = 0;
+    while (threadIdx.x + blockIdx.x + blockIdx.y == 0 && count < delay) count = count + 1;
+    int column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y;
+    if (y.contains(row, column)) y(row, column) += a * x(row, column);
+}""")
+SLOW = 3_000_000
+WHERE = "cpu" if os.environ.get("CUDAKIT_DEVICE") == "cpu" else "cuda"
+
+
+@pytest.fixture
+def axpy(device):
+    store.clear()
+
+    @cudakit.tune(delay=[SLOW, 0])
+    def axpy(a, x, y, mode="add", *, delay):
+        y *= 2
+        ops.axpy.over(y.shape[1], y.shape[0])(a, x, y, delay)
+        return delay
+
+    return axpy
+
+
+def test_torchs_own_operations_and_strided_views_are_undone(axpy, torch):
+    x, whole = torch.ones(5, 6, device=WHERE), torch.ones(12, 5, device=WHERE)
+    assert axpy(3.0, x, whole[::2].T) == 0
+    assert whole[:, 0].tolist() == [5, 1] * 6
+    axpy(3.0, x, torch.ones(5, 6, device=WHERE))
+    assert len(store.records()) == 2
+
+
+def test_trials_stay_out_of_autograds_history(torch, device):
+    leaf = torch.ones(4, device=WHERE, requires_grad=True)
+    cudakit.tune(n=[1, 2])(lambda y, n: y.mul_(2))(y := leaf.clone())
+    y.sum().backward()
+    assert leaf.grad.tolist() == [2] * 4
+
+
+@pytest.mark.gpu
+def test_cupy_arrays_on_a_side_stream(axpy, cupy):
+    with cupy.cuda.Stream(non_blocking=True):
+        x, y = cupy.ones((5, 6), "float32"), cupy.ones((5, 6), "float32")
+        assert [axpy(3.0, x, each) for each in (y, y[::-1], cupy.asfortranarray(y))] == [0, 0, 0]
+        assert (y == 13).all() and len(store.records()) == 2
+
+
+@pytest.mark.gpu
+def test_in_torchs_capture_it_does_not_search(axpy, torch):
+    x, y, graph = torch.ones(5, 6, device=WHERE), torch.ones(5, 6, device=WHERE), torch.cuda.CUDAGraph()
+    with pytest.warns(RuntimeWarning, match="captured"), torch.cuda.graph(graph):
+        assert axpy(3.0, x, y) == SLOW
+    graph.replay()
+    assert (y == 5).all()
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_torch_compile_takes_the_first_choice_or_the_stored_one(axpy, torch, dynamic):
+    def compiled(rows):
+        x, y = torch.ones(rows, 6, device=WHERE), torch.ones(rows, 6, device=WHERE)
+        delay = model(3.0, x, y)
+        assert (y == 5).all()
+        return delay
+
+    torch.compiler.reset()
+    model = torch.compile(lambda a, x, y: axpy(a, x, y), fullgraph=True, dynamic=dynamic, backend="aot_eager")
+    with pytest.warns(RuntimeWarning, match="under torch.compile"):
+        assert compiled(5) == SLOW
+    axpy(1.0, torch.ones(7, 8, device=WHERE), torch.ones(7, 8, device=WHERE))
+    torch.compiler.reset()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*cannot be tuned")
+        assert compiled(5) == 0
+        if dynamic:
+            with torch.compiler.set_stance("fail_on_recompile"):
+                assert compiled(100) == 0
+
+
+def test_make_fx_does_not_search(torch, device):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    scale = cudakit.tune(n=[2, 3])(lambda x, n: x * n)
+    for mode in ("real", "symbolic"):
+        with warnings.catch_warnings(record=True):
+            graph = make_fx(lambda x: scale(x), tracing_mode=mode)(torch.ones(3, device=WHERE))
+        assert graph(torch.ones(3, device=WHERE)).tolist() == [2] * 3 and scale.results is None
