@@ -165,7 +165,136 @@ BINDINGS = [
     ),
 ]
 
-CORE = []
+# The wrong values that core's sweep passes.
+JUNK = r"(None|2\.5|'text'|b'x'|\[\]|object\(\)|event|buffer|\b0|-1|True|1 << 70)"
+
+CORE = [
+    Difference(
+        r"core\..*: it crashes",
+        "a graph embedded in itself, a float for a kernel's pointer, or too few arguments for a node",
+        "crashes, or loses the context",
+    ),
+    Difference(
+        r"core\.(kernel_node|live_kernel_node)\.update\(.*: it raises CUDAError, we KernelArgumentError"
+        r"|core\.launch\(stream, config, kernel, .*: (only we raise|differs|it raises CUDAError, we \w+)",
+        "a kernel argument of the wrong type, such as `3.5` or `True` for an `int`",
+        "passes its bits unchecked",
+    ),
+    Difference(
+        r"core\..*: it raises AttributeError, we \w+",
+        "a wrong class for options, a path or `mr`; sharing a buffer that has no pool",
+        "fails inside its own code, with `AttributeError`",
+    ),
+    Difference(
+        r"core\..*(from_handle|from_allocation_handle|deallocate|memcpy|memset|update|addr_hint|speaking)\b.*"
+        r"(2\.5|float\(0\)).*: (only we raise|it raises CUDAError, we ArgumentTypeError)",
+        "a fraction for an address, or a float for a stream's handle",
+        "uses a wrong address",
+    ),
+    Difference(
+        r"core\.(GraphMemoryResource|ObjectCode\.from_cubin|LaunchConfig|legacy_memory\.deallocate|host_launch"
+        r"|\w+\.(__dlpack__|callback|complete|debug_dot_print|instantiate|copy_from))\(.*"
+        + JUNK
+        + ".*: only we raise"
+        r"|core\.\w+\.allocate\(64, (device=|peer_access=\[)buffer.*: only we raise"
+        r"|core\.sm\.split\(.*backfill=" + JUNK + ".*: only we raise"
+        r"|core\.config\.(priority|shmem_size) = .*: only we raise",
+        "a value that means nothing, such as text for a copy's location hint, or a device that does not exist",
+        "ignores it, or fails later",
+    ),
+    Difference(
+        r"core\.LaunchConfig\(1, None, 2048\): only we raise"
+        r"|core\.device\.create_mipmapped_array\(.*, 20\)\): only we raise",
+        "a block or a count of mipmap levels past the limit",
+        "fails at the launch, or reports levels that do not exist",
+    ),
+    Difference(
+        r"core\.(Host\(is_numa_current=|LaunchConfig\(.*True|TensorMapDescriptorOptions\(.*\[\]).*: \w+ differs",
+        "`True` for a size, or another value for a flag",
+        "keeps it as it is",
+    ),
+    Difference(
+        r"core\.(closed\(\w+\) == closed\(again\(.*|made = hash\(.*): differs",
+        "a closed resource",
+        "equals every other closed one, and changes its hash",
+    ),
+    Difference(
+        r"core\.(closed\(buffer\)\.__enter__\(\)|live_kernel_node; executable\.close\(\).*): only we raise",
+        "entering a closed buffer, or changing a node of a closed graph",
+        "has no effect",
+    ),
+    Difference(
+        r"core\.(default_pool|managed_pool|level) == again.*: differs",
+        "two objects for one pool or one mipmap level",
+        "are unequal, though two for one stream are equal",
+    ),
+    Difference(
+        r"core\.closed\(managed_pool\).*: (differs|it raises RuntimeError)",
+        "`close()` on a pool that the whole process shares",
+        "closes only that object, and frees nothing",
+    ),
+    Difference(
+        r"core\.type\(\w*(node|condition)\)\(\): only we raise"
+        r"|core\.(type\(\w*view\)\(\)|StridedMemoryView\(None, -1\)): [\w, ]+ differs",
+        "calling a node's class, or `StridedMemoryView()`",
+        "makes an object that cannot be used",
+    ),
+    Difference(
+        r"core\.pickle\.loads\(pickle\.dumps\(\w*condition\)\): only we raise",
+        "pickling a `GraphCondition`",
+        "stores a handle that no other process can use",
+    ),
+    Difference(
+        r"core\..*(imported_event|exported\('shared_event).*: (context, device )?differs"
+        r"|core\..*(imported|exported\('shared)_pinned_pool.*: (numa_id )?differs",
+        "an imported event's `device` and `context`; an imported pool's `numa_id`",
+        "gives `None`; gives 0, which it cannot know",
+    ),
+    Difference(
+        r"core\.closed\(\w*event\)\.is_\w+: it raises RuntimeError"
+        r"|core\.closed\((surface|texture_object)\)\.resource: differs"
+        r"|core\.closed\(node\)\.succ\.discard\(.*: it raises RuntimeError",
+        "the flags of a closed event, the `resource` of a closed texture, or the edges of a destroyed node",
+        "forgets them",
+    ),
+    Difference(
+        r"core\.(\w+\.(launch\((cluster_config|foreign)|record\((shared|imported)_event|copy_(from|to)\(other_view).*"
+        r"|context\.create_stream\(\)|device\.allocate\(64, stream=foreign\)"
+        r"|device\.set_current\(green\); green\.close\(\)"
+        r"|device\.create_context\(ContextOptions\(\[dry_sm_part\]\)\)|accessors\.discard\(device\)"
+        r"|(weakref\.ref|copy\.copy|pickle\.loads|hash|\[field\.name for )\b.*|.*__enter__\.__name__|\w+ != again.*"
+        r"): it raises \w+"
+        r"|core\.(copy\.copy|pickle\.loads\(pickle\.dumps)\(shared_event.*: it raises TypeError, we CUDAError"
+        r"|core\.launch\(foreign, config, idle\): it warns \['DeprecationWarning'\], we \[\]",
+        "what the sections above add, such as `with`, weak references, other libraries' streams, and copies of views",
+        "refuses or deprecates it",
+    ),
+    Difference(
+        r"core\..*(np\.int64\(|\bfloat\(\d|\(list\().*: it raises \w+"
+        r"|core\.((Managed)?Buffer\.from_handle\((None|address, 64, None, stream)|GraphMemoryResource\(None"
+        r"|\w+\.allocate\(.*\[None\]|device\.create_stream\(options=StreamOptions\((None|\(1 << 70)|sm\.split\(None"
+        r"|config\.(grid = 2|\w+ = None)|launch\(stream, config, kernel, None|Kernel\.from_handle\(kernel\.handle"
+        r"|occupancy\.max_potential_block_size\((None|2\.5)|made = builder\.split\(2\.5|LaunchConfig\(.*\[\]"
+        r"|Host\(is_numa_current=\[\]|StridedMemoryView\(array, |.*debug_dot_print\(b'"
+        r"|sm\.split\(.*sm_count=0|(TensorMapDescriptorOptions|view\.as_tensor_map)\(.*[ =](0|True)[,)]"
+        r"|ObjectCode\.from_cubin\(.*symbol_mapping=(\[\]|0)|peers\.discard|.* in peers).*: it raises \w+"
+        r"|core\.(.*(View|interface|memory)\b.*b'x'.*: it raises BufferError"
+        r"|.*memcpy.*b'x'.*: it raises TypeError, we ArgumentRangeError)",
+        "a value with one sensible meaning, such as a NumPy integer, a list for a tuple, or `bytes` for a host array",
+        "refuses it",
+    ),
+    Difference(
+        r"core\.(managed_pool|PinnedMemoryResource\(\))\.attributes: release_threshold differs",
+        "the free memory of the process's managed pool",
+        "goes back to the system at every sync, unlike a device's",
+    ),
+    Difference(
+        r"core\.views\..* array of (>f4|\|S3|datetime64\[s\]|bfloat16|\[.*\]), "
+        r"(the view: it raises BufferError|dtype: differs|its export: it raises BufferError, we RuntimeError)",
+        "a view of a NumPy array of a type that NumPy cannot export, such as records or bfloat16",
+        "refuses it, or keeps only the size of an element",
+    ),
+]
 
 COMPILER = [
     Difference(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import index
 from typing import TYPE_CHECKING, Any
 
 from cudakit.bindings import driver
@@ -11,6 +10,7 @@ from cudakit.bindings import driver
 from ._context.current import context_on, within
 from ._memory.buffer import Buffer
 from ._native import cu
+from ._native.arguments import as_integer
 from ._native.driver import call
 from ._native.errors import CUDAError
 from ._native.resource import Handle, Resource
@@ -75,7 +75,9 @@ class GraphicsResource(Resource):
         Raises:
             CUDAError: No OpenGL context on this GPU is current, or it has no such buffer.
         """
-        resource = cls._register("cuGraphicsGLRegisterBuffer", index(gl_buffer), _flag_bits(flags))
+        resource = cls._register(
+            "cuGraphicsGLRegisterBuffer", as_integer(gl_buffer, "gl_buffer"), _flag_bits(flags)
+        )
         resource._is_image, resource._entry_stream = False, stream
         return resource
 
@@ -93,7 +95,12 @@ class GraphicsResource(Resource):
         Raises:
             CUDAError: No OpenGL context on this GPU is current, or it has no such image.
         """
-        resource = cls._register("cuGraphicsGLRegisterImage", index(image), index(target), _flag_bits(flags))
+        resource = cls._register(
+            "cuGraphicsGLRegisterImage",
+            as_integer(image, "image"),
+            as_integer(target, "target"),
+            _flag_bits(flags),
+        )
         resource._is_image = True
         return resource
 

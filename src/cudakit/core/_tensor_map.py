@@ -27,6 +27,7 @@ from ._context.devices import (
 )
 from ._memory.placement import placement_of
 from ._native import cu
+from ._native.errors import ArrayArgumentError
 from ._native.options import as_member, as_options
 
 if TYPE_CHECKING:
@@ -73,6 +74,12 @@ class TensorMapDescriptorOptions:
         self.box_dim = _as_ints(self.box_dim, "box_dim")
         if self.element_strides is not None:
             self.element_strides = _as_ints(self.element_strides, "element_strides")
+        if isinstance(self.data_type, int):
+            as_member(TensorMapDataType, self.data_type, "data_type")
+        elif self.data_type is not None:
+            import numpy
+
+            numpy.dtype(self.data_type)  # type: ignore[call-overload]
         self.interleave = as_member(TensorMapInterleave, self.interleave, "interleave")
         self.swizzle = as_member(TensorMapSwizzle, self.swizzle, "swizzle")
         self.l2_promotion = as_member(TensorMapL2Promotion, self.l2_promotion, "l2_promotion")
@@ -106,7 +113,7 @@ class TensorMapDescriptor:
         """
         new = describe(tensor)
         if new is None:
-            raise TypeError(f"expected an array, not {type(tensor).__name__}")
+            raise ArrayArgumentError(f"expected an array, not {type(tensor).__name__}")
         if (device := _device_of(new, self._alignment)) != self._device_id:
             raise ValueError(f"the tensor is on device {device}, but the map is for device {self._device_id}")
         if _span(new) < _span(self._tensor):
@@ -142,7 +149,7 @@ def tensor_map_of(tensor: Description, options: TensorMapDescriptorOptions) -> T
         )
     strides = _outer_strides(tensor, alignment)
     data_type = _data_type(options.data_type, tensor)
-    steps = options.element_strides or (1,) * len(tensor.shape)
+    steps = (1,) * len(tensor.shape) if options.element_strides is None else options.element_strides
     _check_extents("box_dim", options.box_dim, len(tensor.shape), _LONGEST_BOX)
     _check_extents("element_strides", steps, len(tensor.shape), _LONGEST_STEP)
     if options.interleave:
@@ -167,7 +174,7 @@ def _device_of(tensor: Description, alignment: int) -> int:
         raise ValueError("a tensor map cannot describe an empty tensor")
     placement = placement_of(tensor.address)
     if not placement.is_device_accessible:
-        raise ValueError("the tensor is in host memory that the device cannot reach")
+        raise ArrayArgumentError("the tensor is in host memory that the device cannot reach")
     if excess := tensor.address % alignment:
         raise ValueError(
             f"the tensor must start at a multiple of {alignment} bytes, and is {excess} past one"

@@ -27,6 +27,10 @@ _REASONS = {
 }
 
 
+class CheckpointError(CUDAError, RuntimeError):
+    """The driver refuses a step. The reference raises either of the bases."""
+
+
 class Process:
     """A process that uses CUDA. The steps, in order, are `lock`, `checkpoint`, `restore` and `unlock`.
 
@@ -98,8 +102,8 @@ class Process:
             reason = _REASONS.get(status, "")
             if status == "CUDA_ERROR_ILLEGAL_STATE" and step in _NEEDED_STATES:
                 reason = f"It must be {_NEEDED_STATES[step]}, and is {self.state}."
-            error.args = (f"Process {self._pid}: {error}. {reason}".rstrip(),)
-            raise
+            message = f"Process {self._pid}: {error}. {reason}".rstrip()
+            raise CheckpointError(message, error.status, error.call) from None
 
     def __repr__(self) -> str:
         return f"<Process {self._pid}>"

@@ -302,3 +302,17 @@ def test_an_interface_with_no_memory_behind_it_is_refused():
     array.__array_interface__ = GRID.__array_interface__ | {"data": (0, False)}
     with pytest.raises(BufferError, match="no memory behind it"):
         View.from_any_interface(array)
+
+
+def test_the_exchange_api_refuses_null_pointers():
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    assert View.__c_dlpack_exchange_api__ is View.__dlpack_c_exchange_api__
+    table = pointer_of(View.__c_dlpack_exchange_api__, b"dlpack_exchange_api")
+    allocate, *others = (ctypes.c_void_p * 7).from_address(table)[2:]
+    with_nulls = ctypes.PYFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4)
+    assert with_nulls(allocate)(None, None, None, None) == -1
+    for function in others:
+        with pytest.raises(RuntimeError, match="null pointer"):
+            with_nulls(function)(None, None, None, None)

@@ -8,6 +8,7 @@ import pytest
 from sample_kernels import fill, saxpy, stalled
 
 import cudakit
+from cudakit.bindings.driver import CUoccupancyB2DSize
 from cudakit.core import CUDAError, Kernel, KernelArgumentError, LaunchConfig, ObjectCode, Program, launch
 
 ONE = LaunchConfig(grid=1, block=1)
@@ -248,6 +249,10 @@ def test_occupancy_follows_the_devices_limits(kernels, device):
     )
     assert occupancy.max_active_blocks_per_multiprocessor(32, limits.max_shared_memory_per_block_optin) == 1
     assert occupancy.max_potential_block_size(0, 128).max_block_size == 128
+    asked = []
+    function = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_int)(lambda block: asked.append(block) or 0)
+    shared = CUoccupancyB2DSize(_ptr=ctypes.cast(function, ctypes.c_void_p).value)
+    assert occupancy.max_potential_block_size(shared, 128).max_block_size in asked
     room = occupancy.available_dynamic_shared_memory_per_block(8, 32)
     assert math.isclose(room, limits.max_shared_memory_per_multiprocessor / 8, rel_tol=0.1)
 

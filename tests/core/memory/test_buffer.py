@@ -48,9 +48,10 @@ def test_a_copy_that_would_lose_data_is_refused(device, stream):
 
 def test_a_size_is_a_whole_number_of_bytes(device, stream):
     assert device.allocate(np.int64(4), stream=stream).size == 4
-    with pytest.raises(TypeError, match="integer"):
-        device.allocate(4.7, stream=stream)
-    with pytest.raises(OverflowError, match="cannot allocate -1 bytes"):
+    assert device.allocate(4.7, stream=stream).size == 4
+    with pytest.raises(TypeError, match="size must be an integer"):
+        device.allocate("4", stream=stream)
+    with pytest.raises(OverflowError, match="size must be at least 0, not -1"):
         device.allocate(-1, stream=stream)
 
 

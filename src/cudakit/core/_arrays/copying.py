@@ -14,6 +14,7 @@ from .._memory.kinds import MemcpyOverlapMode, MemcpySrcAccessOrder
 from .._memory.locations import Host, location_of
 from .._native import cu
 from .._native.driver import driver_version
+from .._native.errors import ArgumentTypeError
 from .._native.options import as_member
 from .._native.resource import Handle
 from .._stream.open_captures import is_stream_capturing
@@ -66,9 +67,13 @@ def copy_batch(
         ValueError: Counts or sizes differ. Nothing was copied.
         TypeError: The stream is the legacy default stream, or is capturing a graph.
     """
-    if not (isinstance(srcs, Sequence) and isinstance(dsts, Sequence)):
+    if not all(isinstance(each, Sequence) and not isinstance(each, str) for each in (srcs, dsts)):
         raise TypeError("srcs and dsts must be sequences. For one copy, use Buffer.copy_to().")
-    each = options if isinstance(options, Sequence) else [options or CopyOptions()] * len(srcs)
+    each = (
+        options
+        if isinstance(options, Sequence)
+        else [CopyOptions() if options is None else options] * len(srcs)
+    )
     if not len(srcs) == len(dsts) == len(each):
         raise ValueError(
             f"the batch has {len(srcs)} sources, {len(dsts)} destinations and {len(each)} options"
@@ -138,9 +143,9 @@ def _pair(destination: object, source: object, stream: Handle) -> tuple[Descript
     to, origin = region_of(destination, "destination", stream), region_of(source, "source", stream)
     size, room = origin.nbytes, to.nbytes
     if size != room:
-        raise ValueError(f"the source has {size} bytes and the destination {room}")
+        raise ArgumentTypeError(f"the source has {size} bytes and the destination {room}")
     if to.is_readonly:
-        raise ValueError(f"the destination, a {type(destination).__name__}, is read-only")
+        raise ArgumentTypeError(f"the destination, a {type(destination).__name__}, is read-only")
     return to, origin
 
 

@@ -8,6 +8,8 @@ from libc.stdint cimport uintptr_t
 
 from cudakit.core._native.resource cimport Handle
 
+from cudakit.core._native.errors import ArrayArgumentError
+
 cdef extern from "Python.h" nogil:
     bint Py_IsInitialized()
 
@@ -64,6 +66,9 @@ def make_capsule(
     strides=None, bint is_readonly=False,
 ):
     """A capsule that keeps `owner` alive. `strides` are in elements. The three before them are `__dlpack__`'s own."""
+    for name, pair in (("max_version", max_version), ("dl_device", dl_device)):
+        if pair is not None and not (isinstance(pair, (tuple, list)) and len(pair) == 2):
+            raise ArrayArgumentError(f"{name} must be a pair of ints, not {pair!r}")
     cdef bint is_old = max_version is None or max_version[0] < 1
     if is_old and is_readonly:
         raise BufferError("the array is read-only, which DLPack cannot say before version 1.0: pass max_version")
@@ -127,18 +132,28 @@ cdef object exchanged_capsule(ExchangeApi* api, array):
 # The C exchange API of StridedMemoryView. None of its functions orders a stream.
 
 cdef int refuse_to_allocate(Tensor* like, VersionedTensor** made, void* errors, SetError set_error) noexcept nogil:
-    made[0] = NULL
-    set_error(errors, "NotImplementedError", "a StridedMemoryView owns no memory, so it cannot allocate")
+    if made != NULL:
+        made[0] = NULL
+    if set_error != NULL:
+        set_error(errors, "NotImplementedError", "a StridedMemoryView owns no memory, so it cannot allocate")
     return -1
 
 
+cdef int refuse_null(const void* first, const void* second) except -1:
+    if first == NULL or second == NULL:
+        raise RuntimeError("the DLPack exchange API was given a null pointer")
+    return 0
+
+
 cdef int export_view(void* view, VersionedTensor** tensor) except -1:
+    refuse_null(view, tensor)
     capsule = (<object>view).__dlpack__(stream=-1, max_version=VERSION)
     tensor[0] = <VersionedTensor*>PyCapsule_GetPointer(capsule, VERSIONED)
     return PyCapsule_SetName(capsule, USED)
 
 
 cdef int import_view(VersionedTensor* tensor, void** view) except -1:
+    refuse_null(tensor, view)
     made = view_of_capsule(PyCapsule_New(tensor, VERSIONED, destroy_capsule))
     Py_INCREF(made)
     view[0] = <void*>made
@@ -147,11 +162,13 @@ cdef int import_view(VersionedTensor* tensor, void** view) except -1:
 
 cdef int lend_view(void* view, Tensor* tensor) except -1:
     cdef bint is_readonly
+    refuse_null(view, tensor)
     tensor[0] = tensor_in((<object>view)._lasting_capsule(), &is_readonly)[0]
     return 0
 
 
 cdef int no_current_stream(int32_t device_type, int32_t device_id, void** stream) except -1:
+    refuse_null(stream, stream)
     stream[0] = NULL
     return 0
 

@@ -37,7 +37,7 @@ def export(
     if dtypes.is_opaque(given.dtype):
         raise BufferError(f"DLPack has no type for {given.numpy_dtype or 'a view that was given no dtype'}")
     strides = given.strides and tuple(stride // given.itemsize for stride in given.strides)
-    memory = given.owner, given.address, given.shape, given.dtype, device
+    memory = given.owner, given.address if given.size else 0, given.shape, given.dtype, device
     return dlpack.make_capsule(*memory, max_version, dl_device, copy, strides, given.is_readonly)
 
 

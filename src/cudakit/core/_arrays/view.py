@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
+import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
-from operator import index
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from .._memory.buffer import Buffer
+from .._native.arguments import in_range, wrong_type
+from .._native.errors import ArgumentTypeError
 from .._stream.stream import default_stream, stream_handle, stream_of
 from . import dlpack, dtypes
 from .description import Description
@@ -47,10 +49,11 @@ class StridedMemoryView(ViewBase):
     __dlpack_c_exchange_api__ = dlpack.view_exchange_api(
         lambda capsule: StridedMemoryView._of(describe_capsule(capsule), None)
     )
+    __c_dlpack_exchange_api__ = __dlpack_c_exchange_api__  # Its name before DLPack 1.3
 
-    def __init__(self, obj: object, stream_ptr: object = None) -> None:
+    def __init__(self, obj: object = None, stream_ptr: object = None) -> None:
         warnings.warn("Use StridedMemoryView.from_any_interface() instead.", DeprecationWarning, stacklevel=2)
-        self._become(self.from_any_interface(obj, stream_ptr)._description, obj)
+        self._become(self.from_any_interface(b"" if obj is None else obj, stream_ptr)._description, obj)
 
     @classmethod
     def from_cuda_array_interface(cls, obj: Any, stream_ptr: object = None) -> Self:
@@ -94,8 +97,10 @@ class StridedMemoryView(ViewBase):
             if element is None:
                 raise ValueError("give dtype or itemsize")
             itemsize = element.itemsize
-        steps = None if strides is None else tuple(map(index, strides))
-        layout = StridedLayout(tuple(map(index, shape)), steps, index(itemsize))
+        else:
+            itemsize = in_range(itemsize, "itemsize", 1)
+        steps = None if strides is None else _numbers(strides, "strides")
+        layout = StridedLayout(_numbers(shape, "shape"), steps, itemsize)
         memory = describe_for_consumer(buffer, NO_ORDERING)
         memory.device_type, memory.device_id = buffer.__dlpack_device__()[0], buffer.device_id
         return cls._of(_laid_out(memory, layout, element, (0, buffer.size), is_readonly), buffer)
@@ -258,6 +263,12 @@ class StridedMemoryView(ViewBase):
         )
 
 
+def _numbers(given: Sequence[int], name: str) -> tuple[int, ...]:
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise wrong_type(name, "a tuple of ints", given)
+    return tuple(in_range(number, name, -sys.maxsize, sys.maxsize) for number in given)
+
+
 def _view(other: object) -> StridedMemoryView:
     if not isinstance(other, StridedMemoryView):
         raise TypeError(f"other must be a StridedMemoryView, not {type(other).__name__}")
@@ -274,7 +285,7 @@ def _laid_out(
     """Describes memory as an array, which must lie within the offsets `room` from its address."""
     shape, strides, itemsize = layout
     if min(shape, default=0) < 0 or itemsize <= 0 or (strides is not None and len(strides) != len(shape)):
-        raise ValueError(
+        raise ArgumentTypeError(
             f"no array has the shape {shape}, strides {strides} and elements of {itemsize} bytes"
         )
     if dtype is not None and dtype.itemsize != itemsize:

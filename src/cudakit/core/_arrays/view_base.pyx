@@ -5,6 +5,7 @@ cimport cython
 from cudakit.core._arrays.description cimport Description, KnownView, stride_in_bytes
 from cudakit.core._arrays.dlpack cimport CPU_DEVICE, CUDA_DEVICE, MANAGED_DEVICE
 from cudakit.core._arrays.reader cimport NO_ORDERING, NOT_CHOSEN, Reading, description_for, reading_for
+from cudakit.core._memory.buffer cimport Buffer
 from cudakit.core._native.driver_api cimport HOST, LEGACY_STREAM
 from cudakit.core._stream.queueing cimport FOREIGN, follow_operand
 
@@ -100,7 +101,21 @@ cdef ViewBase view(type kind, array, stream_ptr, bint is_dlpack_only):
             refuse_old_interface(array)
         if reading.stream != NO_ORDERING:
             follow_operand(&description.record.operand, reading.stream)
+    if isinstance(array, (Buffer, KnownView)) and (description.record.strides == NULL or description.record.is_empty):
+        description = as_exported(description)
     return new_view(kind, description.lasting(), array)
+
+
+cdef Description as_exported(Description array):
+    """As a DLPack capsule has it: with strides, and with no address if it is empty."""
+    strides, step = [], 0 if array.record.is_empty else array.itemsize
+    for extent in reversed(array.shape):
+        strides.insert(0, step)
+        step *= extent
+    array = array.laid_out(array.shape, array.strides or strides, array.dtype, array.itemsize, array.numpy_dtype)
+    if array.record.is_empty:
+        array.record.operand.address = 0
+    return array
 
 
 cdef int refuse_old_interface(array) except -1:

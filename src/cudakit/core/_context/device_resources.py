@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from enum import StrEnum
-from operator import index
 from typing import TYPE_CHECKING, Any, Self
 
 from cudakit.bindings import driver
@@ -13,7 +13,7 @@ from cudakit.pathfinder._floors import require, supports
 
 from .._native import cu
 from .._native.driver import INVALID_RESOURCE_CONFIGURATION, call, driver_version
-from .._native.errors import CUDAError
+from .._native.errors import ArgumentRangeError, CUDAError, UsageError
 from .._native.options import as_member, as_options
 from .devices import (
     capability_of,
@@ -51,7 +51,7 @@ class WorkqueueSharingScopeType(StrEnum):
 class SMResourceOptions:
     """How to split multiprocessors. Each field is one value for all groups, or a sequence with one for each.
 
-    Unequal counts, and every field but `count`, need a driver for CUDA 13.1.
+    Unequal counts, and every field but `count`, need a driver for CUDA 13.1. An older one ignores `backfill`.
 
     Attributes:
         count: The multiprocessors in each group; its length is the number of groups. None leaves it to the
@@ -148,9 +148,11 @@ class SMResource(_Share):
         """
         requests = _requests_of(as_options(SMResourceOptions, options))
         if (total := sum(count for count, *_ in requests)) > self.sm_count:
-            raise ValueError(f"{total} multiprocessors were asked for, but there are {self.sm_count}")
-        is_plain = set(requests) == {(requests[0][0], 0, 0, 0)}
+            raise ArgumentRangeError(f"{total} multiprocessors were asked for, but there are {self.sm_count}")
+        is_plain = {request[:3] for request in requests} == {(requests[0][0], 0, 0)}
         if is_plain and not supports(_UNEVEN_SPLIT, driver_version()):
+            if any(backfill for *_, backfill in requests):
+                warnings.warn("backfill is ignored by a driver before CUDA 13.1", stacklevel=2)
             size = requests[0][0] or self.min_partition_size
             groups, made, rest = cu.cuDevSmResourceSplitByCount(len(requests), self._struct, 0, size)
             if made < len(requests):
@@ -232,6 +234,9 @@ class DeviceResources:
         resources._query, resources._device_id = query, device_id
         return resources
 
+    def __reduce__(self) -> tuple[object, ...]:
+        raise TypeError("DeviceResources belong to their process, and cannot be pickled")
+
     @property
     def sm(self) -> SMResource:
         """Its multiprocessors."""
@@ -253,10 +258,15 @@ def _requests_of(options: SMResourceOptions) -> list[tuple[int, ...]]:
     columns = []
     for field in fields(options):
         given = getattr(options, field.name)
-        column = [index(value or 0) for value in (given if isinstance(given, Sequence) else [given] * groups)]
+        values = given if isinstance(given, Sequence) else [given] * groups
+        if isinstance(given, str | bytes) or not all(
+            each is None or hasattr(each, "__float__") for each in values
+        ):
+            raise UsageError(f"{field.name} must be a number, or one for each group, not {given!r}")
+        column = [int(value or 0) for value in values]
         if len(column) != groups:
             raise ValueError(f"{field.name} has {len(column)} entries, but count has {groups}")
         if min(column) < 0:
-            raise ValueError(f"{field.name} cannot be negative, and is {given}")
+            raise UsageError(f"{field.name} cannot be negative, and is {given}")
         columns.append(column)
     return list(zip(*columns, strict=True))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from functools import cache
-from operator import index
 from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
 from .._native import cu
+from .._native.arguments import as_integer
+from .._native.errors import ArgumentRangeError
 from .current import current_on, is_active, primary_context
 
 if TYPE_CHECKING:
@@ -53,8 +54,8 @@ def ordinal_of(device: Device | int | None = None) -> int:
     if device is None:
         context = current_on(-1)
         return 0 if context is None else context.device
-    if not 0 <= (ordinal := index(device)) < device_count():
-        raise ValueError(f"device_id must be within [0, {device_count()}), got {ordinal}")
+    if not 0 <= (ordinal := as_integer(device, "a device")) < device_count():
+        raise ArgumentRangeError(f"device_id must be within [0, {device_count()}), got {ordinal}")
     return ordinal
 
 
@@ -68,7 +69,7 @@ def existing_context() -> Handle | None:
 def properties_of(device: int) -> DeviceProperties:
     from .properties import DeviceProperties
 
-    return DeviceProperties(device)
+    return DeviceProperties._of(device)
 
 
 def capability_of(device: int) -> ComputeCapability:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cudakit.bindings import driver
 
 from .._native import cu
+from .._native.arguments import wrong_type
+from .._native.errors import ArgumentTypeError
 from .._native.options import as_options
 from .._native.resource import Handle
 from .context import Context
@@ -39,8 +42,13 @@ class GreenOwner:
 
 def create_green_context(device: int, options: object) -> Context:
     if options is None:
-        raise ValueError("a new context needs its share of the device: pass ContextOptions(resources=[...])")
-    structs = [_struct_of(share, device) for share in as_options(ContextOptions, options).resources]
+        raise ArgumentTypeError(
+            "a new context needs its share of the device: pass ContextOptions(resources=[...])"
+        )
+    resources = as_options(ContextOptions, options).resources
+    if not isinstance(resources, Iterable):
+        raise wrong_type("resources", "a sequence of an SMResource's groups", resources)
+    structs = [_struct_of(share, device) for share in resources]
     if not structs:
         raise ValueError("resources is empty: give a group from Device.resources.sm.split()")
     description = call_for_shares(_WHAT_COMBINES, "cuDevResourceGenerateDesc", structs, len(structs))

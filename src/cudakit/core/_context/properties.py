@@ -8,7 +8,7 @@ from cudakit.bindings import driver
 
 from .._native import cu
 from .._native.driver import INVALID_VALUE
-from .._native.errors import CUDAError
+from .._native.errors import CUDAError, UsageError
 
 # These can change while a process runs. The others are read once.
 _CHANGING = frozenset({"clock_rate", "compute_mode", "kernel_exec_timeout", "memory_clock_rate"})
@@ -22,9 +22,17 @@ class DeviceProperties:
     Sizes are in bytes, clock rates in kHz, and the extents of textures and surfaces in elements.
     """
 
-    def __init__(self, device_id: int) -> None:
-        self._id = device_id
-        self._known: dict[str, int] = {}
+    _id: int
+    _known: dict[str, int]
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise UsageError("Get DeviceProperties from Device.properties.")
+
+    @classmethod
+    def _of(cls, device_id: int) -> DeviceProperties:
+        properties = cls.__new__(cls)
+        properties._id, properties._known = device_id, {}
+        return properties
 
     def _read(self, name: str) -> int:
         if name in _CHANGING or name not in self._known:
@@ -188,4 +196,5 @@ def _attribute(name: str, kind: type) -> Any:
 
 
 for _name, _kind in DeviceProperties.__annotations__.items():
-    setattr(DeviceProperties, _name, _attribute(_name, bool if _kind == "bool" else int))
+    if not _name.startswith("_"):
+        setattr(DeviceProperties, _name, _attribute(_name, bool if _kind == "bool" else int))

@@ -11,6 +11,7 @@ from .._context.context import Context
 from .._context.current import context_on, current_on, primary_context
 from .._context.devices import ComputeCapability
 from .._native import cu
+from .._native.companions import same_while_held
 from .._stream.stream import (
     Stream,
     default_stream,
@@ -103,6 +104,7 @@ class Device(DeviceBase, devices.HasOrdinal):
         return Context._of(context_on(self._id))
 
     @property
+    @same_while_held
     def resources(self) -> DeviceResources:
         """All its multiprocessors and work queues, to be split among green contexts."""
         from .._context.device_resources import DeviceResources

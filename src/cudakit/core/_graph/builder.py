@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from operator import index
 from typing import TYPE_CHECKING, Any
 
 from cudakit.bindings.driver import CUstreamUpdateCaptureDependencies_flags
 
 from .._context.current import context_for_stream
 from .._native import cu
+from .._native.arguments import as_integer
 from .._native.driver import CAPTURE_INVALIDATED, error_for
+from .._native.errors import ArgumentRangeError, UsageError
 from .._native.resource import Handle, Resource
 from .._stream.creation import create_stream
 from .._stream.open_captures import swap_thread_capture
@@ -150,8 +151,10 @@ class GraphBuilder(Resource):
 
     def split(self, count: int) -> tuple[GraphBuilder, ...]:
         """Returns this builder and `count - 1` forks. Each follows the work so far, but not the others' later work."""
-        if index(count) < 2:
-            raise ValueError(f"Invalid split count: expecting >= 2, got {count}")
+        if not 2 <= (count := as_integer(count, "count")) <= work.MOST_BRANCHES:
+            raise ArgumentRangeError(
+                f"Invalid split count: expecting >= 2 and <= {work.MOST_BRANCHES}, got {count}"
+            )
         capture, here = self._open("split"), self.stream.record()
         forks = [self._sibling() for _ in range(count - 1)]
         for fork in forks:
@@ -253,7 +256,7 @@ class GraphBuilder(Resource):
     def _open(self, action: str) -> Capture:
         self._use()
         if self._capture is None or not self._capture.is_open:
-            raise RuntimeError(f"Graph builder is not building, so it cannot {action}.")
+            raise UsageError(f"Graph builder is not building, so it cannot {action}.")
         return self._capture
 
     def _finished(self, if_unfinished: type[Exception] = RuntimeError) -> GraphDefinition:
@@ -285,7 +288,7 @@ class GraphBuilder(Resource):
         capture = self._open("add a conditional node")
         task = work.conditional(context_for_stream(self._use()), condition, kind, count)
         node = self._append(capture, task)
-        builders = tuple(self._sibling() for _ in range(count))
+        builders = tuple(self._sibling() for _ in range(task.params.conditional.size))
         for builder, body in zip(builders, capture.definition._bodies[node], strict=True):
             builder._body, builder._outer = body, capture
         return builders

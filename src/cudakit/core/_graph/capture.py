@@ -45,7 +45,7 @@ class Capture:
         body: GraphDefinition | None = None,
         outer: Capture | None = None,
     ) -> None:
-        if mode not in _MODES:
+        if not isinstance(mode, str | None) or mode not in _MODES:
             raise ValueError(
                 f"Unsupported build mode: {mode}. It must be 'global', 'thread_local' or 'relaxed'."
             )

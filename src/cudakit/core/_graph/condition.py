@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from operator import index
-
 from .._native import cu
+from .._native.arguments import in_range
 from .._native.resource import Handle
 
 _ASSIGN_DEFAULT = 1
@@ -47,12 +46,14 @@ class GraphCondition:
     def __repr__(self) -> str:
         return f"<GraphCondition handle={self._value:#x}>"
 
+    def __copy__(self) -> GraphCondition:
+        return self
+
     def __reduce__(self) -> tuple[object, ...]:
         raise TypeError("a GraphCondition belongs to its process, and cannot be pickled")
 
 
 def new_condition(graph: int, context: Handle, default_value: int | None) -> GraphCondition:
-    value, flags = (0, 0) if default_value is None else (index(default_value), _ASSIGN_DEFAULT)
-    if not 0 <= value < 2**32:
-        raise OverflowError(f"default_value must be from 0 to {2**32 - 1}, not {value}")
+    value, flags = (0, 0) if default_value is None else (default_value, _ASSIGN_DEFAULT)
+    value = in_range(value, "default_value", 0, 2**32 - 1)
     return GraphCondition._of(int(cu.cuGraphConditionalHandleCreate(graph, context.value, value, flags)))

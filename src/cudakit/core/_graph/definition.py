@@ -13,6 +13,7 @@ from cudakit.pathfinder._floors import supports
 from .._context.current import context_on, within
 from .._native import cu
 from .._native.driver import driver_version
+from .._native.errors import ArgumentRangeError, UsageError
 from .._native.options import as_options
 from .._native.resource import Handle
 from .._stream.open_captures import keep_with_graph
@@ -23,7 +24,7 @@ from .node import GraphNode, identifier, listed
 from .nodes import CLASSES, CONDITIONAL_CLASSES, ConditionalNode, EmptyNode
 from .options import GraphCompleteOptions, GraphDebugPrintOptions, dot_flags
 from .origin import Origin
-from .work import NodeType, Work, expect
+from .work import NodeType, Work
 
 if TYPE_CHECKING:
     from _typeshed import StrOrBytesPath
@@ -160,10 +161,11 @@ class GraphDefinition(Origin):
         """The addresses of nodes that must be its own, each once."""
         addresses: dict[int, None] = {}
         for node in nodes:
-            expect("a node", node, GraphNode)
+            if not isinstance(node, GraphNode):
+                raise UsageError(f"a node must be of type GraphNode, not {type(node).__name__}")
             addresses[node._use()] = None
             if node._definition is not self:
-                raise ValueError("Graph nodes must belong to the same GraphDefinition")
+                raise ArgumentRangeError("Graph nodes must belong to the same GraphDefinition")
         return list(addresses)
 
     def _place(self) -> tuple[GraphDefinition, int]:
@@ -177,7 +179,7 @@ class GraphDefinition(Origin):
     ) -> int:
         graph = self._use()
         if task.child and self._is_within(task.child._use().value):
-            raise ValueError("a graph cannot be embedded in itself")  # The driver would crash.
+            raise ArgumentRangeError("a graph cannot be embedded in itself")  # The driver would crash.
         with within(task.uses.get("context") or self._context()):
             address = int(cu.cuGraphAddNode(graph.value, after, edge_data, len(after), task.params))
         self._uses[address] = task.uses

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, MutableSet, Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cudakit.bindings import driver
+from cudakit.pathfinder._errors import VersionError
 from cudakit.pathfinder._floors import require
 
 from .._native import cu
 from .._native.driver import call, driver_version
+from .._native.errors import ArgumentRangeError
 from .origin import Origin
 from .work import Uses, Work, expect
 
 if TYPE_CHECKING:
     from .._native.resource import Handle
     from .definition import GraphDefinition
+
+Fact = TypeVar("Fact")
+_LASTING: set[str] = set()
 
 
 def listed(function: Callable[[int, int], Any], subject: int) -> Any:
@@ -24,18 +31,39 @@ def listed(function: Callable[[int, int], Any], subject: int) -> Any:
     return function(subject, counted[-1]) if counted[-1] else counted
 
 
+class NoIdentifierError(VersionError, NotImplementedError):
+    """The driver is too old to number graphs and nodes."""
+
+
 def identifier(function: Callable[[int], int], subject: int) -> int:
-    require("the ID of a graph or node", driver_version())
+    try:
+        require("the ID of a graph or node", driver_version())
+    except VersionError as error:
+        raise NoIdentifierError(*error.args) from None
     return function(subject)
+
+
+def lasting(read: Callable[[Any], Fact]) -> Callable[[Any], Fact]:
+    """Marks a property of a node that keeps its value once the node is destroyed."""
+
+    @wraps(read)
+    def get(node: GraphNode) -> Fact:
+        is_kept = not node._address and read.__name__ in node._last_facts
+        fact: Fact = node._last_facts[read.__name__] if is_kept else read(node)
+        return fact
+
+    _LASTING.add(read.__name__)
+    return get
 
 
 class GraphNode(Origin):
     """A step of a GraphDefinition. The nodes that its methods add follow it. There is one object for each node."""
 
-    __slots__ = ("__weakref__", "_address", "_definition", "_last_params")
+    __slots__ = ("__weakref__", "_address", "_definition", "_last_facts", "_last_params")
     _address: int
     _definition: GraphDefinition
     _last_params: Any
+    _last_facts: dict[str, Any]
 
     # The driver's function that reads this kind of node, and the properties that `repr` shows.
     _READER = ""
@@ -128,6 +156,11 @@ class GraphNode(Origin):
         """
         if self.is_valid:
             self._last_params = self._params if self._READER else None
+            facts = (name for name in _LASTING if isinstance(getattr(type(self), name, None), property))
+            self._last_facts = {}
+            for name in facts:
+                with suppress(RuntimeError):  # Other code added the node, and the driver does not tell.
+                    self._last_facts[name] = getattr(self, name)
             self._definition._remove(self._address)
             self._address = 0
 
@@ -173,7 +206,7 @@ class Neighbours(MutableSet[GraphNode]):
     def _addresses(self, nodes: Iterable[GraphNode]) -> list[int]:
         addresses = self._node.graph._addresses(nodes)
         if self._node._use() in addresses:
-            raise ValueError("a node cannot follow itself")
+            raise ArgumentRangeError("a node cannot follow itself")
         return addresses
 
     def _become(self, nodes: Iterable[GraphNode]) -> None:

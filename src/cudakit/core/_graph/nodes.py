@@ -20,7 +20,7 @@ from .._stream.event import Event, borrow_event
 from . import work
 from .kernel_node import set_attributes
 from .kinds import GraphConditionalType
-from .node import GraphNode
+from .node import GraphNode, lasting
 from .work import NodeType, Operand
 
 if TYPE_CHECKING:
@@ -67,6 +67,7 @@ class KernelNode(GraphNode):
         return params.blockDimX, params.blockDimY, params.blockDimZ
 
     @property
+    @lasting
     def kernel(self) -> Kernel:
         """The kernel. Raises RuntimeError if other code added the node as a function of a module."""
         known: Kernel | None = self._uses.get("kernel")
@@ -75,6 +76,7 @@ class KernelNode(GraphNode):
         return known or Kernel.from_handle(self._params.kern)
 
     @property
+    @lasting
     def config(self) -> LaunchConfig:
         """The shape and options of the launch, without a cluster scheduling policy: the driver fills in its own."""
         cluster = self._cluster
@@ -97,6 +99,7 @@ class KernelNode(GraphNode):
         """
         if kernel is not None and args is None:
             raise ValueError("changing kernel requires args; give args=() if it takes none")
+        self._use()
         present = self.config
         config = present if config is None else config
         task = work.launch(self._context, config, self.kernel if kernel is None else kernel, args)
@@ -214,6 +217,7 @@ class HostCallbackNode(GraphNode):
     """Runs a function on the host."""
 
     @property
+    @lasting
     def callback(self) -> Callable[..., object] | None:  # type: ignore[override]
         """The Python callable, or None if it is a C function."""
         function = getattr(self._uses.get("function"), "callable", None)
@@ -228,6 +232,7 @@ class _EventNode(GraphNode):
     _SHOWN = ("event",)
 
     @property
+    @lasting
     def event(self) -> Event:
         """The event."""
         known: Event | None = self._uses.get("event")
@@ -297,6 +302,7 @@ class ChildGraphNode(GraphNode):
     """Runs its own copy of another graph."""
 
     @property
+    @lasting
     def child_graph(self) -> GraphDefinition:
         """The copy, which can be changed in place."""
         return self._definition._bodies_of(self._use())[0]
@@ -318,16 +324,19 @@ class ConditionalNode(GraphNode):
     _SHOWN = ("condition",)
 
     @property
+    @lasting
     def condition(self) -> GraphCondition | None:
         """The variable that steers it."""
         return self._uses.get("condition")
 
     @property
+    @lasting
     def cond_type(self) -> GraphConditionalType | None:
         """What it does with the condition."""
         return self._uses.get("kind")
 
     @property
+    @lasting
     def branches(self) -> tuple[GraphDefinition, ...]:
         """Its graphs. They can hold kernels, copies, fills, child graphs, and empty and conditional nodes."""
         return self._definition._bodies_of(self._use())

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from numbers import Integral
-from operator import index
+from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cudakit.bindings import driver
@@ -18,7 +17,10 @@ from .._launch.config import LaunchConfig
 from .._launch.kernel import Kernel
 from .._memory import locations
 from .._memory.buffer import fill_pattern
+from .._native.arguments import as_address, in_range
 from .._native.driver import driver_version
+from .._native.errors import ArgumentRangeError, ArgumentTypeError
+from .._native.options import as_member
 from .._native.resource import Handle, Resource
 from .._stream.event import Event
 from .condition import GraphCondition
@@ -33,6 +35,7 @@ NodeType = driver.CUgraphNodeType
 # What a node needs alive, by role: "kernel", "arguments", "dst", "src" and so on. It is replaced, never changed.
 Uses = dict[str, Any]
 
+MOST_BRANCHES = 1 << 16  # Each is a graph, or a stream, that is made at once.
 _UNIFIED = driver.CUmemorytype.CU_MEMORYTYPE_UNIFIED
 
 MEMORY_PLACES = {
@@ -63,7 +66,7 @@ class Operand(NamedTuple):
 
 def expect(name: str, value: object, kind: type) -> None:
     if not isinstance(value, kind):
-        raise TypeError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
+        raise ArgumentTypeError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
 
 
 def launch(context: Handle, config: LaunchConfig, kernel: Kernel, values: Sequence[object] | None) -> Work:
@@ -76,12 +79,14 @@ def launch(context: Handle, config: LaunchConfig, kernel: Kernel, values: Sequen
 
 def operand(role: str, given: Any, owner: object = None) -> Operand:
     """Reads the argument `role`, which is "dst" or "src": a Buffer, an array, or an address with its owner."""
-    if isinstance(given, Integral) or hasattr(given, "getPtr"):
+    if isinstance(given, Real) or hasattr(given, "getPtr"):
         # Holding a Buffer or an Array would not stop its close() from freeing the memory.
-        return Operand(int(given), None, (owner, owner._use()) if isinstance(owner, Resource) else owner)
+        return Operand(
+            as_address(given, role), None, (owner, owner._use()) if isinstance(owner, Resource) else owner
+        )
     region = region_of(given, role, None)
     if role == "dst" and region.is_readonly:
-        raise ValueError(f"dst, a {type(given).__name__}, is read-only")
+        raise ArgumentTypeError(f"dst, a {type(given).__name__}, is read-only")
     if owner is not None:
         raise ValueError(
             f"{role}_owner is only for an address: a {type(given).__name__} is kept alive anyway"
@@ -91,17 +96,12 @@ def operand(role: str, given: Any, owner: object = None) -> Operand:
 
 def _check_room(role: str, memory: Operand, size: int) -> None:
     if memory.size is not None and size > memory.size:
-        raise ValueError(f"the node would use {size} bytes of {role}, which has {memory.size}")
-
-
-def _positive(name: str, number: int) -> int:
-    if index(number) < 1:
-        raise ValueError(f"{name} must be at least 1, not {number}")
-    return index(number)
+        raise ArgumentRangeError(f"the node would use {size} bytes of {role}, which has {memory.size}")
 
 
 def memcpy(context: Handle, dst: Operand, src: Operand, size: int) -> Work:
-    _check_room("dst", dst, _positive("size", size))
+    size = in_range(size, "size", 1)
+    _check_room("dst", dst, size)
     _check_room("src", src, size)
     work = Work(NodeType.CU_GRAPH_NODE_TYPE_MEMCPY, {"context": context, "dst": dst, "src": src})
     work.params.memcpy.copyCtx = context.value
@@ -115,10 +115,15 @@ def memcpy(context: Handle, dst: Operand, src: Operand, size: int) -> Work:
 
 def memset(context: Handle, dst: Operand, value: Any, width: int, height: int, pitch: int) -> Work:
     bits, element_size = fill_pattern(value)
-    row = _positive("width", width) * element_size
-    if _positive("height", height) > 1 and pitch < row:
-        raise ValueError(f"pitch={pitch} is less than a row's {row} bytes")
-    _check_room("dst", dst, (index(height) - 1) * index(pitch) + row)
+    width, height, pitch = (
+        in_range(width, "width", 1),
+        in_range(height, "height", 1),
+        in_range(pitch, "pitch"),
+    )
+    row = width * element_size
+    if height > 1 and pitch < row:
+        raise ArgumentRangeError(f"pitch={pitch} is less than a row's {row} bytes")
+    _check_room("dst", dst, (height - 1) * pitch + row)
     work = Work(NodeType.CU_GRAPH_NODE_TYPE_MEMSET, {"context": context, "dst": dst})
     fill = work.params.memset
     fill.dst, fill.value, fill.elementSize = dst.address, bits, element_size
@@ -160,23 +165,22 @@ def embed(child: GraphDefinition) -> Work:
 
 def allocate(size: int, device: int, memory_type: str | None, peers: Iterable[Device | int] | None) -> Work:
     memory_type = GraphMemoryType.DEVICE if memory_type is None else memory_type
-    if memory_type not in MEMORY_PLACES:
-        raise ValueError(f"memory_type must be 'device', 'host' or 'managed', not {memory_type!r}")
+    memory_type = as_member(GraphMemoryType, memory_type, "memory_type")
     if memory_type == GraphMemoryType.MANAGED:
         require("a graph node that allocates managed memory", driver_version())
     work = Work(NodeType.CU_GRAPH_NODE_TYPE_MEM_ALLOC, {})
     node, pool = work.params.alloc, work.params.alloc.poolProps
-    pool.allocType, pool.location.type = MEMORY_PLACES[GraphMemoryType(memory_type)]
+    pool.allocType, pool.location.type = MEMORY_PLACES[memory_type]
     pool.location.id = 0 if memory_type == GraphMemoryType.HOST else device
     peers = () if peers is None else peers
     grants = [locations.access(device_at(peer), locations.READ_WRITE) for peer in peers]
-    node.bytesize, node.accessDescs, node.accessDescCount = _positive("size", size), grants, len(grants)
+    node.bytesize, node.accessDescs, node.accessDescCount = in_range(size, "size", 1), grants, len(grants)
     return work
 
 
 def deallocate(address: int) -> Work:
     work = Work(NodeType.CU_GRAPH_NODE_TYPE_MEM_FREE, {})
-    work.params.free.dptr = address
+    work.params.free.dptr = as_address(address, "dptr")
     return work
 
 
@@ -189,5 +193,5 @@ def conditional(context: Handle, condition: GraphCondition, kind: GraphCondition
     work = Work(NodeType.CU_GRAPH_NODE_TYPE_CONDITIONAL, {"condition": condition, "kind": kind})
     node = work.params.conditional
     node.handle, node.type = condition.handle, list(GraphConditionalType).index(kind)
-    node.size, node.ctx = _positive("count", count), context.value
+    node.size, node.ctx = in_range(count, "count", 1, MOST_BRANCHES), context.value
     return work

@@ -11,12 +11,18 @@ from .._context.devices import (
     ordinal_of,
 )
 from .._native import cu
+from .._native.driver import INVALID_VALUE
+from .._native.errors import CUDAError, UsageError
 
 if TYPE_CHECKING:
     from .._device.device import Device
     from .kernel import Kernel
 
 Value = TypeVar("Value", int, bool)
+
+
+class UnknownAttributeError(CUDAError, NotImplementedError):
+    """The attribute is newer than the driver."""
 
 
 class _Attribute(Generic[Value]):
@@ -40,7 +46,14 @@ class _Attribute(Generic[Value]):
     def __get__(self, owner: KernelAttributes | None, kind: type) -> Any:
         if owner is None:
             return self
-        return self._kind(cu.cuKernelGetAttribute(self._constant, *owner._target()))
+        try:
+            return self._kind(cu.cuKernelGetAttribute(self._constant, *owner._target()))
+        except CUDAError as error:
+            if error.status != INVALID_VALUE:
+                raise
+            raise UnknownAttributeError(
+                f"this driver is too old to tell {self._name}", error.status, error.call
+            ) from None
 
     def __set__(self, owner: KernelAttributes, value: Value) -> None:
         if not self._is_settable:
@@ -53,13 +66,21 @@ class _Attribute(Generic[Value]):
 class KernelAttributes:
     """A kernel's attributes on the current device, or with `attributes[device]` on that one."""
 
-    __slots__ = ("_device", "_kernel")
+    __slots__ = ("__weakref__", "_device", "_kernel")
+    _kernel: Kernel
+    _device: int | None
 
-    def __init__(self, kernel: Kernel, device: int | None) -> None:
-        self._kernel, self._device = kernel, device
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise UsageError("Get KernelAttributes from Kernel.attributes.")
+
+    @classmethod
+    def _of(cls, kernel: Kernel, device: int | None) -> KernelAttributes:
+        attributes = cls.__new__(cls)
+        attributes._kernel, attributes._device = kernel, device
+        return attributes
 
     def __getitem__(self, device: Device | int) -> KernelAttributes:
-        return KernelAttributes(self._kernel, ordinal_of(device))
+        return self._of(self._kernel, ordinal_of(device))
 
     def _target(self) -> tuple[int, int]:
         return self._kernel._handle.value, ordinal_of(self._device)

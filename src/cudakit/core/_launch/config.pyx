@@ -5,6 +5,7 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 
 from cudakit.core._native import driver
+from cudakit.core._native.arguments import as_integer, wrong_type
 from cudakit.core._native.errors import LaunchLimitError
 
 # Every GPU that CUDA 12 supports has these limits. A cluster's real limit is the driver's to tell.
@@ -103,7 +104,7 @@ cdef class LaunchConfig:
 
     @shmem_size.setter
     def shmem_size(self, value):
-        self._shmem_size = 0 if value is None else bounded("shmem_size", "", value, 0, MOST_SHARED_BYTES)
+        self._shmem_size = 0 if value is None else shared_bytes(value)
 
     @property
     def cluster_scheduling_policy_preference(self):
@@ -126,6 +127,7 @@ cdef class LaunchConfig:
         from cudakit.core._context.devices import existing_context
         from cudakit.core._stream.creation import checked_priority
 
+        value = 0 if value is None else as_integer(value, "priority")
         context = existing_context() if value else None
         self._priority = checked_priority(value, context) if value else 0
         self._is_priority_unchecked = self._priority and context is None
@@ -157,8 +159,12 @@ cdef inline int set_shape(LaunchConfig config, grid, block, shmem_size) except -
     read_extents("grid", grid, GRID_LIMITS, config._grid)
     read_extents("block", block, BLOCK_LIMITS, config._block, MOST_THREADS)
     if shmem_size is not None:
-        config._shmem_size = bounded("shmem_size", "", shmem_size, 0, MOST_SHARED_BYTES)
+        config._shmem_size = shared_bytes(shmem_size)
     return 0
+
+
+cdef inline long long shared_bytes(size) except -1:
+    return bounded("shmem_size", "", size if type(size) is int else as_integer(size, "shmem_size"), 0, MOST_SHARED_BYTES)
 
 
 cdef inline int read_extents(str field, value, const unsigned int* limits, unsigned int* out, size_t most=0) except -1:
@@ -192,7 +198,7 @@ cdef int read_any_extents(str field, value, const unsigned int* limits, unsigned
 cdef long long bounded(str field, axis, value, long long least, long long most) except -1:
     cdef int overflow = 0
     if not PyIndex_Check(value):
-        raise ValueError(f"{field}{axis} must be an integer, not {value!r}")
+        raise wrong_type(f"{field}{axis}", "an integer", value)
     cdef long long number = PyLong_AsLongLongAndOverflow(PyNumber_Index(value), &overflow)
     if overflow or not least <= number <= most:
         raise LaunchLimitError.saying(f"{field}{axis} must be from {least} to {most}, not {value}")

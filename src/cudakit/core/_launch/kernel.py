@@ -12,6 +12,8 @@ from .._compiler.signature import Parameter, Signature
 from .._context.current import context_on, within
 from .._context.devices import existing_context
 from .._native import cu
+from .._native.arguments import as_handle, wrong_type
+from .._native.companions import same_while_held
 from .._native.driver import INVALID_VALUE, driver_version, error_for, note_code, started
 from .._native.resource import Handle
 from .launcher import Launchable
@@ -86,8 +88,13 @@ class Kernel(Launchable):
         """Wraps a `CUkernel`, or its address, and keeps `mod`, the code that it came from, alive."""
         from .._compiler.contents import NO_RECORD
         from .._compiler.kernels import signature_of
+        from .._compiler.object_code import ObjectCode
 
-        borrowed = Handle(handle, parent=mod)
+        if not isinstance(mod, ObjectCode | None):
+            raise wrong_type("mod", "an ObjectCode", mod)
+        if isinstance(handle, bool) or not (hasattr(handle, "__index__") or hasattr(handle, "getPtr")):
+            raise wrong_type("handle", "a CUkernel or its address", handle)
+        borrowed = Handle(as_handle(handle, "handle"), parent=mod)
         symbol = cu.cuKernelGetName(borrowed.value).decode()
         return Kernel._of(borrowed, mod._signature(symbol) if mod else signature_of(symbol, NO_RECORD))
 
@@ -98,18 +105,20 @@ class Kernel(Launchable):
         return handle
 
     @property
+    @same_while_held
     def attributes(self) -> KernelAttributes:
         """Its use of registers and memory on the current device; `attributes[device]` for another."""
         from .attributes import KernelAttributes
 
-        return KernelAttributes(self, None)
+        return KernelAttributes._of(self, None)
 
     @property
+    @same_while_held
     def occupancy(self) -> KernelOccupancy:
         """Calculators of how many of its blocks the current device runs at once."""
         from .occupancy import KernelOccupancy
 
-        return KernelOccupancy(self)
+        return KernelOccupancy._of(self)
 
     @property
     def arguments_info(self) -> list[ParamInfo]:

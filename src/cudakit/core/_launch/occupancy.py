@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from numbers import Integral
+import ctypes
+from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._context.current import context_on, within
@@ -10,7 +11,9 @@ from .._context.devices import (
     properties_of,
 )
 from .._native import cu
+from .._native.arguments import in_range, wrong_type
 from .._native.driver import call
+from .._native.errors import UsageError
 from .launcher import query_clusters
 
 if TYPE_CHECKING:
@@ -31,12 +34,20 @@ class MaxPotentialBlockSizeOccupancyResult(NamedTuple):
 class KernelOccupancy:
     """Occupancy calculators for one kernel on the current device. Shared memory is counted in bytes."""
 
-    def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
+    _kernel: Kernel
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise UsageError("Get a KernelOccupancy from Kernel.occupancy.")
+
+    @classmethod
+    def _of(cls, kernel: Kernel) -> KernelOccupancy:
+        occupancy = cls.__new__(cls)
+        occupancy._kernel = kernel
+        return occupancy
 
     def max_active_blocks_per_multiprocessor(self, block_size: int, dynamic_shared_memory_size: int) -> int:
         """How many blocks of this size run at once on one multiprocessor."""
-        shared = dynamic_shared_memory_size
+        shared = in_range(dynamic_shared_memory_size, "dynamic_shared_memory_size")
         return int(self._ask("cuOccupancyMaxActiveBlocksPerMultiprocessor", shared, block_size, shared))
 
     def max_potential_block_size(
@@ -47,7 +58,12 @@ class KernelOccupancy:
         `dynamic_shared_memory_needed` is a size, or a C function from a block's size to it.
         """
         needed: Any = dynamic_shared_memory_needed
-        function, shared = (None, int(needed)) if isinstance(needed, Integral) else (needed, 0)
+        if isinstance(needed, Real):
+            function, shared = None, in_range(needed, "dynamic_shared_memory_needed")
+        elif hasattr(needed, "getPtr") or isinstance(needed, ctypes._CFuncPtr | None):  # type: ignore[attr-defined]
+            function, shared = needed, 0
+        else:
+            raise wrong_type("dynamic_shared_memory_needed", "a size or a CUoccupancyB2DSize", needed)
         answer = self._ask("cuOccupancyMaxPotentialBlockSize", shared, function, shared, block_size_limit)
         return MaxPotentialBlockSizeOccupancyResult(*answer)
 

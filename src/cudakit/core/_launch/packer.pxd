@@ -55,6 +55,7 @@ cdef class Arguments:
     cdef char* data
     cdef void** pointers
     cdef vector[Operand] operands  # Each has a reference to its owner.
+    cdef list buffers  # A graph keeps these objects too, for programs that watch them with weak references.
 
 
 cdef Arguments pack(Plan plan, PyObject* const* values, Py_ssize_t count, Reading* reading)

@@ -21,7 +21,7 @@ from cudakit.core._native.resource cimport Handle
 from cudakit.core._native.vectorcall cimport PySequence_Fast_ITEMS
 from cudakit.core._stream.queueing cimport FOREIGN, POOLED, TENSOR, lasting_owner, own_operand
 
-from cudakit.core._native.errors import KernelArgumentError
+from cudakit.core._native.errors import ClosedArgumentError, KernelArgumentError
 
 cdef uint32_t NO_DTYPE = 0xFFFFFFFF
 cdef object aggregates = None
@@ -85,6 +85,7 @@ cdef class Plan:
                 Py_INCREF(storage)
                 Py_XDECREF(operand.owner)
                 operand.owner, operand.origin = <PyObject*>storage, POOLED
+        arguments.buffers = [value for value in values if isinstance(value, Buffer)]
         return arguments
 
 
@@ -304,7 +305,9 @@ cdef int pack_other(Plan plan, Py_ssize_t position, value, Arguments arguments, 
     given = value
     rule = plan.rules[position]
     if isinstance(value, Buffer):
-        raise rule.error("is a Buffer that has been closed") if slot.takes_buffer else rule.mismatch("a Buffer")
+        if not slot.takes_buffer:
+            raise rule.mismatch("a Buffer")
+        raise rule.error("is a Buffer that has been closed", ClosedArgumentError)
     if slot.takes_array and is_known_array(value):
         slot.array_type = <PyObject*>Py_TYPE(value)
         plan.known_types[position, "array"] = type(value)

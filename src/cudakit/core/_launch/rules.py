@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._arrays import dtypes
 from .._compiler.signature import Parameter
-from .._native.errors import CUDAError, KernelArgumentError, KernelArgumentWarning
+from .._native.errors import ArgumentOverflowError, CUDAError, KernelArgumentError, KernelArgumentWarning
 from .pointees import BYTES, pointee_of
 from .scalars import FLOATS, SMALL_FLOATS, Scalar, as_scalar, float_bits
 
@@ -68,8 +68,10 @@ class Rule:
     def _saying(self, problem: str) -> str:
         return f"{self._kernel}: argument {self.position}{f' ({self.name})' if self.name else ''} {problem}"
 
-    def error(self, problem: str) -> KernelArgumentError:
-        return KernelArgumentError(self._saying(problem))
+    def error(
+        self, problem: str, kind: type[KernelArgumentError] = KernelArgumentError
+    ) -> KernelArgumentError:
+        return kind(self._saying(problem))
 
     def mismatch(self, what: str) -> KernelArgumentError:
         return self.error(f"is {what}, but the parameter is {self._expected}")
@@ -189,7 +191,9 @@ class Rule:
             return self._from_number(value), False
         except OverflowError:
             shown = "a huge integer" if isinstance(value, int) and value.bit_length() > 256 else value
-            raise self.error(f"is {shown}, which is out of range for {self._expected}") from None
+            raise self.error(
+                f"is {shown}, which is out of range for {self._expected}", ArgumentOverflowError
+            ) from None
 
     def _takes_bits_of(self, scalar: Scalar, value: object) -> bool:
         kind = scalar.kind

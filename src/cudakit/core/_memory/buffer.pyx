@@ -11,6 +11,7 @@ from cudakit.core._stream.holding cimport note_allocation
 from cudakit.core._stream.queueing cimport AFTER_ARRAYS, Operand, own_operand, queue
 from cudakit.core._stream.stream cimport stream_handle
 
+from cudakit.core._native.arguments import as_address, wrong_type
 from cudakit.core._stream.stream import default_stream
 
 cdef struct Fill:
@@ -50,7 +51,9 @@ cdef class Buffer(Resource):
         With `mr`, closing the buffer calls `mr.deallocate` on `stream`, which by default is the current context's
         default stream. With `owner`, the buffer keeps that alive.
         """
-        cdef Handle memory = Handle(0 if ptr is None else ptr, parent=owner)
+        cdef Handle memory = Handle(ptr if type(ptr) is int else 0 if ptr is None else as_address(ptr, "ptr"), parent=owner)
+        if mr is None and stream is not None and not hasattr(stream, "__cuda_stream__"):
+            raise wrong_type("stream", "a Stream", stream)
         if mr is not None:
             if owner is not None:
                 raise ValueError("give either the memory resource that frees it or the owner to keep, not both")

@@ -10,6 +10,7 @@ from .._context.devices import (
     ordinal_of,
 )
 from .._native import cu
+from .._native.arguments import as_address, in_range
 from .._native.driver import INVALID_VALUE, relaxed
 from .._native.errors import CUDAError
 from .._native.resource import Handle
@@ -39,7 +40,7 @@ class GraphMemoryResource(DriverResource):
 
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
         """Adds a node that allocates `size` bytes. RuntimeError unless `stream` is capturing."""
-        on = stream_handle(stream)
+        on, size = stream_handle(stream), in_range(size, "size")
         if not is_stream_capturing(on.value):
             raise RuntimeError("GraphMemoryResource cannot allocate on a non-capturing stream")
         pool, context = cu.cuDeviceGetMemPool(self._device_id), context_for_stream(on)
@@ -50,8 +51,9 @@ class GraphMemoryResource(DriverResource):
     def deallocate(self, ptr: SupportsInt, size: int, *, stream: IsStreamType) -> None:
         """Frees an allocation that no Buffer owns: with a node if `stream` is capturing, else in its order."""
         on = stream_handle(stream)
+        in_range(size, "size")
         with within(on.context):
-            cu.cuMemFreeAsync(int(ptr), on.value)
+            cu.cuMemFreeAsync(as_address(ptr, "ptr"), on.value)
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (device_at(self._device_id),)
@@ -66,7 +68,7 @@ class GraphMemoryResource(DriverResource):
     @property
     def attributes(self) -> GraphMemoryResourceAttributes:
         """How many bytes the device's graphs use."""
-        return GraphMemoryResourceAttributes(self._device_id)
+        return GraphMemoryResourceAttributes._of(self._device_id)
 
 
 def _free(address: int, stream: Handle) -> None:

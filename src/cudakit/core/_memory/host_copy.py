@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import sys
-from operator import index
 from typing import Any
 
 import numpy
 
+from .._native.arguments import in_range
 from .._stream.host_functions import HOST_COPY_ARGUMENTS
 from .buffer import Buffer
 
@@ -24,9 +24,7 @@ def pack_host_copy_args(dst: Any, src: Any, nbytes: int) -> bytes:
     Raises:
         ValueError: A side is null, too short or on a device, or the two overlap.
     """
-    size = index(nbytes)
-    if size not in _ADDRESSES:
-        raise OverflowError(f"nbytes={size} is not a size")
+    size = in_range(nbytes, "nbytes")
     to, origin = _address(dst, "dst", size), _address(src, "src", size)
     if abs(to - origin) < size:
         raise ValueError("dst and src overlap")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, MutableSet
+from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cudakit.bindings import driver
@@ -14,6 +15,7 @@ from .._context.devices import (
     ordinal_of,
     properties_of,
 )
+from .._native.arguments import wrong_type
 
 if TYPE_CHECKING:
     from .._device.device import Device
@@ -97,8 +99,7 @@ def location_of(place: object) -> CUmemLocation:
     if is_device(place):
         return location(DEVICE, place.device_id)
     if not isinstance(place, Host):
-        error = ValueError if place is None else TypeError
-        raise error(f"a location must be a Device or a Host, not {type(place).__name__}")
+        raise wrong_type("a location", "a Device or a Host", place)
     if place.numa_id is not None:
         return location(HOST_NUMA, place.numa_id)
     return location(HOST_NUMA_CURRENT if place.is_numa_current else HOST)
@@ -171,4 +172,6 @@ class Grantees(MutableSet[Place]):
 
 
 def _places(*groups: Iterable[object]) -> set[Any]:
-    return {device_at(place) if isinstance(place, int) else place for group in groups for place in group}
+    if text := next((group for group in groups if isinstance(group, str | bytes)), None):
+        raise wrong_type("the places", "a collection", text)
+    return {device_at(place) if isinstance(place, Real) else place for group in groups for place in group}  # type: ignore[arg-type]

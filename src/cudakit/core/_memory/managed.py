@@ -16,7 +16,7 @@ from .._context.devices import (
 )
 from .._native import cu
 from .._native.driver import NOT_SUPPORTED, driver_version, relaxed
-from .._native.errors import CUDAError
+from .._native.errors import ArgumentRangeError, CUDAError
 from .._native.resource import Handle
 from .._stream.queueing import queue_call
 from .._stream.stream import LEGACY_DEFAULT_STREAM, stream_handle
@@ -77,7 +77,7 @@ class ManagedBuffer(Buffer):
 
     def prefetch(self, location: Device | Host, *, stream: IsStreamType) -> None:
         """Moves it to a place, in the order of `stream`."""
-        prefetch_batch(stream, [self], location)
+        prefetch_batch(stream, [self], [location])
 
     def discard(self, *, stream: IsStreamType) -> None:
         """Says that its contents are not needed, so that they are never moved. Needs a driver for CUDA 13.0."""
@@ -85,7 +85,7 @@ class ManagedBuffer(Buffer):
 
     def discard_prefetch(self, location: Device | Host, *, stream: IsStreamType) -> None:
         """Puts it in a place without its contents. Needs a driver for CUDA 13.0."""
-        discard_prefetch_batch(stream, [self], location)
+        discard_prefetch_batch(stream, [self], [location])
 
     def _slice_type(self) -> type[Buffer]:
         return ManagedBuffer
@@ -198,5 +198,5 @@ def _managed(buffer: Buffer) -> Handle:
     if not isinstance(buffer, Buffer):
         raise TypeError(f"expected a Buffer, not a {type(buffer).__name__}")
     if buffer.size and not buffer.is_managed:
-        raise ValueError(f"{buffer} is not managed memory")
+        raise ArgumentRangeError(f"{buffer} is not managed memory")
     return buffer._use()

@@ -1,6 +1,5 @@
 """Allocation from a stream-ordered memory pool."""
 
-from cpython.number cimport PyNumber_Index
 from libc.stdint cimport uintptr_t
 
 from cudakit.core._context.current cimport context_for_stream
@@ -11,6 +10,7 @@ from cudakit.core._memory.buffer cimport new_buffer
 from cudakit.core._native cimport driver_api as cu
 from cudakit.core._native.resource cimport Handle, Resource, check, enter, is_capturing, leave, new_handle, use
 
+from cudakit.core._native.arguments import as_address, in_range
 from cudakit.core._context.current import context_on, within
 from cudakit.core._native.driver import call, error_for
 
@@ -50,14 +50,13 @@ cdef class Pool(Resource):
     def deallocate(self, ptr, size, *, stream):
         """Frees an allocation that no Buffer owns, after the work that is on `stream` now."""
         cdef Handle on = stream_handle(stream)
+        byte_count(size)
         with within(on.context):
-            call("cuMemFreeAsync", int(ptr), on.value)
+            call("cuMemFreeAsync", as_address(ptr, "ptr"), on.value)
 
 
 cdef inline size_t byte_count(size) except? 0:
-    if (size := PyNumber_Index(size)) < 0:
-        raise OverflowError(f"cannot allocate {size} bytes")
-    return size
+    return size if type(size) is int and size >= 0 else in_range(size, "size")
 
 
 cdef cu.CUresult free_memory(uintptr_t address, uintptr_t stream) noexcept nogil:

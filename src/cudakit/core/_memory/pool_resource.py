@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import sys
-from operator import index
 from typing import TYPE_CHECKING, Any, Self, SupportsInt
 from weakref import WeakValueDictionary
 
@@ -14,7 +13,10 @@ from cudakit.bindings.driver import CUmemLocation, CUmemoryPool, CUmemPoolProps
 
 from .._context.devices import device_at
 from .._native import cu
+from .._native.arguments import in_range
+from .._native.companions import same_while_held
 from .._native.driver import relaxed
+from .._native.errors import ArgumentTypeError, CUDAError, UsageError
 from .._native.resource import Handle
 from .._stream.stream import stream_handle
 from .locations import HANDLE_TYPES
@@ -31,7 +33,12 @@ if TYPE_CHECKING:
 
 _KEEP_ALL = 2**64 - 1
 
+_attributes_of = same_while_held(PoolAttributes._of)
 _registry: WeakValueDictionary[UUID, Any] = WeakValueDictionary()
+
+
+class OwnPoolError(CUDAError, TypeError):
+    """A buffer cannot be imported into the pool that exported it."""
 
 
 class PoolResource(Pool, DriverResource):
@@ -52,8 +59,7 @@ class PoolResource(Pool, DriverResource):
             self.attributes.release_threshold = _KEEP_ALL
 
     def _create(self, where: CUmemLocation, kind: int, ipc_enabled: bool = False, max_size: int = 0) -> None:
-        if not 0 <= index(max_size) <= sys.maxsize:
-            raise ValueError(f"max_size={max_size} is not a size")
+        max_size = in_range(max_size, "max_size", 0, sys.maxsize)
         properties = CUmemPoolProps()
         properties.allocType, properties.location, properties.maxSize = kind, where, max_size
         properties.handleTypes = HANDLE_TYPES["posix_fd" if ipc_enabled else None]
@@ -84,7 +90,7 @@ class PoolResource(Pool, DriverResource):
     def attributes(self) -> PoolAttributes:
         """Its usage in bytes, and its settings."""
         self._use()
-        return PoolAttributes(self)
+        return _attributes_of(self)
 
     @property
     def handle(self) -> CUmemoryPool:
@@ -104,7 +110,7 @@ class PoolResource(Pool, DriverResource):
     @property
     def is_mapped(self) -> bool:
         """Whether it is another process's pool. If so it imports buffers, and cannot allocate."""
-        return self._is_mapped
+        return self._is_mapped and not self.is_closed
 
     @property
     def uuid(self) -> UUID | None:
@@ -129,7 +135,7 @@ class ShareablePool(PoolResource):
     def from_registry(uuid: UUID) -> Any:
         """The open pool that is registered under a UUID in this process. RuntimeError if there is none."""
         if (pool := _registered(uuid)) is None:
-            raise RuntimeError(f"Memory resource {uuid} was not found: send it through multiprocessing first")
+            raise UsageError(f"Memory resource {uuid} was not found: send it through multiprocessing first")
         return pool
 
     def register(self, uuid: UUID) -> Self:
@@ -139,7 +145,7 @@ class ShareablePool(PoolResource):
         if known is not None:
             return known
         if handle.uuid not in (None, uuid):
-            raise ValueError(f"this memory resource already has the UUID {handle.uuid}")
+            raise ArgumentTypeError(f"this memory resource already has the UUID {handle.uuid}")
         handle._uuid, _registry[uuid] = uuid, self
         return self
 
@@ -173,7 +179,9 @@ class ShareablePool(PoolResource):
                 f"a pool imports the descriptor of a pool's buffer, not a {type(descriptor).__name__}"
             )
         if not self.is_mapped:
-            raise TypeError("this pool is the exporter's: import with the one from from_allocation_handle()")
+            raise OwnPoolError(
+                "this pool is the exporter's: import with the one from from_allocation_handle()"
+            )
         return import_buffer(self, self._use(), descriptor, stream_handle(stream))
 
     def _is_imported(self, memory: Handle) -> bool:

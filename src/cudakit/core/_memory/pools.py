@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from operator import index
 from typing import TYPE_CHECKING, Any, Self
 
 from cudakit.pathfinder._floors import require, supports
@@ -14,6 +13,7 @@ from .._context.devices import (
     ordinal_of,
 )
 from .._native import cu
+from .._native.arguments import LARGEST_INT, in_range
 from .._native.driver import driver_version, relaxed
 from .._native.options import as_member, as_options
 from . import locations
@@ -129,9 +129,7 @@ class PinnedMemoryResource(ShareablePool):
     def __init__(self, options: PinnedMemoryResourceOptions | dict[str, Any] | None = None) -> None:
         chosen = as_options(PinnedMemoryResourceOptions, options)
         if chosen.numa_id is not None:
-            self._numa_id = index(chosen.numa_id)
-            if self._numa_id < 0:
-                raise ValueError(f"numa_id must be >= 0, got {chosen.numa_id}")
+            self._numa_id = in_range(chosen.numa_id, "numa_id", 0, LARGEST_INT)
         elif chosen.ipc_enabled or not supports("a pinned pool on no particular NUMA node", driver_version()):
             self._numa_id = locations.nearest_numa_node()
         where = location_of(Host(None if self._numa_id < 0 else self._numa_id))
@@ -179,7 +177,8 @@ class ManagedMemoryResource(PoolResource):
 
     def allocate(self, size: int, *, stream: IsStreamType) -> ManagedBuffer:
         """Allocates `size` bytes, for use after the work that is on `stream` now."""
-        return ManagedBuffer._of(super().allocate(size, stream=stream)._use(), size, self)
+        buffer = super().allocate(size, stream=stream)
+        return ManagedBuffer._of(buffer._use(), buffer.size, self)
 
     @property
     def preferred_location(self) -> tuple[ManagedMemoryLocationType, int | None] | None:
@@ -205,6 +204,4 @@ def _preference(options: ManagedMemoryResourceOptions) -> tuple[ManagedMemoryLoc
         return kind, None
     if kind == "host_numa" and number is None:
         return kind, locations.nearest_numa_node()
-    if number is None or index(number) < 0:
-        raise ValueError(f"preferred_location must be >= 0 for the type '{kind}', got {number}")
-    return kind, index(number)
+    return kind, in_range(number, f"preferred_location, for the type '{kind}',", 0, LARGEST_INT)

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import threading
 from dataclasses import dataclass
 from multiprocessing import context, reduction
-from operator import index
-from typing import TYPE_CHECKING, Any
+from numbers import Integral
+from typing import Any
 from uuid import UUID, uuid4
 
 from cudakit.bindings.driver import CUmemPoolPtrExportData, CUpointer_attribute
 
 from .._context.current import context_on, within
 from .._native import cu
+from .._native.arguments import as_handle
 from .._native.driver import relaxed
+from .._native.errors import UsageError
 from .._native.resource import Handle, Resource
 from .buffer import Buffer
 from .locations import HANDLE_TYPES
 from .memory_resource import MemoryResource
-
-if TYPE_CHECKING:
-    pass
 
 _POSIX_FD = HANDLE_TYPES["posix_fd"]
 _RANGE_SIZE = CUpointer_attribute.CU_POINTER_ATTRIBUTE_RANGE_SIZE
@@ -30,6 +30,10 @@ _RANGE_SIZE = CUpointer_attribute.CU_POINTER_ATTRIBUTE_RANGE_SIZE
 # the number of Buffers of each. The lock is reentrant because the collector may free a Buffer while it is held.
 _imports: dict[tuple[int, bytes], list[int]] = {}
 _imports_lock = threading.RLock()
+
+
+class BadDescriptorError(OSError, ValueError):
+    """A number that cannot be a file descriptor."""
 
 
 class IPCAllocationHandle(Resource):
@@ -52,9 +56,9 @@ class IPCAllocationHandle(Resource):
     def _copy_of(cls, given: int | IPCAllocationHandle) -> IPCAllocationHandle:
         if isinstance(given, IPCAllocationHandle):
             return cls._of(os.dup(int(given)), given.uuid)
-        if index(given) < 0:
-            raise ValueError(f"{given} is not a file descriptor")
-        return cls._of(os.dup(given))
+        if isinstance(given, Integral) and given < 0:
+            raise BadDescriptorError(errno.EBADF, f"{given} is not a file descriptor")
+        return cls._of(os.dup(as_handle(given, "alloc_handle")))
 
     @property
     def handle(self) -> int:
@@ -101,9 +105,13 @@ def import_pool(handle: IPCAllocationHandle, device: int) -> int:
 class IPCBufferDescriptor:
     """Names a pool's buffer to other processes. It pickles, and keeps nothing alive."""
 
-    _allocation: bytes
-    _offset: int
-    size: int
+    _allocation: bytes = b""
+    _offset: int = 0
+    size: int = -1
+
+    def __post_init__(self) -> None:
+        if self.size < 0:
+            raise UsageError("Get an IPCBufferDescriptor from Buffer.ipc_descriptor.")
 
 
 def export_buffer(buffer: Buffer) -> IPCBufferDescriptor:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from operator import index
 from typing import TYPE_CHECKING, SupportsInt
 
 from .._context.current import context_on, within
 from .._native import cu
+from .._native.arguments import as_address, in_range
 from .._native.driver import relaxed
 from .._native.errors import CUDAOutOfMemoryError
 from .._stream.stream import stream_handle, stream_of
@@ -22,11 +22,12 @@ if TYPE_CHECKING:
 class _Unpooled(DriverResource):
     def allocate(self, size: int, *, stream: IsStreamType | None = None) -> Buffer:
         """Allocates `size` bytes. Freeing them waits for `stream`, or else for the default stream."""
+        size = in_range(size, "size")
         on = None if stream is None else stream_of(stream_handle(stream))
         allocate: Callable[[int], SupportsInt] = cu.cuMemAllocHost if self._is_on_host else cu.cuMemAlloc
         with within(context_on(self._device_id)):
             try:
-                address = relaxed(allocate, size) if index(size) else 0
+                address = relaxed(allocate, size) if size else 0
             except CUDAOutOfMemoryError as error:
                 raise with_sizes(error, size, self._device_id) from None
             buffer = Buffer.from_handle(address, size, self, stream=on)
@@ -35,12 +36,13 @@ class _Unpooled(DriverResource):
 
     def deallocate(self, ptr: SupportsInt, size: int, *, stream: IsStreamType | None = None) -> None:
         """Waits for `stream`, if one is given, and frees an allocation that no Buffer owns."""
+        address = 0 if ptr is None else as_address(ptr, "ptr")
         try:
             if stream is not None:
                 stream_of(stream_handle(stream)).sync()
         finally:
-            if int(ptr):
-                relaxed(cu.cuMemFreeHost if self._is_on_host else cu.cuMemFree, int(ptr))
+            if address:
+                relaxed(cu.cuMemFreeHost if self._is_on_host else cu.cuMemFree, address)
 
 
 class LegacyPinnedMemoryResource(_Unpooled):

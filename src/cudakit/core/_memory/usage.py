@@ -8,7 +8,8 @@ from cudakit.bindings.driver import CUgraphMem_attribute, CUmemPool_attribute
 
 from .._native import cu
 from .._native.driver import relaxed
-from .._native.resource import Resource
+from .._native.errors import UsageError
+from .._native.resource import Handle, Resource
 
 Value = TypeVar("Value", int, bool)
 
@@ -33,12 +34,15 @@ class _Attribute(Generic[Value]):
 
 
 class _Usage:
-    __slots__ = ()
+    __slots__ = ("__weakref__",)
 
     reserved_mem_current = _Attribute(int, "The bytes taken from the system.", is_settable=False)
     reserved_mem_high = _Attribute(int, "The most bytes ever taken from the system. Assign 0 to reset it.")
     used_mem_current = _Attribute(int, "The bytes in allocations.", is_settable=False)
     used_mem_high = _Attribute(int, "The most bytes ever in allocations. Assign 0 to reset it.")
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise UsageError(f"Get {type(self).__name__} from a memory resource's attributes.")
 
     def _call(self, name: str, *value: int) -> Any:
         """Reads an attribute from the driver, or sets it to `value`."""
@@ -52,18 +56,27 @@ class _Usage:
 class PoolAttributes(_Usage):
     """A pool's usage and settings. A change is seen by every user of that pool."""
 
-    __slots__ = ("_pool",)
+    __slots__ = ("_owner", "_pool")
+    _owner: Resource
+    _pool: Handle
 
     release_threshold = _Attribute(int, "The reserved bytes above which a sync returns memory to the system.")
     reuse_follow_event_dependencies = _Attribute(bool, "Whether a stream that waits for a free reuses it.")
     reuse_allow_opportunistic = _Attribute(bool, "Whether a free that has finished is reused by any stream.")
     reuse_allow_internal_dependencies = _Attribute(bool, "Whether a stream may be made to wait for a free.")
 
-    def __init__(self, pool: Resource) -> None:
-        self._pool = pool
+    @classmethod
+    def _of(cls, pool: Resource) -> PoolAttributes:
+        """They keep the driver's pool alive, even if the resource is closed."""
+        attributes = cls.__new__(cls)
+        attributes._owner, attributes._pool = pool, pool._use()
+        return attributes
+
+    def __reduce__(self) -> tuple[object, ...]:
+        raise UsageError("a pool's attributes belong to its process, and cannot be pickled")
 
     def _call(self, name: str, *value: int) -> Any:
-        pool, attribute = self._pool._use(), getattr(CUmemPool_attribute, f"CU_MEMPOOL_ATTR_{name}")
+        pool, attribute = self._pool, getattr(CUmemPool_attribute, f"CU_MEMPOOL_ATTR_{name}")
         if value:
             return relaxed(cu.cuMemPoolSetAttribute, pool.value, attribute, *value)
         return relaxed(cu.cuMemPoolGetAttribute, pool.value, attribute)
@@ -74,8 +87,13 @@ class GraphMemoryResourceAttributes(_Usage):
 
     __slots__ = ("_device",)
 
-    def __init__(self, device: int) -> None:
-        self._device = device
+    _device: int
+
+    @classmethod
+    def _of(cls, device: int) -> GraphMemoryResourceAttributes:
+        attributes = cls.__new__(cls)
+        attributes._device = device
+        return attributes
 
     def _call(self, name: str, *value: int) -> Any:
         attribute = getattr(CUgraphMem_attribute, f"CU_GRAPH_MEM_ATTR_{name}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from operator import index
@@ -15,6 +14,7 @@ from .._context.devices import (
     device_at,
 )
 from .._native import cu
+from .._native.arguments import as_address, in_range
 from .._native.driver import relaxed
 from .._native.errors import CUDAError, CUDAOutOfMemoryError
 from .._native.options import as_member, as_options
@@ -147,7 +147,7 @@ class VirtualMemoryResource(DriverResource):
                 raise ValueError(f"config must keep the resource's {name}, {getattr(self.config, name)!r}")
         old, stream = memory.parent, memory.stream
         assert stream is not None
-        added = self._new_chunks(max(_size(new_size) - old.size, 0), chosen)
+        added = self._new_chunks(max(in_range(new_size, "new_size") - old.size, 0), chosen)
         if not added:
             return self._buffer(memory.value, old, stream)
         chunks, room = old.chunks + added, old.reservation
@@ -160,12 +160,13 @@ class VirtualMemoryResource(DriverResource):
 
     def deallocate(self, ptr: SupportsInt, size: int, *, stream: IsStreamType | None = None) -> None:
         """Waits for `stream`, then unmaps and frees one reservation that was made through the bindings."""
+        address, size = as_address(0 if ptr is None else ptr, "ptr"), in_range(size, "size")
         with within(context_on(self._home.device_id)):
             if stream is not None:
                 stream_of(stream_handle(stream)).sync()
-            if size:
-                relaxed(cu.cuMemUnmap, int(ptr), size)
-                relaxed(cu.cuMemAddressFree, int(ptr), size)
+            if address and size:
+                relaxed(cu.cuMemUnmap, address, size)
+                relaxed(cu.cuMemAddressFree, address, size)
 
     @property
     def config(self) -> VirtualMemoryResourceOptions:
@@ -235,7 +236,8 @@ class VirtualMemoryResource(DriverResource):
 
     def _new_chunks(self, size: int, config: VirtualMemoryResourceOptions) -> list[Chunk]:
         """One chunk of at least `size` bytes, or none for 0."""
-        size = _size(_size(size) + -size % self._granularity(config))
+        size = in_range(size, "size")
+        size = in_range(size + -size % self._granularity(config), "size")
         if not size:
             return []
         context = context_on(self._home.device_id)
@@ -255,7 +257,9 @@ class VirtualMemoryResource(DriverResource):
         alignment = config.addr_align or self._granularity(config)
         refused: list[Handle] = []  # Held, so that the next try gets other addresses.
         while True:
-            start = relaxed(cu.cuMemAddressReserve, room, alignment, config.addr_hint or 0, 0)
+            start = relaxed(
+                cu.cuMemAddressReserve, room, alignment, as_address(config.addr_hint or 0, "addr_hint"), 0
+            )
             addresses = Handle(start, _freeing(cu.cuMemAddressFree, room), context=context)
             try:
                 kept = Range(chunks, _map(chunks, addresses, 0), Reservation(addresses, room, size))
@@ -310,9 +314,3 @@ def _freeing(function: Callable[[int, int], None], size: int) -> Callable[[int],
 
 def _wait(address: int, stream: Handle) -> None:
     cu.cuStreamSynchronize(stream.value)
-
-
-def _size(size: int) -> int:
-    if not 0 <= index(size) <= 2 * sys.maxsize + 1:
-        raise OverflowError(f"{size} is not a size")
-    return index(size)

@@ -36,8 +36,27 @@ class NVRTCError(CUDAError):
         self.log = log
 
 
-class LaunchLimitError(CUDAError, ValueError):
-    """A launch asks for more than a device has. Programs for the reference expect the driver's error for that."""
+class ArgumentTypeError(TypeError, ValueError):
+    """An argument is not of a kind that its parameter takes. The reference raises either of the bases."""
+
+
+class ArgumentRangeError(CUDAError, ValueError, OverflowError):
+    """An argument is out of range. In the reference a check, a conversion to C or the driver finds that."""
+
+    def __init__(self, message: str = "", status: int | None = 1, call: str | None = None) -> None:
+        super().__init__(message, status, call)
+
+
+class ArrayArgumentError(BufferError, TypeError, ValueError):
+    """An array cannot be exchanged as asked. The reference raises any of the bases."""
+
+
+class UsageError(RuntimeError, TypeError, ValueError):
+    """An object cannot be made or used in this way. The reference raises any of the bases."""
+
+
+class LaunchLimitError(ArgumentRangeError):
+    """A launch asks for more than a device has."""
 
     @classmethod
     def saying(cls, problem: str) -> "LaunchLimitError":
@@ -50,6 +69,14 @@ class BoundsError(CUDAError, IndexError):
 
 class KernelArgumentError(TypeError, ValueError):
     """The arguments of a launch do not fit the kernel's parameters. Nothing was launched."""
+
+
+class ClosedArgumentError(KernelArgumentError, RuntimeError):
+    """An argument of a launch has been closed."""
+
+
+class ArgumentOverflowError(KernelArgumentError, OverflowError):
+    """An argument of a launch is out of its parameter's range."""
 
 
 class KernelArgumentWarning(RuntimeWarning):

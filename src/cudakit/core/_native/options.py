@@ -3,6 +3,8 @@
 from enum import Enum
 from typing import TypeVar
 
+from .errors import ArgumentTypeError
+
 Options = TypeVar("Options")
 Member = TypeVar("Member", bound=Enum)
 
@@ -22,6 +24,5 @@ def as_member(kind: type[Member], given: object, name: str) -> Member:
     try:
         return kind(given)
     except ValueError:
-        raise ValueError(
-            f"{name} must be one of {[member.value for member in kind]}, not {given!r}"
-        ) from None
+        error = ValueError if isinstance(given, str) and issubclass(kind, str) else ArgumentTypeError
+        raise error(f"{name} must be one of {[member.value for member in kind]}, not {given!r}") from None

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from operator import index
 from typing import TYPE_CHECKING
 
 from .._context.current import within
 from .._native import cu
+from .._native.arguments import as_integer, wrong_type
+from .._native.errors import ArgumentRangeError
 from .._native.options import as_options
 from .._native.resource import Handle
 from .options import StreamOptions
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 def create_stream(context: Handle, options: object) -> Stream:
     chosen = as_options(StreamOptions, options)
     priority = checked_priority(chosen.priority, context)
+    if not (chosen.nonblocking is None or hasattr(chosen.nonblocking, "__float__")):
+        raise wrong_type("nonblocking", "a bool", chosen.nonblocking)
     with within(context):
         stream = cu.cuStreamCreateWithPriority(int(bool(chosen.nonblocking)), priority)
         return stream_of(Handle(stream, _destroy, context=context), bool(chosen.nonblocking))
@@ -46,6 +49,6 @@ def checked_priority(priority: int | None, context: Handle | None) -> int:
     if context is not None:
         with within(context):
             lowest, highest = cu.cuCtxGetStreamPriorityRange()
-    if not highest <= index(priority) <= lowest:
-        raise ValueError(f"priority={priority} is out of range [{highest}, {lowest}]")
-    return index(priority)
+    if not highest <= (number := as_integer(priority, "priority")) <= lowest:
+        raise ArgumentRangeError(f"priority={priority} is out of range [{highest}, {lowest}]")
+    return number

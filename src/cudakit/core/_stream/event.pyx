@@ -9,7 +9,7 @@ from cudakit.core._native.resource cimport adopt, check, enter, leave, use
 from cudakit.core._context.context import Context
 from cudakit.core._context.devices import device_at
 from cudakit.core._native.driver import call
-from cudakit.core._native.errors import CUDAError
+from cudakit.core._native.errors import CUDAError, UsageError
 
 
 cdef class Event(Resource):
@@ -117,8 +117,8 @@ cdef class Event(Resource):
         return finish_event(self).__await__()
 
     def __reduce__(self):
-        if not self.is_ipc_enabled:
-            raise TypeError("an Event cannot be pickled unless it was created with ipc_enabled=True")
+        if self.is_closed or not self.is_ipc_enabled:
+            raise UsageError("an Event cannot be pickled unless it is open, and was created with ipc_enabled=True")
         return Event.from_ipc_descriptor, (self.ipc_descriptor,)
 
     def __repr__(self):

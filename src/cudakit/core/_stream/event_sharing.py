@@ -8,6 +8,7 @@ from cudakit.bindings.driver import CUipcEventHandle
 
 from .._context.current import context_on, within
 from .._native import cu
+from .._native.errors import UsageError
 from .._native.resource import Handle
 
 
@@ -15,8 +16,12 @@ from .._native.resource import Handle
 class IPCEventDescriptor:
     """Names an event to other processes. It pickles, and does not keep the event alive."""
 
-    _name: bytes
-    _flags: int
+    _name: bytes = b""
+    _flags: int = 0
+
+    def __post_init__(self) -> None:
+        if not self._name:
+            raise UsageError("Get an IPCEventDescriptor from Event.ipc_descriptor.")
 
 
 def export_event(event: Handle, flags: int) -> IPCEventDescriptor:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from cudakit.bindings import driver
 
+from .._native.errors import ArgumentTypeError
 from .._native.options import as_options
 
 
@@ -40,7 +41,7 @@ class EventOptions:
 def event_flags(options: object) -> int:
     chosen, flag = as_options(EventOptions, options), driver.CUevent_flags
     if chosen.ipc_enabled and chosen.timing_enabled:
-        raise ValueError("an event cannot have both ipc_enabled and timing_enabled")
+        raise ArgumentTypeError("an event cannot have both ipc_enabled and timing_enabled")
     return (
         (0 if chosen.timing_enabled else int(flag.CU_EVENT_DISABLE_TIMING))
         | (int(flag.CU_EVENT_BLOCKING_SYNC) if chosen.blocking_sync else 0)

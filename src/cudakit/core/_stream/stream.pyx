@@ -9,6 +9,8 @@ from cudakit.core._stream.event cimport Event, new_event_in
 from cudakit.core._stream.marks cimport Mark, mark, wait_for_event
 from cudakit.core._stream.waiting cimport sync_stream
 
+from cudakit.core._native.errors import UsageError
+from cudakit.core._native.arguments import as_handle
 from cudakit.bindings._environment import uses_per_thread_stream
 from cudakit.core._context.context import Context
 from cudakit.core._context.devices import device_at
@@ -32,7 +34,7 @@ cdef class Stream(Resource):
     @staticmethod
     def from_handle(handle):
         """Wraps a `CUstream`, or its address. Its owner must keep it alive."""
-        return stream_of(borrow(int(handle), None))
+        return stream_of(borrow(as_handle(handle, "handle"), None))
 
     def sync(self):
         """Waits until all its work has finished, or until Ctrl-C. Raises CUDAError if a kernel has failed."""
@@ -179,10 +181,14 @@ cpdef Handle stream_handle(stream):
             "For the default stream pass Device().default_stream, and for an address Stream.from_handle(address)."
         )
     # An early form of the protocol was an attribute.
-    version, value = protocol() if callable(protocol) else protocol
+    answer = protocol() if callable(protocol) else protocol
+    try:
+        version, value = answer
+    except (TypeError, ValueError):
+        raise UsageError(f"__cuda_stream__ of {type(stream).__name__} gave {answer!r}, not (0, address)") from None
     if version != 0:
         raise RuntimeError(f"__cuda_stream__ of {type(stream).__name__} has version {version}; 0 is supported")
-    return borrow(value, stream)
+    return borrow(value if type(value) is int else as_handle(value, "the address from __cuda_stream__"), stream)
 
 
 cdef Handle borrow(uintptr_t value, owner):

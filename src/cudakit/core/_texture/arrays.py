@@ -18,8 +18,9 @@ from .._context.devices import (
     properties_of,
 )
 from .._native import cu
+from .._native.arguments import as_integer
 from .._native.driver import call
-from .._native.errors import CUDAError
+from .._native.errors import ArrayArgumentError, CUDAError
 from .._native.options import as_options
 from .._native.resource import Handle, Resource
 from .._stream.queueing import queue_call
@@ -125,7 +126,7 @@ class OpaqueArray(_Texels):
         on = stream_handle(stream)
         region = region_of(dst, "destination", on)
         if region.is_readonly:
-            raise ValueError(f"the destination, a {type(dst).__name__}, is read-only")
+            raise ArrayArgumentError(f"the destination, a {type(dst).__name__}, is read-only")
         self._copy(region, "dst", "src", on)
         return dst
 
@@ -172,7 +173,7 @@ class MipmappedArray(_Texels):
     def get_level(self, level: int) -> OpaqueArray:
         """One level, which keeps the mipmap's memory alive. ValueError if there is no such level."""
         mipmap = self._use()
-        if not 0 <= index(level) < self._levels:
+        if not 0 <= (level := as_integer(level, "level")) < self._levels:
             raise ValueError(f"level must be within [0, {self._levels}), not {level}")
         with within(mipmap.context):
             array = cu.cuMipmappedArrayGetLevel(mipmap.value, level)

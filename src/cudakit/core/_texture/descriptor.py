@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from operator import index
 from typing import TYPE_CHECKING
 
 from cudakit.bindings import driver
 
 from .._memory.buffer import Buffer
+from .._native.arguments import as_integer
 from .arrays import MipmappedArray, OpaqueArray
 from .kinds import FORMAT_CODES, ArrayFormatType, Element, element_of
 
@@ -80,7 +80,7 @@ class ResourceDescriptor:
         """
         element = element_of(format, num_channels)
         descriptor = cls._of("linear", buffer, Buffer, element)
-        size = buffer.size if size_bytes is None else index(size_bytes)
+        size = buffer.size if size_bytes is None else as_integer(size_bytes, "size_bytes")
         if not 0 < size <= buffer.size:
             raise ValueError(f"size_bytes is {size}, but must be from 1 to the buffer's {buffer.size}")
         if size % element.size:
@@ -99,7 +99,8 @@ class ResourceDescriptor:
         """
         element = element_of(format, num_channels)
         descriptor = cls._of("pitch2d", buffer, Buffer, element)
-        width, height, pitch = index(width), index(height), index(pitch_bytes)
+        width, height = as_integer(width, "width"), as_integer(height, "height")
+        pitch = as_integer(pitch_bytes, "pitch_bytes")
         if min(width, height) < 1:
             raise ValueError(f"width and height must be at least 1, not {width} and {height}")
         if pitch < width * element.size:

@@ -80,6 +80,6 @@ def element_of(format: Any, channels: int) -> Element:
         import numpy
 
         format = str(numpy.dtype(format))
-    if isinstance(channels, bool | float) or channels not in (1, 2, 4):
+    if isinstance(channels, bool) or channels not in (1, 2, 4):
         raise ValueError(f"num_channels must be 1, 2 or 4, not {channels!r}")
     return Element(as_member(ArrayFormatType, format, "format"), int(channels))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from operator import index
 
 from cudakit.bindings import driver
 
+from .._native.arguments import as_integer, wrong_type
+from .._native.errors import ArgumentRangeError, ArgumentTypeError
 from .._native.options import as_member
 from .kinds import AddressModeType, Element, FilterModeType, ReadModeType, element_of
 
@@ -58,8 +59,9 @@ class MipmappedArrayOptions:
         self.shape = _checked_shape(self.shape)
         self.format, self.num_channels = element_of(self.format, self.num_channels)
         most = max(self.shape).bit_length()
-        if not 1 <= index(self.num_levels) <= most:
-            raise ValueError(
+        self.num_levels = as_integer(self.num_levels, "num_levels")
+        if not 1 <= self.num_levels <= most:
+            raise ArgumentRangeError(
                 f"num_levels is {self.num_levels}, but the shape {self.shape} allows 1 to {most}"
             )
 
@@ -126,6 +128,8 @@ def sampling_of(
     sampling.minMipmapLevelClamp = options.min_mipmap_level_clamp
     sampling.maxMipmapLevelClamp = options.max_mipmap_level_clamp
     if options.border_color is not None:
+        if isinstance(options.border_color, str):
+            raise wrong_type("border_color", "four numbers", options.border_color)
         if len(options.border_color) != 4:
             raise ValueError(f"border_color must have 4 channels, not {len(options.border_color)}")
         sampling.borderColor = [float(channel) for channel in options.border_color]
@@ -147,9 +151,9 @@ def _filter_code(mode: str) -> driver.CUfilter_mode:
 
 def _checked_shape(given: tuple[int, ...]) -> tuple[int, ...]:
     try:
-        shape = tuple(map(index, given))
+        shape = tuple(as_integer(extent, "shape") for extent in given)
     except TypeError:
-        raise TypeError(f"shape must be a tuple of ints, not {given!r}") from None
+        raise ArgumentTypeError(f"shape must be a tuple of ints, not {given!r}") from None
     if not 1 <= len(shape) <= 3 or min(shape) < 1:
         raise ValueError(f"shape must have 1 to 3 extents of at least 1, not {shape}")
     return shape

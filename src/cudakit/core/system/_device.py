@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from cudakit.bindings import nvml
 
+from .._native.arguments import wrong_type
 from .._native.driver import NO_DEVICE
 from .._native.errors import CUDAError
 from ._clocks import PSTATES, ClockInfo, GpuDynamicPstatesUtilization, utilizations_of
@@ -230,7 +231,8 @@ class Device(Part):
 
     def get_fan(self, fan: int = 0) -> FanInfo:
         """One of its fans. ValueError if there is no such fan."""
-        if not 0 <= fan < (count := self.num_fans):
+        count = self.num_fans
+        if not 0 <= fan < count:
             raise ValueError(f"there is no fan {fan}: the device has {count}")
         return FanInfo(*self._subject, fan)
 
@@ -240,7 +242,8 @@ class Device(Part):
 
     def get_nvlink(self, link: int) -> NvlinkInfo:
         """One of its NVLinks. ValueError if there is no such link."""
-        if not 0 <= link < (count := self.get_nvlink_count()):
+        count = self.get_nvlink_count()
+        if not 0 <= link < count:
             raise ValueError(f"there is no NVLink {link}: the device has {count}")
         return NvlinkInfo(self, link)
 
@@ -356,13 +359,21 @@ class MigInfo(Part):
 
 def get_topology_common_ancestor(device1: Device, device2: Device) -> GpuTopologyLevel | None:
     """How far apart two GPUs are."""
+    _check_devices(device1, device2)
     return member_of(GpuTopologyLevel, device1._get("topology_common_ancestor", *device2._subject))
 
 
 def get_p2p_status(device1: Device, device2: Device, index: GpuP2PCapsIndex | str) -> GpuP2PStatus:
     """Whether the first GPU can do what `index` names with the second."""
+    _check_devices(device1, device2)
     code = device1._get("p2p_status", *device2._subject, code_of(GpuP2PCapsIndex, index, "index"))
     return member_of(GpuP2PStatus, code) or GpuP2PStatus.UNKNOWN
+
+
+def _check_devices(*devices: object) -> None:
+    for number, device in enumerate(devices, 1):
+        if not isinstance(device, Device):
+            raise wrong_type(f"device{number}", "a system.Device", device)
 
 
 def _handle_with_uuid(uuid: str) -> int:
