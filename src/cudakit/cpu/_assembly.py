@@ -118,7 +118,7 @@ class _Listing:
                     self.users_files.add(match[1])
                     self.files[match[1]] = match[3]
                 else:
-                    self.files[match[1]] = re.sub(".*/include/(cccl/)?", "", match[3])
+                    self.files[match[1]] = re.sub(".*/include/(cccl/)?", "", f"{match[2] or ''}/{match[3]}")
             elif directive == ".loc":
                 file, number = operands.split()[:2]
                 if file in self.files and number != "0":

@@ -50,6 +50,7 @@ _AS_FOR_NVCC = (
     "cuda_awbarrier.h cuda_awbarrier_primitives.h cuda_pipeline.h cuda_pipeline_primitives.h "
     "cuda_fp4.h cuda_fp6.h cuda_fp8.h cuda_tf32.h"
 )
+_CCCLS_FIRST = "cuda/std/__cccl/compiler.h"
 # CCCL takes us for nvcc, which includes these unasked.
 _FOR_CCCL = (
     "#define CCCL_DISABLE_CTK_COMPATIBILITY_CHECK\n#include <math.h>\n#include <new>\n#include <utility>\n"
@@ -66,12 +67,12 @@ _REPLACEMENTS = {
         for name in _AS_FOR_NVCC.split()
     },
     "cuda_runtime_api.h": _hiding("__CUDACC__ __CUDACC_RTC__", "#include_next <cuda_runtime_api.h>"),
-    "cuda/std/__cccl/compiler.h": f"#pragma once\n{_FOR_CCCL}\n#include_next <cuda/std/__cccl/compiler.h>",
+    _CCCLS_FIRST: f"#pragma once\n{_FOR_CCCL}\n#include_next <{_CCCLS_FIRST}>",
 }
+_HOSTS_LIBRARY = {f"cuda/std/{name}": f"#include <{name}>\n{_STD_ALIAS}" for name in _LIKE_THE_HOSTS.split()}
 # These serve where NVIDIA's headers are not installed.
 _FALLBACKS = {
     **dict.fromkeys(_FOR_HOST_CODE.split(), ""),
-    **{f"cuda/std/{name}": f"#include <{name}>\n{_STD_ALIAS}" for name in _LIKE_THE_HOSTS.split()},
     "math_constants.h": "\n".join(
         f"#define CUDART_{name} ({value})\n#define CUDART_{name}_F float({value})"
         for name, value in _CONSTANTS.items()
@@ -124,9 +125,16 @@ def nvidia_folders() -> list[str]:
     return [folder for folder in dict.fromkeys(folders) if folder and not Path(folder, "stdint.h").exists()]
 
 
+def outdated_cccl() -> str | None:
+    """The folder of the installed CCCL, if it is CUDA 12.4's, which a host compiler cannot read as device code."""
+    folder = nvidia.find_nvidia_header_directory("cccl")
+    return folder if folder and not Path(folder, _CCCLS_FIRST).exists() else None
+
+
 def search_options(scratch: Path) -> list[str]:
     """Writes the stand-ins under a folder, and returns the compiler's options that find every header."""
-    for folder, headers in (("replacements", _REPLACEMENTS), ("fallbacks", _FALLBACKS)):
+    replacements = _REPLACEMENTS | (_HOSTS_LIBRARY if outdated_cccl() else {})
+    for folder, headers in (("replacements", replacements), ("fallbacks", _FALLBACKS | _HOSTS_LIBRARY)):
         for name, contents in headers.items():
             path = scratch / folder / name
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from cudakit.cpu import _headers
 from cudakit.pathfinder import _catalogue, _toolkit
 
 _LACKING_NAMES = {
@@ -24,6 +25,8 @@ _HEADER_SETS = {
 
 def tidy(log: str, name: str, source: str) -> Iterator[str]:
     """Yields the messages, each with the line of the source `name` that it is about."""
+    if "error" in log and (folder := _headers.outdated_cccl()) and folder in log:
+        yield "The CPU device cannot use CUDA 12.4's CCCL. To get a later one: pip install -U nvidia-cuda-cccl-cu12\n"
     lines = source.split("\n")
     for line in log.splitlines():
         if re.search(r": (In (static member )?function|At global scope)|compilation terminated", line):

@@ -8,7 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cudakit import empty, kernel, to_device, zeros
 from cudakit.core import LaunchConfig, Program, launch
+from cudakit.cpu._headers import outdated_cccl
 from cudakit.pathfinder import find_nvidia_header_directory
+
+needs_later_cccl = pytest.mark.skipif(bool(outdated_cccl()), reason="CUDA 12.4's CCCL is for nvcc only")
 
 
 @pytest.fixture(autouse=True)
@@ -17,6 +20,7 @@ def checking(monkeypatch, device):
     monkeypatch.setenv("CUDAKIT_CHECK", "1")
 
 
+@needs_later_cccl
 def test_cubs_block_and_warp_collectives(random):
     collectives = kernel("""
     #include <cub/block/block_discontinuity.cuh>
@@ -78,6 +82,7 @@ def test_cubs_block_and_warp_collectives(random):
     assert_array_equal(out.to_numpy(), expected)
 
 
+@needs_later_cccl
 def test_atomics_barriers_and_pipelines(random, stream):
     source = """
     #include <cooperative_groups.h>
@@ -98,7 +103,7 @@ def test_atomics_barriers_and_pipelines(random, stream):
         __syncthreads();
         cuda::atomic_ref<int, cuda::thread_scope_block>(sum) += x[b * 64 + t];
         Counter(out[8]).fetch_max(x[b * 64 + t], cuda::memory_order_relaxed);
-        cuda::atomic_ref<short>(*(short*)&out[9]).fetch_add(1);
+        cuda::atomic_ref<int>(out[9]).fetch_add(1);
         __syncthreads();
         if (t) return;
         if (b) Counter(ready[b - 1]).wait(0, cuda::memory_order_acquire);
@@ -183,6 +188,7 @@ def test_eight_bit_floats_round_as_ml_dtypes_does(random):
     assert_all_equal(results, expected)
 
 
+@needs_later_cccl
 def test_complex_numbers(random):
     z = (random.standard_normal(32) + 1j * random.standard_normal(32)).astype(np.complex64)
     expected = {
