@@ -51,7 +51,9 @@ void Checker::start_launch() {
   if (checks & uninitialized) shared.written = shared_written.get();
   shadow = &block.grid->shadow;
   worker = shadow->add_worker();
-  block_and_thread_mask = ~Shadow::Record(0) << shadow->block_shift | thread_of(~Stamp(0));
+  below_age = (Shadow::Record(1) << shadow->age_shift) - 1;
+  block_mask = ~Shadow::Record(0) << shadow->block_shift;
+  block_and_thread_mask = block_mask | thread_of(~Stamp(0));
   code_size = program.code_end - program.start;
   has_warned = false;
   overwrites.clear();
@@ -81,7 +83,8 @@ void Checker::access_slowly(uintptr_t address, size_t size, unsigned kind, const
   if (!is_plain(kind)) acquire();
   if (!size) return;
   if (address - shared.start < shared.size) return check_shared(address - shared.start, size, kind, caller);
-  const Range* range = range_of(address, size, kind, caller);
+  const Range* range = &recent_range(address);
+  if (!holds(range->start, range->size, address, size)) range = range_of(address, size, kind, caller);
   if (!range) return;
   check_written(*range, address, size, kind, caller);
   if (range->slots && !(kind & is_lock)) check_global_races(*range, address, size, kind, caller);

@@ -73,6 +73,9 @@ class Checker {
     uintptr_t start, size;
     char* written = nullptr;
     Shadow::Slot* slots = nullptr;
+    Shadow::Slot& slot_of(uintptr_t address) const {
+      return slots[address / Shadow::page_bytes - start / Shadow::page_bytes];
+    }
   };
   struct Race {
     uintptr_t address;
@@ -95,6 +98,9 @@ class Checker {
   // Hashed, because large arrays tend to lie a power of two apart.
   Range& recent_range(uintptr_t address) { return by_page[(address >> 12) * 0x9e3779b97f4a7c15 >> 56]; }
   void start_launch();
+  template <size_t size, unsigned kind> void access_afar(uintptr_t address, const void* caller);
+  template <size_t size, unsigned kind>
+  void access_global(const Range& range, uintptr_t address, const void* caller);
   const Range* range_of(uintptr_t address, size_t size, unsigned kind, const void* caller);
   [[noreturn]] void report_stray(uintptr_t address, size_t size, unsigned kind, const void* caller);
   void check_written(const Range& range, uintptr_t address, size_t size, unsigned kind, const void* caller);
@@ -117,6 +123,8 @@ class Checker {
   bool record_quickly(const Range& range, uintptr_t address, const void* caller);
   void check_global_read(Shadow::Slot& slot, uintptr_t address, Shadow::Record record);
   void check_global_write(Shadow::Slot& slot, uintptr_t address, Shadow::Record record);
+  bool may_give_way(Shadow::Record read) const;
+  void note_written(uintptr_t word, size_t count);
   Access access_of(Shadow::Record record) const;
   bool precedes(Shadow::Record earlier) const;
   bool races(Shadow::Record earlier, Shadow::Record later) const;
@@ -151,9 +159,9 @@ class Checker {
   bool has_acquired;  // whether any thread of the block has
   Stamp records_time = 0;
   Shadow::Record block_and_age;  // what all records have at that time
-  Shadow::Record block_and_thread_mask;
+  Shadow::Record block_mask, block_and_thread_mask, below_age;
   size_t code_size;
-  std::vector<uintptr_t> written_words;  // by this block
+  std::vector<std::pair<uintptr_t, uintptr_t>> written_words;  // the runs that this block has written
 };
 
 inline void Checker::record_read(Cell& cell, Access access) {
@@ -177,9 +185,9 @@ inline void Checker::check_written(const Range& range, uintptr_t address, size_t
 template <size_t size, unsigned kind>
 inline bool Checker::record_quickly(const Range& range, uintptr_t address, const void* caller) {
   using Record = Shadow::Record;
-  Shadow::Slot& slot = range.slots[address / Shadow::page_bytes - range.start / Shadow::page_bytes];
-  Shadow::Page *writes = slot.writes.load(std::memory_order_acquire),
-               *reads = slot.reads.load(std::memory_order_acquire);
+  Shadow::Slot& slot = range.slot_of(address);
+  Shadow::Page* writes = slot.writes.load(std::memory_order_acquire);
+  Shadow::Page* reads = slot.reads.load(std::memory_order_acquire);
   uintptr_t code = uintptr_t(caller) - 1 - image_start;
   if (!(kind ? writes : reads) || records_time != order.now || code >= code_size || address % size)
     return false;
@@ -192,39 +200,75 @@ inline bool Checker::record_quickly(const Range& range, uintptr_t address, const
     settle();
     worker->store.store(address, std::memory_order_relaxed);
   }
-  for (size_t word = 0; word < (size + 3) / 4; ++word) {
-    size_t index = address % Shadow::page_bytes / 4 + word;
-    Record write = writes ? writes->words[index].load(std::memory_order_relaxed) : 0;
-    Record read = reads ? reads->words[index].load(std::memory_order_relaxed) : 0;
-    if (write && !is_harmless(write)) return false;
-    if (kind) {
-      if (!is_harmless(read) ||
-          (write && ((write ^ own) >> shadow->block_shift || kind_of(write) != is_write)))
-        return false;
-      if (!write) written_words.push_back(address / 4 + word);
-      writes->words[index].store(own, std::memory_order_release);
-    } else if (!read) {
-      reads->words[index].store(own, std::memory_order_relaxed);
-    } else if ((read ^ own) >> shadow->block_shift ? has_acquired : (read ^ own) >> shadow->age_shift) {
-      return false;  // the earlier read may be ordered, and so should give way
-    }
+  constexpr size_t count = (size + 3) / 4;
+  size_t first = address % Shadow::page_bytes / 4;
+  Record taken = 0;  // a bit for each word that has a record of this kind
+#pragma GCC unroll 4
+  for (size_t i = first; i != first + count; ++i) {
+    Record write = writes ? writes->words[i].load(std::memory_order_relaxed) : 0;
+    Record read = reads ? reads->words[i].load(std::memory_order_relaxed) : 0;
+    if (!(write | read)) continue;
+    if (!is_harmless(write)) return false;
+    if (kind ? !is_harmless(read) || (write && ((write ^ own) & block_mask || kind_of(write) != is_write))
+             : read && may_give_way(read))
+      return false;
+    taken |= Record(bool(kind ? write : read)) << (i - first);
   }
+  if (kind && taken != (1 << count) - 1) note_written(address / 4, count);
+#pragma GCC unroll 4
+  for (size_t i = 0; i != count; ++i)
+    if (kind || !(taken >> i & 1))
+      (kind ? writes : reads)->words[first + i].store(own, std::memory_order_release);
   return true;
 }
 
-// The two common cases are decided here: global memory in a known allocation, and a read of shared
-// memory that this block wrote (so it is in bounds) before the last barrier (so it is no race).
-template <size_t size, unsigned kind> inline void Checker::access(uintptr_t address, const void* caller) {
+// Whether an earlier read may be ordered before the running thread.
+inline bool Checker::may_give_way(Shadow::Record read) const {
+  Shadow::Record difference = read ^ block_and_age;
+  return difference > ~block_mask ? has_acquired : difference > below_age;
+}
+
+inline void Checker::note_written(uintptr_t word, size_t count) {
+  if (!written_words.empty() && written_words.back().second == word) written_words.back().second += count;
+  else written_words.emplace_back(word, word + count);
+}
+
+template <size_t size, unsigned kind>
+__attribute__((noinline)) void Checker::access_global(const Range& range, uintptr_t address,
+                                                      const void* caller) {
+  check_written(range, address, size, kind, caller);
+  if (range.slots && !record_quickly<size, kind>(range, address, caller))
+    check_global_races(range, address, size, kind, caller);
+}
+
+// For an address that is not in the cache of ranges.
+template <size_t size, unsigned kind>
+__attribute__((noinline)) void Checker::access_afar(uintptr_t address, const void* caller) {
+  __builtin_prefetch(reinterpret_cast<void*>(address));
+  if (const Range* range = range_of(address, size, kind, caller))
+    access_global<size, kind>(*range, address, caller);
+}
+
+// The commonest cases are decided here, with no call: a thread's own stack; another read of global memory
+// that the launch only reads; and a read of shared memory that this block wrote (so it is in bounds) before
+// the last barrier (so it is no race).
+template <size_t size, unsigned kind>
+__attribute__((always_inline)) inline void Checker::access(uintptr_t address, const void* caller) {
   size_t offset = address - shared.start;
   if (offset >= shared.size) {
     const Range& range = recent_range(address);
-    if (holds(range.start, range.size, address, size)) {
-      check_written(range, address, size, kind, caller);
-      if (range.slots && !record_quickly<size, kind>(range, address, caller))
-        check_global_races(range, address, size, kind, caller);
-      return;
+    if (!holds(range.start, range.size, address, size)) return access_afar<size, kind>(address, caller);
+    if (!range.written && !range.slots) return;
+    if (kind == is_read && size <= 4 && !range.written && records_time == order.now) {
+      Shadow::Slot& slot = range.slot_of(address);
+      Shadow::Page* reads = slot.reads.load(std::memory_order_acquire);
+      Shadow::Record read =
+          reads ? reads->words[address % Shadow::page_bytes / 4].load(std::memory_order_relaxed) : 0;
+      if (read && !slot.writes.load(std::memory_order_relaxed) && !may_give_way(read)) return;
     }
-  } else if (kind == is_read && size >= 4) {
+    return access_global<size, kind>(range, address, caller);
+  }
+  if (kind == is_read && size >= 4) {
     Word *word = &words[offset / 4], *end = word + size / 4;
     for (; word != end && word->write.stamp - order.block_time < order.barrier_time - order.block_time;
          ++word)

@@ -90,7 +90,7 @@ void Checker::check_global_races(const Range& range, uintptr_t address, size_t s
     worker->store.store(address, std::memory_order_relaxed);
   }
   for (uintptr_t at = address / 4 * 4, end = address + size; at < end; at += 4) {
-    Shadow::Slot& slot = range.slots[at / Shadow::page_bytes - range.start / Shadow::page_bytes];
+    Shadow::Slot& slot = range.slot_of(at);
     if (!shadow->page_in(kind & is_write ? slot.writes : slot.reads, *worker)) return;
     unsigned bytes = (15 << (at < address ? address - at : 0)) & (15 >> (end - at < 4 ? 4 - (end - at) : 0));
     Record record = common | bytes << Shadow::bytes_shift;
@@ -102,8 +102,9 @@ inline void Checker::check_global_read(Shadow::Slot& slot, uintptr_t address, Re
   Record write = load(slot.writes, address), read = load(slot.reads, address);
   if (!(write & is_agreed) && races(write, record)) {
     // Two blocks that store at the same moment may each miss the other's record.
+    auto holds_word = [&](auto run) { return run.first <= address / 4 && address / 4 < run.second; };
     bool is_also_ours = (write ^ record) >> shadow->block_shift && !(kind_of(write) & is_atomic) &&
-                        std::count(written_words.begin(), written_words.end(), address / 4);
+                        std::any_of(written_words.begin(), written_words.end(), holds_word);
     if (!is_also_ours) report(race_of(address, write, record));
     store(slot.writes, address, write | is_agreed);
   }
@@ -113,13 +114,14 @@ inline void Checker::check_global_read(Shadow::Slot& slot, uintptr_t address, Re
 
 inline void Checker::check_global_write(Shadow::Slot& slot, uintptr_t address, Record record) {
   Record write = load(slot.writes, address), read = load(slot.reads, address);
-  bool is_update = kind_of(record) & is_atomic, is_race = races(write, record);
+  bool is_update = kind_of(record) & is_atomic;
+  // One more atomic like the last, as in a histogram. Leaving that in place spares a contended line.
+  if (is_update && !read && kind_of(write) == kind_of(record) && (write ^ record) & block_mask) return;
+  bool is_race = races(write, record);
   bool is_new_to_block = (write ^ record) >> shadow->block_shift;
   bool is_shared = is_race || write & is_agreed || (write && is_new_to_block && !precedes(write));
-  if (!is_update && is_new_to_block && !(write & is_agreed)) written_words.push_back(address / 4);
-  // Leaving another block's atomic in place spares a contended line.
-  if (!is_update || kind_of(write) != kind_of(record) || !is_new_to_block)
-    store(slot.writes, address, !is_update && is_shared ? record | is_agreed : record);
+  if (!is_update && is_new_to_block && !(write & is_agreed)) note_written(address / 4, 1);
+  store(slot.writes, address, !is_update && is_shared ? record | is_agreed : record);
 
   for (Record earlier : {is_race ? write : 0, races(read, record) ? read : 0}) {
     if (!earlier) continue;

@@ -6,12 +6,18 @@
 namespace cudakit::runtime {
 namespace {
 
-template <size_t size, unsigned kind> inline void on_access(const void* address, const void* caller) {
+__attribute__((noinline)) void on_misaligned(const void* address, size_t size, unsigned kind,
+                                             const void* caller) {
+  if (!cudakit_is_local(address))
+    active->check_alignment(address, std::min<size_t>(size, 8), verb(kind), caller);
+  active->access_slowly(uintptr_t(address), size, kind, caller);
+}
+
+// The compiler calls this only for what it takes to be aligned. Its own check misses a constant offset.
+template <size_t size, unsigned kind>
+__attribute__((always_inline)) inline void on_access(const void* address, const void* caller) {
   if (!active) return;
-  // The compiler calls this only for what it takes to be so aligned. Its own check misses a constant offset.
-  constexpr size_t unit = size < 8 ? size : 8;
-  if (uintptr_t(address) % unit && !cudakit_is_local(address))
-    active->check_alignment(address, unit, verb(kind), caller);
+  if (uintptr_t(address) % std::min<size_t>(size, 8)) return on_misaligned(address, size, kind, caller);
   active->access<size, kind>(uintptr_t(address), caller);
 }
 

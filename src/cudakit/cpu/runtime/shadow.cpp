@@ -1,11 +1,13 @@
 #include "shadow.h"
 
+#include <sys/mman.h>
+
 #include <cstring>
 
 namespace cudakit::runtime {
 namespace {
 
-constexpr size_t slab_pages = 128, slab_bytes = slab_pages * sizeof(Shadow::Page);
+constexpr size_t slab_pages = 32, slab_bytes = slab_pages * sizeof(Shadow::Page);
 constexpr size_t most_slabs = (size_t(4) << 30) / slab_bytes;
 // Fresh memory costs more than the checks themselves, so some is kept for the next launch.
 constexpr size_t most_spare_slabs = (size_t(1) << 30) / slab_bytes;
@@ -19,7 +21,14 @@ unsigned bits_for(uint64_t number) { return 64 - __builtin_clzll(number | 1); }
 
 Shadow::Page* take_slab() {
   std::lock_guard lock(spare_mutex);
-  if (spare_slabs.empty()) return static_cast<Shadow::Page*>(aligned_alloc(64, slab_bytes));
+  if (spare_slabs.empty()) {
+    constexpr size_t count = (8 << 20) / slab_bytes;  // enough to hold some huge pages
+    void* fresh =
+        mmap(nullptr, count * slab_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (fresh == MAP_FAILED) return nullptr;
+    madvise(fresh, count * slab_bytes, MADV_HUGEPAGE);
+    for (size_t i = count; i--;) spare_slabs.push_back(static_cast<Shadow::Page*>(fresh) + i * slab_pages);
+  }
   Shadow::Page* slab = spare_slabs.back();
   spare_slabs.pop_back();
   return slab;
@@ -40,7 +49,7 @@ Shadow::~Shadow() {
   std::lock_guard lock(spare_mutex);
   for (Page* slab : slabs)
     if (spare_slabs.size() < most_spare_slabs) spare_slabs.push_back(slab);
-    else free(slab);
+    else munmap(slab, slab_bytes);
 }
 
 Shadow::Worker* Shadow::add_worker() {

@@ -40,6 +40,7 @@ class Shadow {
   // When a block last ran a fence or took a lock, and when it last made any atomic or volatile access.
   struct Signals {
     std::atomic<uint64_t> fenced, signalled;
+    char rest_of_line[48];
   };
 
   // What each host thread has of its own. The others look at its store.
