@@ -61,6 +61,7 @@ class _Session:
 
     def __init__(self, device: str) -> None:
         self.device = device
+        self.is_context_lost = False
 
     def pytest_report_header(self) -> str:
         from cudakit.cpu import _checks
@@ -91,8 +92,9 @@ class _Session:
         from cudakit.core import CUDAWarning
         from cudakit.cpu import _checks
 
-        faults = _sync_devices()
+        faults = [] if self.is_context_lost else _sync_devices()
         if faults and _sync_devices():
+            self.is_context_lost = True
             session.shouldfail = "a kernel's fault has lost the GPU's context, so no later test could use it"
         for message in _checks.take_warnings() if self.device == "cpu" else ():
             warnings.warn(message, CUDAWarning, stacklevel=1)

@@ -43,6 +43,15 @@ def test_a_kernel_tells_its_shared_memory_and_its_bound(device):
     assert (attributes.shared_size_bytes, attributes.max_threads_per_block) == (400, 64)
 
 
+@pytest.mark.parametrize("bounds", ["N * 2", "Twice<N, 1>::value, 2", "N > 4 ? twice<N> : 1"])
+def test_a_bound_may_be_any_constant_expression(device, bounds):
+    source = f"""
+    template <int N> constexpr int twice = 2 * N;
+    template <int N, int> struct Twice {{ static constexpr int value = 2 * N; }};
+    template <int N> __launch_bounds__({bounds}) __global__ void bounded() {{}}"""
+    assert kernel(source, "bounded<48>").kernel.attributes.max_threads_per_block == 96
+
+
 def test_a_reference_parameter_takes_an_address(device):
     total, amount = to_device(np.int32([40])), to_device(np.float64([2]))
     kernel("__global__ void add(char sign, int& total, const double& x) { total += sign * x; }")[1, 1](

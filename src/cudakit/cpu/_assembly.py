@@ -85,7 +85,9 @@ class _Listing:
         self.uses: dict[str, dict[str, None]] = {}  # the words in each symbol's definition, in order
         self.shared: list[str] = []
         used = {first or second for first, second in _THREAD_LOCAL.findall(assembly)}
-        self.dynamic_shared = {name for name in used - self.sizes.keys() if not name.startswith("cudakit_")}
+        self.dynamic_shared = {
+            name for name in used - self.sizes.keys() if not name.startswith(("cudakit_", "_TLS_"))
+        }
         self.files: dict[str, str] = {}  # as string literals, by number
         self.users_files: set[str] = set()
         self.lines: list[tuple[str, str, bool]] = []  # the last is whether the code is a library's

@@ -45,6 +45,10 @@ def _hiding(macros: str, lines: str) -> str:
     return pushes + lines + "".join(f'\n#pragma pop_macro("{name}")' for name in macros.split())
 
 
+def _as_nvcc(name: str) -> str:
+    return _hiding("__CUDACC_RTC__ __NVCC__", f"#define __NVCC__ 1\n#include_next <{name}>")
+
+
 # Under NVRTC these would count on its built-in declarations, so they are read as nvcc reads them.
 _AS_FOR_NVCC = (
     "cuda_awbarrier.h cuda_awbarrier_primitives.h cuda_pipeline.h cuda_pipeline_primitives.h "
@@ -62,12 +66,9 @@ _REPLACEMENTS = {
         f"cooperative_groups/{name}.h": "#include <cooperative_groups.h>"
         for name in ("memcpy_async", "reduce", "scan")
     },
-    **{
-        name: "#include <cuda_bf16.h>\n" + _hiding("__CUDACC_RTC__", f"#include_next <{name}>")
-        for name in _AS_FOR_NVCC.split()
-    },
+    **{name: f"#include <cuda_bf16.h>\n{_as_nvcc(name)}" for name in _AS_FOR_NVCC.split()},
     "cuda_runtime_api.h": _hiding("__CUDACC__ __CUDACC_RTC__", "#include_next <cuda_runtime_api.h>"),
-    _CCCLS_FIRST: f"#pragma once\n{_FOR_CCCL}\n#include_next <{_CCCLS_FIRST}>",
+    _CCCLS_FIRST: f"#pragma once\n{_FOR_CCCL}\n{_as_nvcc(_CCCLS_FIRST)}",
 }
 _HOSTS_LIBRARY = {f"cuda/std/{name}": f"#include <{name}>\n{_STD_ALIAS}" for name in _LIKE_THE_HOSTS.split()}
 # These serve where NVIDIA's headers are not installed.

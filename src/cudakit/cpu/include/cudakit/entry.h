@@ -5,7 +5,9 @@ template <class Signature> void cudakit_probe() {}
 
 namespace cudakit {
 
-constexpr Size max_threads(Size bound = 1024, Size = 0, Size = 0) { return bound < 1024 ? bound : 1024; }
+constexpr Size max_threads(int = 0, Size bound = 1024, Size = 0, Size = 0) {
+  return bound < 1024 ? bound : 1024;
+}
 
 template <Size... indices> struct Indices {};
 template <Size count, Size... indices> struct Count : Count<count - 1, count - 1, indices...> {};
@@ -49,6 +51,10 @@ template <class... Parameters> struct Kernel<void(Parameters...)> {
 };
 
 }  // namespace cudakit
+
+// A launch starts only when the one before it has ended.
+extern "C" inline void cudaGridDependencySynchronize() {}
+extern "C" inline void cudaTriggerProgrammaticLaunchCompletion() {}
 
 typedef unsigned long long cudaGraphConditionalHandle;
 extern "C" inline void cudaGraphSetConditional(cudaGraphConditionalHandle handle, unsigned value) {

@@ -6,7 +6,6 @@
 
 #define __CUDACC__ 1
 #define __CUDACC_RTC__ 1
-#define __NVCC__ 1
 #define __CUDACC_VER_MAJOR__ 13
 #define __CUDACC_VER_MINOR__ 0
 #define __CUDA_ARCH__ 900
@@ -21,7 +20,7 @@
 
 // The compiler ignores these two attributes. _entries.py looks for them.
 #define __global__ __attribute__((cudakit_kernel, used))
-#define __launch_bounds__(...) __attribute__((cudakit_bounds(__VA_ARGS__)))
+#define __launch_bounds__(...) __attribute__((cudakit_bounds(0, __VA_ARGS__)))  // GCC takes a first name alone
 // A host thread runs one block at a time. _assembly.py defines those that are extern.
 #define __shared__ thread_local
 
