@@ -25,6 +25,7 @@ __global__ void add(const float* x, float* y, int n, float extra, int delay) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) y[i] += x[i] + extra;
 }
+__global__ void copy(float* x, float* y) { y[threadIdx.x] = x[threadIdx.x]; }
 __global__ void append(int* count, int* items) { items[atomicAdd(count, 1)] = 7; }
 __global__ void fault(int bad) { if (bad) __trap(); }
 """
@@ -161,6 +162,14 @@ def test_a_fast_candidate_that_is_wrong_is_dropped(x, y):
         tuned(x, y)
     assert caught[0].filename == __file__
     assert is_added(y) and tuned.best == {"n": N} and tuned.results[1].time is None
+
+
+def test_an_output_that_holds_the_answer_already_does_not_hide_a_wrong_candidate(x, y):
+    tuned = cudakit.tune(threads=[N, N // 2, N])(lambda x, y, threads: ops.copy[1, threads](x, y))
+    ops.copy[1, N](x, y)
+    with pytest.warns(RuntimeWarning, match="threads=50 is dropped") as caught:
+        tuned(x, y)
+    assert len(caught) == 1 and x.to_numpy().tolist() == y.to_numpy().tolist() == list(range(N))
 
 
 def test_a_returned_array_is_compared(x):

@@ -11,7 +11,7 @@ import numpy
 from numpy.typing import NDArray
 
 from cudakit._tuning import keys
-from cudakit._tuning.comparison import Values
+from cudakit._tuning.comparison import Values, scale
 from cudakit.core._arrays import dtypes
 from cudakit.core._arrays.array import Array, empty
 from cudakit.core._arrays.description import Description
@@ -68,9 +68,21 @@ class Region:
 
     def read(self, *, saved: bool = False) -> Values:
         """Returns its elements as they are, or as they were saved."""
-        array, data = self._array, numpy.empty(self.end - self.start, "uint8")
+        return self._values_in(self._bytes(self._copy_address if saved else self.start))
+
+    def scale(self, factor: float) -> None:
+        """Multiplies its elements if they are floats. That keeps their signs and order, in case they are an input."""
+        if scale(self._values_in(data := self._bytes(self.start)), factor):
+            self._transfer(self.start, data.ctypes.data)
+
+    def _bytes(self, address: int) -> NDArray[Any]:
+        data = numpy.empty(self.end - self.start, "uint8")
         if data.size:
-            self._transfer(data.ctypes.data, self._copy_address if saved else self.start)
+            self._transfer(data.ctypes.data, address)
+        return data
+
+    def _values_in(self, data: NDArray[Any]) -> Values:
+        array = self._array
         if self.dtype != array.dtype:
             return Values.of(data, self.dtype, None, (data.size // dtypes.size_of(self.dtype),), 0, None)
         strides = array.strides if data.size else None

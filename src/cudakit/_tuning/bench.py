@@ -90,7 +90,7 @@ class Timing:
 
 def _spread(samples: Sequence[float]) -> float:
     low, _, high = statistics.quantiles(samples, n=4, method="inclusive")
-    return high - low
+    return max(high - low, 0)
 
 
 def bench(

@@ -68,6 +68,21 @@ def _numbers(elements: NDArray[Any], dtype: str) -> NDArray[Any]:
     return elements.astype("float32") if elements.itemsize < 4 else elements
 
 
+def scale(values: Values, factor: float) -> bool:
+    """Multiplies floats in place, and returns whether they are such."""
+    elements, dtype = values
+    if elements.dtype.type is numpy.void or not _is_float(dtype):
+        return False
+    with numpy.errstate(all="ignore"):
+        scaled = numpy.asarray(_numbers(elements, dtype) * factor)
+        elements[...] = scaled.view("uint32") >> 16 if elements.dtype == "uint16" else scaled
+    return True
+
+
+def _is_float(dtype: str) -> bool:
+    return "float" in dtype or "complex" in dtype
+
+
 def difference(found: Values, expected: Values, tolerance: Tolerance) -> str:
     """Returns how they differ, or "". NaN equals NaN, and integers must be equal unless a tolerance is given."""
     ours, theirs, dtype = found.elements, expected.elements, expected.dtype
@@ -82,7 +97,7 @@ def difference(found: Values, expected: Values, tolerance: Tolerance) -> str:
     if not (changed := numpy.atleast_1d(_bits(ours) != _bits(theirs))).any():
         return ""
     here, there = numpy.atleast_1d(ours)[changed], numpy.atleast_1d(theirs)[changed]
-    is_float = "float" in dtype or "complex" in dtype
+    is_float = _is_float(dtype)
     is_wrong = numpy.ones(len(here), bool)
     if theirs.dtype.type is not numpy.void and (is_float or (any(tolerance) and "int" in dtype)):
         with numpy.errstate(all="ignore"):

@@ -4,8 +4,7 @@ That key tells apart at least the calls that the words of `keys.py` do.
 """
 
 cimport cython
-from cpython.bytes cimport PyBytes_FromStringAndSize
-from cpython.object cimport PyObject_Call, PyObject_TypeCheck, PyTypeObject
+from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
 from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 
@@ -15,6 +14,7 @@ from cudakit.core._arrays.reader cimport NOT_CHOSEN, Reading, read_array, readin
 from cudakit.core._context.current cimport current_on
 from cudakit.core._memory.buffer cimport Buffer
 from cudakit.core._native.resource cimport Handle
+from cudakit.core._native.vectorcall cimport PyObject_Vectorcall, PySequence_Fast_ITEMS
 
 from types import FunctionType
 
@@ -23,7 +23,10 @@ from cudakit._tuning import keys
 cdef extern from *:
     int __builtin_clzll(unsigned long long)
 
-cdef Py_ssize_t MOST_KEYS = 4096
+cdef enum:
+    MOST_KEYS = 4096
+    MOST_CUPY_AXES = 64
+
 cdef int NUMBER = keys.NUMBER, OPAQUE = keys.OPAQUE, WHOLE = keys.WHOLE
 cdef object function_type = FunctionType
 cdef dict kinds = {}  # It also keeps each type's address from being reused.
@@ -35,52 +38,71 @@ cdef struct Progress:
 
 
 @cython.final
+@cython.internal
+cdef class Entry:
+    """A decision, with its key and the keywords of the call that it leads to."""
+
+    cdef vector[int64_t] words
+    cdef list objects
+    cdef object decision
+    cdef tuple keywords, values
+
+    def __init__(self, decision, kwargs):
+        self.decision, self.keywords, self.values = decision, (*kwargs, *decision.choices), (*decision.choices.values(),)
+
+
+@cython.final
 cdef class Dispatcher:
     """Calls a tuner's function with the choices for the call's key, and asks the tuner where it knows none."""
 
-    cdef object tuner, function, key_function, latest
+    cdef object tuner, function, key_function
+    cdef Entry latest
     cdef tuple exact_places
     cdef frozenset exact_names, tuned
-    cdef dict decisions
-    cdef public list watched  # Variables, as a namespace, a name and a value, whose change voids the decisions.
+    cdef dict entries
+    cdef public list watched  # Variables, as a namespace, a name and a value, whose change voids the entries.
 
     def __init__(self, tuner):
         signature = tuner.signature
         self.tuner, self.function, self.key_function = tuner, tuner.function, signature.key_function
         self.exact_names, self.tuned = frozenset(signature.exact), frozenset(signature.tuned)
         self.exact_places = tuple([name in self.exact_names for name in signature.positional])
-        self.decisions, self.watched = {}, []
+        self.entries, self.watched = {}, []
 
     def call(self, tuple args not None, dict kwargs not None):
-        """It changes `kwargs`."""
+        cdef vector[int64_t] words
+        cdef list objects = []
+        cdef Entry entry = self.latest
+        cdef bint is_latest
         for space, name, value in self.watched:
             if (<dict>space).get(name) is not value:
-                self.decisions, self.watched = {}, []
+                self.entries, self.watched, entry = {}, [], None
                 self.tuner.forget()
                 break
         try:
-            key = self.key_of(args, kwargs)
-            decision = self.decisions.get(key)
+            self.read_key(args, kwargs, &words, objects)
+            is_latest = entry is not None and entry.words == words and entry.objects == objects
+            key = None if is_latest else (*objects, (<char*>words.data())[: words.size() * sizeof(int64_t)])
+            entry = entry if is_latest else self.entries.get(key)
         except Exception:  # A traced array cannot be read. The tuner raises again if it is more than that.
-            key = decision = None
-        if decision is None:
-            decision, result = self.tuner.first_call(args, kwargs)
+            key = entry = None
+        if entry is None:
             self.latest = None
+            decision, result = self.tuner.first_call(args, kwargs)
             if key is not None and decision is not None:
-                if len(self.decisions) >= MOST_KEYS:
-                    self.decisions.clear()
-                self.decisions[key] = decision
+                if len(self.entries) >= MOST_KEYS:
+                    self.entries.clear()
+                self.entries[key] = entry = Entry(decision, kwargs)
+                entry.words, entry.objects = words, objects
             return result
-        if decision is not self.latest:
-            self.tuner.show(decision)
-            self.latest = decision
-        kwargs.update(<dict?>decision.choices)
-        return PyObject_Call(self.function, args, kwargs)
+        if entry is not self.latest:
+            self.tuner.show(entry.decision)
+            self.latest = entry
+        values = (*args, *kwargs.values(), *entry.values) if kwargs else args + entry.values
+        return PyObject_Vectorcall(self.function, PySequence_Fast_ITEMS(values), len(args), <PyObject*>entry.keywords)
 
-    cdef tuple key_of(self, tuple args, dict kwargs):
-        cdef vector[int64_t] words
-        cdef Progress progress = Progress(&words, reading_for(NOT_CHOSEN, None), False)
-        cdef list objects = []
+    cdef int read_key(self, tuple args, dict kwargs, vector[int64_t]* words, list objects) except -1:
+        cdef Progress progress = Progress(words, reading_for(NOT_CHOSEN, None), False)
         cdef Py_ssize_t place
         cdef Handle context
         words.reserve(64)
@@ -96,13 +118,11 @@ cdef class Dispatcher:
         if not progress.has_device:
             context = current_on(-1)
             words.push_back(0 if context is None else context.device)
-        objects.append(PyBytes_FromStringAndSize(<char*>words.data(), words.size() * sizeof(int64_t)))
-        return tuple(objects)
+        return 0
 
 
 cdef int add(value, bint is_exact, Progress* progress, list objects) except -1:
     cdef Record record
-    cdef vector[int64_t] shape, strides
     kind = type(value)
     progress.words.push_back(<int64_t><void*>kind)
     if kind is int or kind is float:
@@ -116,10 +136,7 @@ cdef int add(value, bint is_exact, Progress* progress, list objects) except -1:
         add_layout(record.operand.device, record.ndim, record.shape, record.strides, is_exact, progress)
     elif kind is libraries.cupy_type:
         objects.append(value.dtype)
-        shape = value.shape
-        if not value._c_contiguous:
-            strides = value.strides
-        add_layout(value.data.device_id, shape.size(), shape.data(), strides.data(), is_exact, progress)
+        add_cupy_layout(value, is_exact, progress)
     elif kind is tuple or kind is list:
         progress.words.push_back(len(value))
         for part in value:
@@ -134,6 +151,17 @@ cdef int add(value, bint is_exact, Progress* progress, list objects) except -1:
             objects.append(value)
         elif <int>known != NUMBER and (<int>known != OPAQUE or is_exact):
             objects.append(keys.words_for(value, is_exact, keys.leaf_words))
+    return 0
+
+
+cdef inline int add_cupy_layout(array, bint is_exact, Progress* progress) except -1:
+    """The reader would also ask for its stream, which takes longer than all this."""
+    cdef int64_t[MOST_CUPY_AXES] shape, strides
+    cdef tuple sizes = array.shape, steps = None if array._c_contiguous else array.strides
+    cdef int axis, ndim = min(len(sizes), MOST_CUPY_AXES)
+    for axis in range(ndim):
+        shape[axis], strides[axis] = sizes[axis], 0 if steps is None else steps[axis]
+    add_layout(-1 if progress.has_device else array.data.device_id, ndim, shape, strides, is_exact, progress)
     return 0
 
 

@@ -76,6 +76,7 @@ class Search:
         self._compilers = Compilers()
         self._baseline: _Candidate | None = None
         self._expected: Outputs = {}
+        self._disguised: list[Region] = []  # Their numbers are scaled down before each run that is checked.
         self._unsteady: set[Region | str] = set()
         self.kernels: set[str] = set()
         self.warnings: list[str] = []
@@ -169,19 +170,17 @@ class Search:
         backup, given = self._backup, list(self._backup.regions)
         lasting: list[Region] = []
         with self._attempt(candidate):
-            result = self._run(candidate)
-            backup.wait()
-            first = self._returned(result)
-            for region in list(backup.regions):
-                now = region.read()
-                region.is_written = region.is_written or not are_identical(now, region.read(saved=True))
-                if region.is_written and not region.is_ignored:
-                    first[region] = now
+            first, has_changed = self._outputs_of(candidate)
+            if not has_changed and any(isinstance(name, Region) for name in first):
+                # The outputs held the answer already, from an earlier call. A candidate that skipped some would pass.
+                self._disguised = [region for region in given if region in first] or given
+                backup.restore()
+                first, _ = self._outputs_of(candidate)
             # All that it wrote is still allocated. What it writes again is not temporary, as a global array is not.
             held = list(backup.regions)
             backup.restore()
             backup.touched.clear()
-            result = self._run(candidate)
+            result = self._run_to_check(candidate)
             lasting = [region for region in held if region not in given and region in backup.touched]
             self._expected = {
                 name: values
@@ -198,10 +197,30 @@ class Search:
         if self._baseline:
             backup.regions += lasting
 
+    def _run_to_check(self, candidate: _Candidate) -> object:
+        for number, region in enumerate(self._disguised):
+            region.scale(1 / (2 + number))
+        self._backup.wait()
+        return self._run(candidate)
+
+    def _outputs_of(self, candidate: _Candidate) -> tuple[Outputs, bool]:
+        """Runs it, and returns all that it may have written, and whether any of that is new."""
+        result = self._run_to_check(candidate)
+        self._backup.wait()
+        outputs = self._returned(result)
+        has_changed = False
+        for region in self._backup.regions:
+            is_changed = not are_identical(now := region.read(), region.read(saved=True))
+            region.is_written |= is_changed
+            if region.is_written and not region.is_ignored:
+                outputs[region] = now
+                has_changed |= is_changed
+        return outputs, has_changed
+
     def _check(self, candidate: _Candidate) -> None:
         assert self._baseline
         with self._attempt(candidate):
-            for _, problem in self._differences(self._run(candidate)):
+            for _, problem in self._differences(self._run_to_check(candidate)):
                 candidate.reason = problem
                 self.warnings.append(
                     f"{self._title} with {spelled(candidate.choices)} is dropped, because its output differs from that "
@@ -270,6 +289,11 @@ def _is_fault(error: Exception) -> bool:
 
 
 def _reason(error: Exception) -> str:
+    if isinstance(error, NVRTCError) and (
+        found := re.search(r"shared data \((\w+) bytes, (\w+) max", error.log)
+    ):
+        used, most = (int(number, 0) for number in found.groups())
+        return f"does not compile: {used:,} bytes of static shared memory are more than {most:,}"
     if isinstance(error, NVRTCError) and (found := re.search(r"\berror\b\s*: *(.*)", error.log)):
         return f"does not compile: {found[1]}"
     line = str(error).strip().partition("\n")[0]
