@@ -6,6 +6,7 @@
 import csv
 import itertools
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -15,6 +16,7 @@ import uuid
 import cudakit
 from cudakit._tuning.compilers import Compilers
 from cudakit.core import Device
+from cudakit.pathfinder import find_nvidia_binary_utility
 
 SOURCE = r"""
 __device__ unsigned long long now() {
@@ -58,7 +60,7 @@ def accuracy():
             f"a spin of {microseconds} µs: {timing.median * 1e6:.2f} µs, in {time.perf_counter() - start:.2f} s"
         )
     profiler = [
-        "ncu",
+        shutil.which("ncu") or find_nvidia_binary_utility("ncu"),
         "--csv",
         "--clock-control=none",
         "--metrics=gpu__time_duration.sum",

@@ -17,7 +17,7 @@ from cudakit.core._context.devices import properties_of
 from cudakit.core._launch.watching import Launch
 from cudakit.core._memory.synchronous import LegacyPinnedMemoryResource
 from cudakit.core._native import cu
-from cudakit.core._native.driver import started
+from cudakit.core._native.driver import reasons_for_plain_launches, started
 from cudakit.core._native.resource import Handle
 from cudakit.core._stream.event import borrow_event
 from cudakit.core._stream.open_captures import has_open_capture, is_stream_capturing
@@ -224,9 +224,11 @@ class _GpuClock:
     def time(self, function: Callable[[], object], streams: list[int], patience: float) -> float | None:
         """Returns None if the hold ran out before the function returned, as it does if that waits for the GPU."""
         main, *others = streams
-        ticket = self._gate.value + 1
+        ticket, reason = self._gate.value + 1, f"timer {id(self)}"
         self.empty_cache(main)
         try:
+            # A kept graph starts a little differently, and the events' overhead was measured with plain launches.
+            reasons_for_plain_launches.add(reason)
             with within(self._context):
                 _launch("hold", main, self._page.handle, ticket, int(patience * 1e9))
                 cu.cuEventRecord(self._start.value, main)
@@ -241,6 +243,7 @@ class _GpuClock:
             is_held = bool(started().cuEventQuery(self._start.value)[0])
         finally:
             self._gate.value = ticket
+            reasons_for_plain_launches.discard(reason)
         borrow_event(self._end.value, self._context).sync()  # Unlike the context's wait, Ctrl-C can end it.
         sync_context(self._context)
         return cu.cuEventElapsedTime(self._start.value, self._end.value) / 1000 if is_held else None
