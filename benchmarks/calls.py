@@ -6,7 +6,6 @@ import platform
 
 import cuda.bindings.driver
 import cuda.core
-import cupy
 import numpy as np
 import torch
 
@@ -15,7 +14,6 @@ import cudakit.bindings.driver
 from cudakit.core._launch import routes
 
 from .harness import CALLS, CLoops, race, statement
-from .solver import solvers
 
 SIXTEEN = ", ".join(f"b{number}" for number in range(16))
 SOURCE = f"""
@@ -50,7 +48,7 @@ def core_names(core, driver, current):
     }
 
 
-def cupy_names(current):
+def cupy_names(cupy, current):
     stream = cupy.cuda.Stream.from_external(current)
     stream.use()
     (none := cupy.RawKernel(SOURCE, "none")).compile()
@@ -70,16 +68,18 @@ def cupy_names(current):
     }
 
 
+def let_change(names, scalar):
+    """The peers need NumPy's scalars, and are given them ready-made."""
+    names["changing"] = {"n": list(map(scalar, range(CALLS))), "b15": [names["b14"], names["b15"]]}
+
+
 def main():
     torch.cuda.set_stream(current := torch.cuda.Stream())
     shared = {name: torch.zeros(1024, device="cuda") for name in "xyz"} | {"a": np.float32(2)}
-    in_cupy = cupy_names(current) | shared
     theirs = core_names(cuda.core, cuda.bindings.driver, current) | shared
     ours = core_names(cudakit.core, cudakit.bindings.driver, current) | shared
-    ours |= {"k": cudakit.kernel(SOURCE, "five"), **{f"c{n}": in_cupy[f"b{n}"] for n in range(3)}}
-    # The peers need NumPy's scalars, and are given them ready-made.
-    for names, scalar in ((ours, int), (theirs, np.int32), (in_cupy, np.int32)):
-        names["changing"] = {"n": list(map(scalar, range(CALLS))), "b15": [names["b14"], names["b15"]]}
+    ours["k"] = cudakit.kernel(SOURCE, "five")
+    let_change(ours, int), let_change(theirs, np.int32)
 
     c, stream, driver = CLoops(), current.cuda_stream, cudakit.bindings.driver
     words = (ctypes.c_uint64 * 16)(*(ours[f"b{number}"].handle for number in range(16)))
@@ -90,6 +90,15 @@ def main():
         arguments = stream, function, ctypes.addressof(pointers), pointers[4]
         return {"C": getattr(c, loop)(*arguments), KEPT_IN_C: getattr(c, f"{loop}_kept")(*arguments)}
 
+    # Once a program has imported CuPy, a launch that names no stream must also ask whether CuPy is capturing.
+    alone = in_c("launch", "five") | {"cudakit": statement("k[1, 1](x, y, z, 2.0, n)", ours, "n")}
+    results = {"`k[1, 1](...)`, 3 torch tensors and 2 numbers": race(alone, torch.cuda.synchronize)}
+    import cupy
+
+    from .solver import solvers
+
+    let_change(in_cupy := cupy_names(cupy, current) | shared, np.int32)
+    ours |= {f"c{n}": in_cupy[f"b{n}"] for n in range(3)}
     same, five = object(), "launch(stream, config, five, b0, b1, b2, a, n)"
     unchecked = "launch(stream, config, five, x.data_ptr(), y.data_ptr(), z.data_ptr(), a, n)"
     cupy_five = "five((1,), (1,), (b0, b1, b2, a, n))"
@@ -110,7 +119,7 @@ def main():
         "launch, 3 torch tensors and 2 numbers": (
             "n", in_c("launch", "five"), "launch(stream, config, five, x, y, z, 2.0, n)", unchecked, None
         ),
-        "`k[1, 1](...)`, 3 torch tensors and 2 numbers": (
+        "`k[1, 1](...)`, 3 torch tensors, with CuPy imported": (
             "n", in_c("launch", "five"), "k[1, 1](x, y, z, 2.0, n)", None, None
         ),
         "`k[1, 1](...)`, 3 CuPy arrays and 2 numbers": (
@@ -151,7 +160,6 @@ def main():
         for row, (loop, *texts) in others.items()
     }
 
-    results = {}
     for row, (changing, contenders, *texts) in rows.items():
         libraries = {"cudakit": ours, "reference": theirs, "CuPy": in_cupy}
         for (name, names), text in zip(libraries.items(), texts, strict=True):

@@ -49,7 +49,7 @@ def cases(device, pool):
         "10,000 launches queued": lambda: each([kernel] * 10_000),
         "the grid changes at every call": lambda: each([kernel] * 1000, configs=grids),
         "1,000 kernels in turn": lambda: each(thousand * 2),
-        "100 kernels in turn": lambda: each(thousand[:100] * 50),
+        "100 kernels in turn": lambda: each(thousand[:100] * 100),
         "100 streams": lambda: each([kernel] * 5000, on=streams),
         "16 threads": lambda: in_threads([each([kernel] * 300, on=[own]) for own in streams[:16]]),
         "kernels of 12 µs": lambda: each([kernel] * 500, cycles=20_000),

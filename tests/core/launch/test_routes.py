@@ -197,18 +197,18 @@ def test_clusters_and_cooperative_launches_keep_their_attributes(route, device):
     if device.compute_capability < (9, 0):
         pytest.skip("clusters need compute capability 9.0")
     source = """#include <cooperative_groups.h>
-    __global__ void SIZE k(int* out) {
-        int blocks = cooperative_groups::this_cluster().num_blocks();
-        out[0] = blocks, out[1] = blocks == 1 && cooperative_groups::this_grid().is_valid();
+    __global__ void SIZE k(int* out, bool is_cooperative) {
+        if (is_cooperative) cooperative_groups::this_grid().sync();  // It traps in any other launch.
+        *out = cooperative_groups::this_cluster().num_blocks();
     }"""
     free, fixed = (cudakit.kernel(source.replace("SIZE", size)) for size in ("", "__cluster_dims__(2)"))
-    out = cudakit.zeros(2, "i4")
-    cases = [(free, {}, [1, 0]), (free, {"cluster": 4}, [4, 0]), (free, {"is_cooperative": True}, [1, 1])]
-    for kernel, options, expected in [*cases, (fixed, {}, [2, 0])] * 2:
-        kernel[LaunchConfig(grid=4, block=1, **options)](out)
-        assert out.to_numpy().tolist() == expected
+    out = cudakit.zeros(1, "i4")
+    cases = [(free, {}, 1), (free, {"cluster": 4}, 4), (free, {"is_cooperative": True}, 1), (fixed, {}, 2)]
+    for kernel, options, blocks in cases * 2:
+        kernel[LaunchConfig(grid=4, block=1, **options)](out, "is_cooperative" in options)
+        assert out.to_numpy() == blocks
     with pytest.raises(CUDAError, match="CLUSTER"):
-        fixed[3, 1](out)
+        fixed[3, 1](out, False)
 
 
 @pytest.mark.gpu

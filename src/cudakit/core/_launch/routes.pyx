@@ -46,7 +46,7 @@ cdef enum:
 cdef State state = UNREAD
 cdef RouteTrial trial
 cdef set reasons_for_plain = driver.reasons_for_plain_launches
-cdef size_t launches = 0
+cdef size_t launches = 0, in_flight = 0
 # For each Kept in the process, the dict of its kernel.
 cdef dict all_kept = {}
 
@@ -86,15 +86,20 @@ cdef class Routes:
         self, const cu.CUlaunchConfig* config, void** arguments, Handle context, bint is_captured
     ) except -1:
         """Returns the driver's status. For a default stream, `context` is current."""
+        global in_flight
         cdef Kept kept = None
         if state == UNREAD:
             choose(None)
         # A graph would keep a context that is not a primary one alive.
         if state != PLAIN and context.life and not (is_captured or config.numAttrs or reasons_for_plain):
-            kept = self.kept_for(config, arguments, context)
+            # Threads that launch at once are quicker with the plain call.
+            if not in_flight or state == FORCED_GRAPH:
+                kept = self.kept_for(config, arguments, context)
         if kept is None:
+            in_flight += 1
             with nogil:
                 status = cu.cuLaunchKernelEx(config, <cu.CUfunction>self.kernel.value, arguments, NULL)
+            in_flight -= 1
             return status
         cdef bint is_same_shape = set_launch(&kept.params, config, arguments)
         cdef bint is_graph = True, is_timed = False
@@ -105,7 +110,7 @@ cdef class Routes:
             is_graph = trial.is_graphs_turn() if is_timed else is_same_shape
         cdef long long start = 0, end = 0
         cdef bint pushed = enter(context)  # With none, the driver crashes in setting the arguments.
-        kept.is_busy = True
+        kept.is_busy, in_flight = True, in_flight + 1
         with nogil:
             start = RouteTrial.now() if is_timed else 0
             # If the node refuses a configuration, the plain call gives the usual error.
@@ -114,7 +119,7 @@ cdef class Routes:
             else:
                 status = cu.cuLaunchKernelEx(config, <cu.CUfunction>self.kernel.value, arguments, NULL)
             end = RouteTrial.now() if is_timed else 0
-        kept.is_busy = False
+        kept.is_busy, in_flight = False, in_flight - 1
         if pushed:
             leave(True)
         if is_timed and state == ON_TRIAL and not status:

@@ -8,12 +8,11 @@ from cudakit.core._native.resource cimport enter, is_capturing, leave
 from cudakit.core._stream.holding cimport LAST_IN_ORDER, hold, id_of, note_use
 from cudakit.core._stream.marks cimport Mark, mark, wait_for_event
 from cudakit.core._stream.open_captures cimport is_graph_memory, keep_in_capture
+from cudakit.core._stream.torch_allocator cimport is_torchs_own, record_use
 
 from cudakit.bindings._environment import uses_per_thread_stream
 
 DEFAULT_STREAM = PER_THREAD_STREAM if uses_per_thread_stream() else LEGACY_STREAM
-
-cdef object torch_allocator = None
 
 
 cdef class HasOperand:
@@ -190,8 +189,8 @@ cdef int hold_operands(
     const Operand* operands, Py_ssize_t count, uintptr_t stream, Handle context, Order order, Mark done
 ) except -1:
     """Uses the owner's own way to put off the reuse of memory where there is one, and otherwise holds the owner."""
-    global torch_allocator
-    cdef list held = [], tensors = []
+    cdef list held = []
+    cdef int followed_device = -1
     cdef const Operand* operand
     cdef Handle memory
     cdef Py_ssize_t number
@@ -208,14 +207,11 @@ cdef int hold_operands(
                     note_use(memory, LAST_IN_ORDER, done)
         elif operand.origin >= POOLED and operand.stream and order >= BOTH_WAYS:
             pass  # Its own stream will wait.
-        elif operand.origin == TENSOR and operand.stream:
-            tensors.append((<object>operand.owner, operand.device))
+        elif operand.origin == TENSOR and operand.stream and is_torchs_own(<object>operand.owner):
+            record_use(<object>operand.owner, operand.device, stream_id, done.event, operand.device == followed_device)
+            followed_device = operand.device
         else:
             held.append(lasting_owner(operand))
-    if tensors:
-        if torch_allocator is None:
-            from cudakit.core._stream import torch_allocator
-        held += torch_allocator.record(tensors, stream_id, done.event)
     return hold(stream_id, done, held) if held else 0
 
 

@@ -1,0 +1,47 @@
+"""Leaves it to torch's allocator not to reuse a tensor's memory early, so that it can still recover when it is full.
+
+`Tensor.record_stream` makes torch record an event on a stream when the tensor is freed. By then the launch's own
+stream may be destroyed, or capturing. So torch is given a stream that does nothing but wait for the launch.
+"""
+
+from cudakit.core._context.current cimport primary_context
+from cudakit.core._native cimport driver_api as cu
+from cudakit.core._stream.marks cimport wait_for_event
+
+import sys
+
+from cudakit.core._context.current import within
+from cudakit.core._native.driver import call
+
+# On each device. Streams that share a follower delay the reuse of each other's tensors, and nothing else.
+cdef int FOLLOWERS = 16
+
+# By device and number: a stream that is never destroyed, and torch's name for it.
+cdef dict followers = {}
+cdef object obeys_record_stream = None
+
+
+cdef tuple follower(int device, int number):
+    key = device * FOLLOWERS + number
+    if key not in followers:
+        with within(primary_context(device)):
+            stream = int(call("cuStreamCreate", cu.CU_STREAM_NON_BLOCKING))
+        followers.setdefault(key, (stream, sys.modules["torch"].cuda.ExternalStream(stream, device)))
+    return followers[key]
+
+
+cdef bint is_torchs_own(tensor) except -1:
+    """Torch ignores `record_stream` for memory that it has from DLPack or a pointer, which it cannot resize."""
+    global obeys_record_stream
+    if obeys_record_stream is None:
+        obeys_record_stream = sys.modules["torch"].cuda.get_allocator_backend() in ("native", "cudaMallocAsync")
+    return obeys_record_stream and tensor.untyped_storage().resizable()
+
+
+cdef int record_use(tensor, int device, stream_id, Handle done, bint is_followed) except -1:
+    """Tells torch that a tensor is in use until an event. `is_followed` if it was told so for another of its device."""
+    stream, in_torch = follower(device, stream_id % FOLLOWERS)
+    if not is_followed:
+        wait_for_event(stream, done)
+    tensor.record_stream(in_torch)
+    return 0
