@@ -137,6 +137,15 @@ def test_a_mistake_names_the_template_parameter(m):
     assert caught.value.__notes__ == [f"It was compiled for first<{2**40}, int>."]
 
 
+@pytest.mark.parametrize(("first", "second"), ["fd", "fi", "fB", "eH", "iI", "B?"])
+def test_a_conflict_is_named_after_a_call_that_had_none(m, first, second):
+    one, other = cudakit.zeros(2, first), cudakit.zeros(2, second)
+    for _ in range(2):
+        m.move[1, 1](one, one, 1)
+    with pytest.raises(KernelArgumentError, match="T cannot be both"):
+        m.move[1, 1](one, other, 1)
+
+
 def test_each_instance_is_compiled_once_and_then_found_on_disk(device, run_python):
     program = """
         import cudakit

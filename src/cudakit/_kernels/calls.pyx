@@ -7,6 +7,10 @@ from cudakit.core._arrays cimport libraries
 from cudakit.core._arrays.description cimport KnownArray
 from cudakit.core._arrays.dlpack cimport Tensor
 
+cdef enum:  # DLPack's
+    FLOAT_CODE = 2
+    BFLOAT_CODE = 4
+
 
 @cython.final
 cdef class Call:
@@ -16,10 +20,11 @@ cdef class Call:
         typed: The indices of the values whose dtypes decide the instance.
         ranked: Those whose numbers of axes do.
         literal: Those that are template arguments.
+        following: Those whose dtypes matter only if the arrays in `typed` are absent, and must otherwise agree.
     """
 
-    def __init__(self, tuple typed not None, tuple ranked not None, tuple literal not None):
-        self.typed, self.ranked, self.literal, self.choices = typed, ranked, literal, {}
+    def __init__(self, tuple typed not None, tuple ranked not None, tuple literal not None, tuple following=()):
+        self.typed, self.following, self.ranked, self.literal, self.choices = typed, following, ranked, literal, {}
 
 
 cdef tuple choice_for(Call call, kernel, PyObject* const* values):
@@ -43,6 +48,10 @@ cdef tuple choice_for(Call call, kernel, PyObject* const* values):
     _old = call.recent_objects  # Dropping it can run Python code, so that comes last.
     call.recent_words.swap(words)
     call.recent, call.recent_objects = choice, objects
+    # For a floating-point type the packer takes no other dtype, so those arrays need not be read twice.
+    call.skips_following = True
+    for place in range(call.typed.size()):
+        call.skips_following &= is_floating(call.recent_words[place])
     return choice
 
 
@@ -53,7 +62,8 @@ cdef tuple ask(Call call, kernel, PyObject* const* values):
 
 
 cdef tuple key_of(Call call, PyObject* const* values):
-    key = [None if is_plain(<object>values[index]) else (<object>values[index]).dtype for index in call.typed]
+    typed = [<object>values[index] for index in call.typed] + [<object>values[index] for index in call.following]
+    key = [None if is_plain(value) else value.dtype for value in typed]
     key += [(<object>values[index]).ndim for index in call.ranked]
     key += [(type(<object>values[index]), <object>values[index]) for index in call.literal]
     return tuple(key)
@@ -74,6 +84,11 @@ cdef inline bint is_like_recent(Call call, PyObject* const* values) except -1:
         if <uint64_t>values[index] != call.recent_words[place]:
             return False
         place += 1
+    if not call.skips_following:
+        for index in call.following:
+            if type_word(<object>values[index], None) != call.recent_words[place]:
+                return False
+            place += 1
     return True
 
 
@@ -85,6 +100,8 @@ cdef int read_words(Call call, PyObject* const* values, vector[uint64_t]& words,
         words.push_back((<object>values[index]).ndim)
     for index in call.literal:
         words.push_back(<uint64_t>values[index])
+    for index in call.following:
+        words.push_back(type_word(<object>values[index], objects))
     return 0
 
 
@@ -103,6 +120,10 @@ cdef inline uint64_t type_word(value, list objects) except? 2:
     if objects is not None:
         objects.append(dtype)
     return <uint64_t><PyObject*>dtype
+
+
+cdef inline bint is_floating(uint64_t word) noexcept:
+    return word & 1 and (word >> 1 & 0xFF) in (FLOAT_CODE, BFLOAT_CODE)
 
 
 cdef inline bint is_plain(value) noexcept:

@@ -49,20 +49,23 @@ class Overloads:
     def call_of(self, count: int, keywords: Sequence[str]) -> Call:
         """Returns which values decide the instance, in calls with these keywords and so many other arguments."""
         typed, ranked, literal = set(), set(), set()
+        leaders: dict[str, int] = {}  # For a template parameter, the first array that decides it
+        named: dict[int, str] = {}
         for template, order in self._taking(count, keywords):
-            unbound = tuple(
-                each for each in template.template[len(self._written) :] if each.name not in keywords
-            )
-            rest = template._replace(template=unbound)
+            unbound = (each for each in template.template[len(self._written) :] if each.name not in keywords)
+            rest = template._replace(template=tuple(unbound))
             for parameter, index in zip(templates.parameters_for(template, len(order)), order, strict=True):
+                is_tensor = templates.is_tensor(parameter.type)
                 if templates.deduces_type(rest, parameter):
                     typed.add(index)
-                if templates.deduces_rank(rest, parameter) or (
-                    self._is_overloaded and templates.is_tensor(parameter.type)
-                ):
+                    named[index] = templates.named_by(parameter.type)[0]
+                    if (is_tensor or parameter.type.depth == 1) and not (parameter.is_pack or self._is_overloaded):
+                        leaders.setdefault(named[index], index)
+                if templates.deduces_rank(rest, parameter) or (is_tensor and self._is_overloaded):
                     ranked.add(index)
             literal |= set(range(count + len(keywords))) - set(order)
-        return Call(tuple(typed), tuple(ranked), tuple(literal))
+        following = {index for index in typed if leaders.get(named[index], index) != index}
+        return Call(tuple(typed - following), tuple(ranked), tuple(literal), tuple(following))
 
     def choose(self, values: Sequence[object], keywords: Sequence[str]) -> tuple[Instance, list[int]]:
         """Returns the instance for a call, and the index in `values` of each argument."""

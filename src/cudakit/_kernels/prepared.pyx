@@ -131,12 +131,20 @@ cdef int choose_and_launch(PreparedLaunch self, PyObject* const* values, Py_ssiz
         if (call := call_of(self.source, count, keywords)) is None:
             return launch(self, self.source, values, count)
     instance, order, count = choice_for(call, self.source, values)
+    cdef PyObject* const* given = values
     cdef vector[PyObject*] ordered
     if order is not None:
         for index in <tuple>order:
             ordered.push_back(values[<Py_ssize_t>index])
         values = ordered.data()
-    return launch(self, self.source if instance is None else <Subscriptable>instance, values, count)
+    try:
+        return launch(self, self.source if instance is None else <Subscriptable>instance, values, count)
+    except TypeError:  # If the arrays' dtypes disagree, say which template parameter they disagree about.
+        try:
+            self.source._choose([<object>given[index] for index in range(call.count + len(keywords))], keywords)
+        except TypeError as conflict:
+            raise conflict from None
+        raise
 
 
 cdef Call call_of(Subscriptable source, Py_ssize_t count, tuple keywords):

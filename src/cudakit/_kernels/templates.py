@@ -37,7 +37,7 @@ def is_tensor(written: Type) -> bool:
     return written.name.rpartition("::")[2] == "tensor" and len(written.arguments) > 1 and not written.depth
 
 
-def _named_by(written: Type) -> tuple[str, bool]:
+def named_by(written: Type) -> tuple[str, bool]:
     """Returns the name that an argument's dtype would decide, and whether it stands for a complex number's part."""
     element = written.arguments[0] if is_tensor(written) else written
     if element.name.rpartition("::")[2] == "complex" and element.arguments:
@@ -46,7 +46,7 @@ def _named_by(written: Type) -> tuple[str, bool]:
 
 
 def deduces_type(kernel: KernelDeclaration, parameter: Declared) -> bool:
-    name = _named_by(parameter.type)[0]
+    name = named_by(parameter.type)[0]
     return any(each.name == name and each.type == "class" for each in kernel.template if name)
 
 
@@ -98,7 +98,7 @@ def _clues(kernel: KernelDeclaration, parameter: Declared, label: str, value: An
         rank = facts and str(facts[1])
         yield _Clue(written.arguments[1].name, rank, f"{label} has {rank} axes" if rank else unhelpful, True)
     if deduces_type(kernel, parameter):
-        name, is_part = _named_by(written)
+        name, is_part = named_by(written)
         meant = REAL_PARTS.get(dtype or "") if is_part else dtype
         yield _Clue(name, CPP_TYPES.get(meant or ""), f"{label} is {dtype}" if dtype else unhelpful, is_array)
 

@@ -70,7 +70,7 @@ class ObjectCode:
         code: bytes | str
         if not isinstance(name, str | None):
             raise OptionTypeError(f"name must be a str, not {type(name).__name__}")
-        if not (mapping is None or isinstance(mapping, Mapping)):
+        if mapping and not isinstance(mapping, Mapping):
             raise OptionTypeError(f"symbol_mapping must be a dict, not {type(mapping).__name__}")
         if isinstance(module, bytes | bytearray | memoryview):
             if not (code := bytes(module)):
