@@ -197,7 +197,7 @@ CORE = [
         + JUNK
         + ".*: only we raise"
         r"|core\.\w+\.allocate\(64, (device=|peer_access=\[)buffer.*: only we raise"
-        r"|core\.sm\.split\(.*backfill=" + JUNK + ".*: only we raise"
+        r"|core\.sm\.split\(.*(backfill|count)=" + JUNK + ".*: only we raise"
         r"|core\.config\.(priority|shmem_size) = .*: only we raise",
         "a value that means nothing, such as text for a copy's location hint, or a device that does not exist",
         "ignores it, or fails later",
@@ -209,7 +209,8 @@ CORE = [
         "fails at the launch, or reports levels that do not exist",
     ),
     Difference(
-        r"core\.(Host\(is_numa_current=|LaunchConfig\(.*True|TensorMapDescriptorOptions\(.*\[\]).*: \w+ differs",
+        r"core\.(Host\(is_numa_current=|LaunchConfig\(.*True|TensorMapDescriptorOptions\(.*\[\]).*: \w+ differs"
+        r"|core\.managed\..*: is_numa_current differs",
         "`True` for a size, or another value for a flag",
         "keeps it as it is",
     ),
@@ -276,9 +277,10 @@ CORE = [
         r"|config\.(grid = 2|\w+ = None)|launch\(stream, config, kernel, None|Kernel\.from_handle\(kernel\.handle"
         r"|occupancy\.max_potential_block_size\((None|2\.5)|made = builder\.split\(2\.5|LaunchConfig\(.*\[\]"
         r"|Host\(is_numa_current=\[\]|StridedMemoryView\(array, |.*debug_dot_print\(b'"
-        r"|sm\.split\(.*sm_count=0|(TensorMapDescriptorOptions|view\.as_tensor_map)\(.*[ =](0|True)[,)]"
+        r"|sm\.split\(.*(sm_count=0|\(count=2\.5)|(TensorMapDescriptorOptions|view\.as_tensor_map)\(.*[ =](0|True)[,)]"
         r"|ObjectCode\.from_cubin\(.*symbol_mapping=(\[\]|0)|peers\.discard|.* in peers).*: it raises \w+"
         r"|core\.(.*(View|interface|memory)\b.*b'x'.*: it raises BufferError"
+        r"|view\.as_tensor_map\(.*=(0|True)[,)].*: it raises TypeError, we ValueError"
         r"|.*memcpy.*b'x'.*: it raises TypeError, we ArgumentRangeError)",
         "a value with one sensible meaning, such as a NumPy integer, a list for a tuple, or `bytes` for a host array",
         "refuses it",
@@ -293,6 +295,11 @@ CORE = [
         r"(the view: it raises BufferError|dtype: differs|its export: it raises BufferError, we RuntimeError)",
         "a view of a NumPy array of a type that NumPy cannot export, such as records or bfloat16",
         "refuses it, or keeps only the size of an element",
+    ),
+    Difference(
+        r"core\.sm\.split\(.*backfill=.*: it warns \[\], we \['UserWarning'\]",
+        "`backfill` on a driver before CUDA 13.1",
+        "ignores it in silence",
     ),
 ]
 
