@@ -20,6 +20,11 @@ build/installed-dev: pyproject.toml | $(PY)
 	$(PIP) $(EDITABLE) '.[cu13,dev]'
 	touch $@ build/installed
 
+# Only the tests need these. Unlike torch, JAX must be asked for its CUDA build.
+build/installed-frameworks: | build/installed-dev
+	$(PIP) torch==2.13.0 'jax$(if $(shell command -v nvidia-smi),[cuda13])>=0.10'
+	touch $@
+
 build: build/installed
 	cmake --build build/editable
 
@@ -30,7 +35,7 @@ demo: build
 		CUDAKIT_DEVICE=cpu $(PY) -m cudakit demo; fi
 
 # Once on the GPU, if there is one, and once on the CPU device.
-test: build/installed-dev build
+test: build/installed-dev build/installed-frameworks build
 	$(PYTEST)
 	CUDAKIT_DEVICE=cpu $(PYTEST) -m device
 

@@ -13,6 +13,8 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+# Otherwise the first process to use JAX takes most of the GPU's memory.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 ON_CPU = os.environ.get("CUDAKIT_DEVICE") == "cpu"
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
+from cudakit._kernels.dynamo import is_dynamo_tracing, stand_ins
 from cudakit._kernels.instance import split_name
 from cudakit._kernels.source_kernel import SourceKernel
 from cudakit._kernels.unit import Unit
@@ -49,6 +50,8 @@ class Module:
             raise TypeError(
                 f"a module's subscript is a kernel's name, not {name!r:.100}. Write module.name[grid, block]."
             )
+        if is_dynamo_tracing():
+            return stand_ins().TracedKernel(self, name)  # type: ignore[no-any-return]
         if name not in self._kernels:
             self._check(name)
             self._kernels.setdefault(name, SourceKernel(self._unit, name))
@@ -78,6 +81,8 @@ class Module:
             return False
 
     def __getattr__(self, name: str) -> SourceKernel:
+        if is_dynamo_tracing():
+            return stand_ins().attribute_of(self, name)  # type: ignore[no-any-return]
         if name.startswith("_") and (
             name.startswith("__") or name == "_unit" or not self._unit.declarations(name)
         ):
@@ -122,4 +127,6 @@ def module(source: str | os.PathLike[str], **options: Any) -> Module:
     Raises:
         NVRTCError: At the first launch, if the source does not compile.
     """
+    if is_dynamo_tracing():
+        return stand_ins().traced_module(source, options)  # type: ignore[no-any-return]
     return Module(Unit.of(source, options, gives_variables=True))

@@ -1,19 +1,24 @@
 """The `k[grid, block](...)` and `k.over(...)(...)` launches, which find their own instance, stream and device."""
 
 cimport cython
-from cpython.object cimport PyObject
+from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
+from cpython.type cimport PyType_Modified
 from libc.stdint cimport uintptr_t
+from libc.string cimport strcmp
 from libcpp.vector cimport vector
 
 from cudakit._kernels.calls cimport Call, choice_for
 from cudakit._kernels.placement cimport likely_device, place
 from cudakit._kernels.shapes cimport config_of_grid, config_over, read_threads
+from cudakit.core._arrays cimport libraries
 from cudakit.core._arrays.reader cimport NOT_CHOSEN, Reading, reading_for
 from cudakit.core._context.current cimport context_on
 from cudakit.core._launch cimport watching
 from cudakit.core._launch.config cimport LaunchConfig
 from cudakit.core._launch.launcher cimport Launchable, plan_of, submit
 from cudakit.core._launch.packer cimport Arguments, Plan, pack, recycle
+from cudakit.core._launch.tracers cimport has_traced_tensor, is_recording, let_go_of_tensors
+from cudakit.core._native.driver_api cimport LEGACY_STREAM
 from cudakit.core._native.resource cimport Handle, enter, is_capturing, leave
 from cudakit.core._native.vectorcall cimport (
     PySequence_Fast_ITEMS, PyVectorcall_NARGS, Vectorcall, call_instances_through
@@ -22,6 +27,8 @@ from cudakit.core._stream.open_captures cimport thread_capture
 from cudakit.core._stream.queueing cimport Order
 from cudakit.core._stream.stream cimport stream_handle
 from cudakit.core._stream.waiting cimport sync_stream
+
+from cudakit.core._native.errors import KernelArgumentError
 
 cdef tuple NO_KEYWORDS = ()
 
@@ -51,6 +58,8 @@ cdef class Subscriptable:
             stream: The stream, if the launch is not to choose one.
             shmem_size: The bytes of dynamic shared memory that each block gets.
         """
+        if is_symbolic(x) or is_symbolic(y) or is_symbolic(z) or is_symbolic(block) or is_symbolic(shmem_size):
+            return stand_ins().TracedKernel(self).over(x, y, z, block=block, stream=stream, shmem_size=shmem_size)
         cdef PreparedLaunch prepared = PreparedLaunch.__new__(PreparedLaunch)
         read_threads(x, y, z, prepared.threads)
         prepared.is_empty = not (prepared.threads[0] and prepared.threads[1] and prepared.threads[2])
@@ -71,6 +80,8 @@ cdef class Subscriptable:
                 prepared.stream = <object>items[1]
         elif 2 <= count <= 4:
             shmem_size = <object>items[3] if count == 4 else None
+            if is_symbolic(<object>items[0]) or is_symbolic(<object>items[1]) or is_symbolic(shmem_size):
+                return stand_ins().TracedKernel(self)[key]
             prepared.config = config_of_grid(<object>items[0], <object>items[1], shmem_size, &prepared.is_empty)
             if count >= 3:
                 prepared.stream = <object>items[2]
@@ -94,6 +105,7 @@ cdef class PreparedLaunch:
     cdef bint is_empty
     cdef bint chooses_block  # Then `config` stands in for the one that `threads` and the kernel give.
     cdef long long[3] threads
+    cdef bint is_operator  # It is the body of a torch operator, which the tracers have seen.
     cdef Vectorcall entry
 
     def __init__(self):
@@ -103,9 +115,33 @@ cdef class PreparedLaunch:
         values, keywords = (*args, *kwargs.values()), tuple(kwargs)
         launch_prepared(self, PySequence_Fast_ITEMS(values), len(args), <PyObject*>keywords)
 
+    def _for_operator(self):
+        self.is_operator = True
+        return self
+
+    def _config_for(self, Subscriptable instance not None, Launchable kernel not None, int device):
+        return filling_config(self, instance, kernel, device) if self.chooses_block else self.config
+
     @property
     def _source(self):
         return self.source
+
+    @property
+    def _config(self):
+        return self.config
+
+    @property
+    def _threads(self):
+        """None, unless the block is still to be chosen."""
+        return tuple(self.threads) if self.chooses_block else None
+
+    @property
+    def _stream(self):
+        return self.stream
+
+    @property
+    def _is_empty(self):
+        return self.is_empty
 
     def __repr__(self):
         shape = f"over {tuple(self.threads)}" if self.chooses_block else f"with {self.config}"
@@ -119,10 +155,53 @@ call_instances_through(PreparedLaunch, sample, &sample.entry)
 cdef object launch_prepared(object callable, PyObject* const* values, size_t flagged_count, PyObject* keywords):
     cdef PreparedLaunch self = <PreparedLaunch>callable
     cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count)
-    if keywords == NULL and self.source.recent is not None:
-        launch(self, self.source, values, count)
-    else:
-        choose_and_launch(self, values, count, NO_KEYWORDS if keywords == NULL else <tuple>keywords)
+    cdef bint is_traced
+    try:
+        if keywords == NULL and self.source.recent is not None:
+            is_traced = launch(self, self.source, values, count)
+        else:
+            is_traced = choose_and_launch(self, values, count, NO_KEYWORDS if keywords == NULL else <tuple>keywords)
+    except KernelArgumentError:  # As for a fake tensor or a symbolic number.
+        if libraries.tensor_type is None or self.is_operator:
+            raise
+        if not (is_traced := stand_ins().is_traced(*as_arguments(values, count, keywords))):
+            raise
+    if is_traced:
+        args, kwargs = as_arguments(values, count, keywords)
+        stand_ins().TracedLaunch.of(self)(*args, **kwargs)
+
+
+cdef tuple as_arguments(PyObject* const* values, Py_ssize_t count, PyObject* keywords):
+    cdef tuple names = NO_KEYWORDS if keywords == NULL else <tuple>keywords
+    cdef list given = [<object>values[number] for number in range(count + len(names))]
+    return tuple(given[:count]), dict(zip(names, given[count:]))
+
+
+cdef object stand_ins():
+    from cudakit._kernels import dynamo  # It imports this module.
+
+    return dynamo.stand_ins()
+
+
+cdef inline bint is_symbolic(size) except -1:
+    """Whether a tracer of torch's is to record where a size comes from, and not its value."""
+    return type(size) is not int and size is not None and has_symbol(size)
+
+
+cdef bint has_symbol(size) except -1:
+    if isinstance(size, (tuple, list)):
+        for each in size:
+            if is_symbolic(each):
+                return True
+        return False
+    cdef const char* name = Py_TYPE(size).tp_name
+    return not strcmp(name, "SymInt") or (not strcmp(name, "Tensor") and is_recording())
+
+
+def put_in_dictionary(type kind, dict methods):
+    """Sets attributes of a type, and leaves its slots as they are."""
+    (<dict>(<PyTypeObject*>kind).tp_dict).update(methods)
+    PyType_Modified(kind)
 
 
 cdef int choose_and_launch(PreparedLaunch self, PyObject* const* values, Py_ssize_t count, tuple keywords) except -1:
@@ -161,6 +240,7 @@ cdef Call call_of(Subscriptable source, Py_ssize_t count, tuple keywords):
 
 
 cdef inline int launch(PreparedLaunch self, Subscriptable source, PyObject* const* values, Py_ssize_t count) except -1:
+    """Returns 1, and launches nothing, if a tracer must record the launch."""
     cdef Handle given = thread_capture() if self.stream is None else stream_handle(self.stream)
     if source.recent is None:
         switch(source, context_on(likely_device(given, [<object>values[number] for number in range(count)])))
@@ -179,6 +259,11 @@ cdef inline int launch(PreparedLaunch self, Subscriptable source, PyObject* cons
         recycle(plan, arguments)
         reading, plan = reading_for(stream, context), kernel.plan
         arguments = pack(plan, values, count, &reading)
+    if self.is_operator:
+        if stream != LEGACY_STREAM and is_capturing(stream):
+            let_go_of_tensors(arguments, context.device)
+    elif has_traced_tensor(arguments):
+        return 1
     if not self.is_empty:
         config = filling_config(self, source, kernel, context.device) if self.chooses_block else self.config
         if watching.watcher_count:

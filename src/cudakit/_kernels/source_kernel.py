@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from cudakit._kernels.arguments import places
 from cudakit._kernels.calls import Call
+from cudakit._kernels.dynamo import is_dynamo_tracing, show_to_dynamo, stand_ins
 from cudakit._kernels.instance import Instance, split_name
 from cudakit._kernels.prepared import Subscriptable
 from cudakit._kernels.unit import PICKLE_VERSION, Unit, check_version
@@ -167,6 +168,9 @@ class SourceKernel(Subscriptable):
         return SourceKernel, (self._unit, self._name)
 
 
+show_to_dynamo(SourceKernel)
+
+
 def _unpickle(version: int, *state: Any) -> SourceKernel:
     check_version(version, "kernel")
     text, name, options = state
@@ -223,6 +227,8 @@ def kernel(source: str | os.PathLike[str], name: str | None = None, **options: A
     """
     if not (name is None or isinstance(name, str)):
         raise TypeError(f"name must be a str, not {type(name).__name__}. Options are given by keyword.")
+    if is_dynamo_tracing():
+        return stand_ins().traced_kernel(source, name, options)  # type: ignore[no-any-return]
     unit = Unit.of(source, options, gives_variables=False)
     if name and not unit.is_shared:
         _warn_of_variables(unit, name)

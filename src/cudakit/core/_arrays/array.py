@@ -17,6 +17,7 @@ from .._context.devices import (
 from .._memory.allocator import allocator_of
 from .._memory.buffer import Buffer
 from .._native import cu
+from .._stream.queueing import queue_call
 from .._stream.stream import Stream, default_stream, stream_handle, tied_to
 from .._stream.waiting import sync_context
 from . import dtypes
@@ -25,7 +26,7 @@ from .exporting import export, interface_stream
 from .reader import describe
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, DTypeLike, NDArray
+    from numpy.typing import DTypeLike, NDArray
 
     from .._device.device import Device
     from .._native.resource import Handle
@@ -236,12 +237,50 @@ def zeros(
     return array
 
 
-def to_device(host_array: ArrayLike, *, stream: IsStreamType | None = None) -> Array:
-    """A copy of anything that NumPy can make an array of. It is complete on return. `stream` is as in `empty`."""
-    host = numpy.asarray(host_array, order="C")
+def to_device(host_array: Any, *, stream: IsStreamType | None = None) -> Array:
+    """A copy of any library's array, on the host or a device, or of anything that NumPy can make an array of.
+
+    It is complete on return. `stream` is as in `empty`.
+    """
+    if (torch := sys.modules.get("torch")) and isinstance(host_array, torch.Tensor):
+        return _copy_of(host_array.detach().resolve_conj().resolve_neg().contiguous(), stream)
+    can_describe = any(hasattr(host_array, name) for name in ("__dlpack__", "__cuda_array_interface__"))
+    if can_describe and not any(hasattr(host_array, name) for name in ("__array__", "__array_interface__")):
+        return _copy_of(host_array, stream)
+    try:
+        host = numpy.asarray(host_array, order="C")
+    except TypeError:  # CuPy's arrays, and ours, refuse to be copied to the host unasked.
+        if not can_describe:
+            raise
+        return _copy_of(host_array, stream)
     host = host.astype(host.dtype.newbyteorder("="), copy=False)
     array = empty(host.shape, host.dtype, stream=stream)
     with within(array._stream._use().context):
         cu.cuMemcpyAsync(array._value, host.ctypes.data, array.nbytes, array._stream._value)
         array._stream.sync()
     return array
+
+
+def _copy_of(values: object, stream: IsStreamType | None) -> Array:
+    given = stream_handle(default_stream() if stream is None else stream)
+    home = tied_to(given, given.context or context_on(-1))
+    source = describe(values, home._use())
+    assert source
+    dtype = dtypes.numpy_dtype(source.dtype) if source.numpy_dtype is None else source.numpy_dtype
+    if source.is_contiguous and dtype.isnative:
+        array = empty(source.shape, dtype, stream=home)
+        array._buffer.copy_from(source, stream=home)
+        home.sync()
+        return array
+    # Without a kernel, only the host can gather it. So all that lies between its ends goes there.
+    strides = source.strides or numpy.empty(source.shape, dtype).strides
+    reaches = [(extent - 1) * stride for extent, stride in zip(source.shape, strides, strict=True)]
+    before = -sum(reach for reach in reaches if reach < 0)
+    span = numpy.empty(sum(map(abs, reaches)) + dtype.itemsize, numpy.uint8)
+
+    def copy() -> None:
+        cu.cuMemcpyAsync(span.ctypes.data, source.address - before, span.nbytes, home._value)
+
+    queue_call(home._use(), copy, {"src": source})
+    home.sync()
+    return to_device(numpy.ndarray(source.shape, dtype, span, before, strides), stream=home)

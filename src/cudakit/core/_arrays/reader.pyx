@@ -247,6 +247,8 @@ cdef Description describe_by_protocol(array, Reading* reading):
             return interfaces.describe_host(array)
     if description.device_type == CUDA_DEVICE or description.device_type == MANAGED_DEVICE:
         description.source = array
+    elif type(array).__module__.startswith("jax"):  # On the host it has no interface to say that it is read-only.
+        description.source, description.record.is_readonly = array, True
     if interface is not None and interface["data"][1]:  # JAX's capsule does not say so.
         description.record.is_readonly = True
     return description

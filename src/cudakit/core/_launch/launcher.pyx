@@ -7,7 +7,9 @@ from cudakit.core._arrays.reader cimport Reading, reading_for
 from cudakit.core._context.current cimport context_for_stream
 from cudakit.core._launch cimport watching
 from cudakit.core._launch.config cimport MOST_ATTRIBUTES, fill_config
+from cudakit.core._launch.loans cimport end_loans, lend_arrays
 from cudakit.core._launch.packer cimport pack, recycle
+from cudakit.core._launch.tracers cimport has_traced_tensor, note_writes
 from cudakit.core._native cimport driver_api as cu
 from cudakit.core._native.resource cimport check, enter, leave
 from cudakit.core._native.vectorcall cimport PyObject_Vectorcall, PySequence_Fast_ITEMS, with_fast_entry
@@ -70,6 +72,8 @@ cdef inline int launch_with(stream, LaunchConfig config, kernel, PyObject* const
     cdef Arguments arguments = pack(plan, values, count, &reading)
     if watching.watcher_count:
         watching.announce(loaded, None, values, count, on.value, context)
+    if has_traced_tensor(arguments):
+        raise RuntimeError("torch is tracing, and would miss this launch. It records kernel[grid, block](...).")
     submit(loaded, config, arguments, on.value, context, AFTER_ARRAYS)
     recycle(plan, arguments)
     return 0
@@ -89,9 +93,12 @@ cdef int submit(
     cdef Launch task
     task.kernel, task.config, task.context = <PyObject*>kernel, <PyObject*>config, <PyObject*>context
     task.pointers = arguments.pointers
+    cdef list loans = lend_arrays(arguments)
     admit(kernel, config, arguments, context, &task.native, task.attributes)
     cdef Operand* operands = arguments.operands.data()
-    return queue(run_launch, &task, stream, context, order, operands, arguments.operands.size(), None, kernel)
+    queue(run_launch, &task, stream, context, order, operands, arguments.operands.size(), None, kernel)
+    note_writes(kernel.plan, arguments)
+    return 0 if loans is None else end_loans(loans, stream, context)
 
 
 cdef int run_launch(void* given, uintptr_t stream, bint is_captured) except -1:

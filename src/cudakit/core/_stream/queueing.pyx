@@ -11,6 +11,7 @@ from cudakit.core._stream.open_captures cimport is_graph_memory, keep_in_capture
 from cudakit.core._stream.torch_allocator cimport is_torchs_own, record_use
 
 from cudakit.bindings._environment import uses_per_thread_stream
+from cudakit.core._stream.torch_allocator import is_compilers_capture
 
 DEFAULT_STREAM = PER_THREAD_STREAM if uses_per_thread_stream() else LEGACY_STREAM
 
@@ -37,7 +38,7 @@ cdef int queue(
     try:
         if stream != LEGACY_STREAM and is_capturing(stream):
             work(task, stream, True)
-            return keep_in_capture(stream, uses_of(operands, count, roles, context, code))
+            return keep_in_capture(stream, uses_of(operands, count, roles, stream, context, code))
         while number < count and is_at_home(&operands[number], stream, context):
             number += 1
         if number == count and order != BOTH_WAYS_WITH_DEFAULT:
@@ -221,10 +222,13 @@ cdef object lasting_owner(const Operand* operand):
     return owner.untyped_storage() if operand.origin == TENSOR else owner
 
 
-cdef object uses_of(const Operand* operands, Py_ssize_t count, tuple roles, Handle context, code):
+cdef object uses_of(const Operand* operands, Py_ssize_t count, tuple roles, uintptr_t stream, Handle context, code):
     """What a captured node uses. A launch's is a tuple: its context, its kernel and its arguments' owners."""
     cdef list owners = [context, code] if roles is None else []
     cdef Py_ssize_t number
     for number in range(count):
-        owners.append(None if is_graph_memory(<object>operands[number].owner) else lasting_owner(&operands[number]))
+        is_spared = is_graph_memory(<object>operands[number].owner)
+        if operands[number].origin == TENSOR and operands[number].stream:
+            is_spared = is_compilers_capture(stream, context.device)
+        owners.append(None if is_spared else lasting_owner(&operands[number]))
     return tuple(owners) if roles is None else dict(zip(roles, owners))

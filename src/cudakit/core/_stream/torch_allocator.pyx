@@ -45,3 +45,12 @@ cdef int record_use(tensor, int device, stream_id, Handle done, bint is_followed
         wait_for_event(stream, done)
     tensor.record_stream(in_torch)
     return 0
+
+
+def is_compilers_capture(stream, device):
+    """Whether `torch.compile` is recording a CUDA graph on a stream. It plans all reuse, and lets nothing be held."""
+    trees = sys.modules.get("torch._inductor.cudagraph_trees")
+    if trees is None or not sys.modules["torch"]._C._is_key_in_tls("tree_manager_containers"):
+        return False
+    manager = trees.get_manager(device, create_if_none_exists=False)
+    return manager is not None and manager.stream.cuda_stream == stream

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture.h"
+#include "loans.h"
 #include "occupancy.h"
 #include "texture.h"
 
@@ -10,6 +11,9 @@ struct KernelServices final : runtime::Driver {
     std::lock_guard held(driver_lock);
     auto* live = entry_before(allocations, address);
     auto* freed = entry_before(quarantined_sizes, address);
+    auto [start, size] = loan_before(address);
+    if (address - start < size || (size && (!live || start > live->first) && (!freed || start > freed->first)))
+      return {start, size};
     if (freed && (!live || freed->first > live->first)) return {freed->first, freed->second, true};
     if (!live) return {};
     return {live->first, live->second->size, !live->second->is_reachable, live->second->written};

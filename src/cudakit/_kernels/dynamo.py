@@ -1,0 +1,56 @@
+"""What `torch.compile` sees of kernels and launches, whose real methods are in C, where its tracer cannot follow.
+
+The tracer, Dynamo, looks a special method up in the type's dictionary, and CPython calls the type's slot. So a
+Python function that is put in the dictionary alone reaches Dynamo, and costs an eager launch nothing. Dynamo runs
+the imports that it traces, so it does not matter whether torch or cudakit was imported first.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from typing import Any
+
+from cudakit._kernels.prepared import PreparedLaunch, Subscriptable, put_in_dictionary
+
+_launch = PreparedLaunch.__call__
+
+
+def is_dynamo_tracing() -> bool:
+    """Whether the caller is being traced, and not run."""
+    return "torch._dynamo" in sys.modules and bool(sys.modules["torch"].compiler.is_dynamo_compiling())
+
+
+def stand_ins() -> Any:
+    from cudakit._torch import stand_ins
+
+    return stand_ins
+
+
+def object_at(identity: int) -> Any:
+    """The live object with this `id`. Dynamo takes an id for a constant, and compiles again for another object."""
+    return ctypes.cast(identity, ctypes.py_object).value
+
+
+# CPython would inline this into `k[...]`, but for the keyword-only parameter.
+def _getitem(self: Subscriptable, key: object, *, _: None = None) -> object:
+    if not is_dynamo_tracing():
+        return Subscriptable.__getitem__(self, key)
+    return stand_ins().TracedKernel(self)[key]
+
+
+def _getattribute(self: Subscriptable, name: str) -> object:
+    if name != "over" or not is_dynamo_tracing():
+        return object.__getattribute__(self, name)
+    return stand_ins().TracedKernel(self).over
+
+
+def _call(self: PreparedLaunch, /, *args: object, **kwargs: object) -> None:
+    if not is_dynamo_tracing():
+        return _launch(self, *args, **kwargs)
+    stand_ins().TracedLaunch.of(self)(*args, **kwargs)
+
+
+def show_to_dynamo(kernel_type: type[Subscriptable]) -> None:
+    put_in_dictionary(kernel_type, {"__getitem__": _getitem, "__getattribute__": _getattribute})
+    put_in_dictionary(PreparedLaunch, {"__call__": _call})
