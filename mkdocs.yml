@@ -38,6 +38,8 @@ nav:
       - compiling.md
       - graphs.md
       - torch-and-cupy.md
+      - torch-compile.md
+      - jax.md
       - cpu-device.md
       - clusters.md
       - drop-in.md

@@ -12,7 +12,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-OPTIONAL_IMPORT = re.compile(r"^(?:import|from) (torch|cupy|numba|dask|mpi4py)\b", re.MULTILINE)
+OPTIONAL_IMPORT = re.compile(r"^(?:import|from) (torch|jax|cupy|numba|dask|mpi4py)\b", re.MULTILINE)
 
 
 def case(path):
@@ -21,12 +21,14 @@ def case(path):
     libraries = set(OPTIONAL_IMPORT.findall(program))
     missing = sorted(name for name in libraries if not importlib.util.find_spec(name))
     marks = [pytest.mark.skipif(bool(missing), reason=f"needs {missing}")]
-    if libraries & {"torch", "cupy", "numba"} or "needs a gpu" in program.lower():
+    needs_cuda_tensors = "torch" in libraries and not re.search(r"is_selected|import DEVICE", program)
+    if libraries & {"cupy", "numba"} or needs_cuda_tensors or "needs a gpu" in program.lower():
         marks.append(pytest.mark.gpu)
     return pytest.param(program, id=path.name, marks=marks)
 
 
 def run(folder, program, *launcher, **variables):
+    shutil.copytree(ROOT / "examples", folder, dirs_exist_ok=True)  # Some import others.
     (folder / "program.py").write_text(program, encoding="utf-8")
     command = [*launcher, sys.executable, "program.py"]
     done = subprocess.run(
