@@ -29,6 +29,11 @@ struct Affine {
 };
 __device__ inline float Affine::twice(float x) const { return (*this)((*this)(x)); }
 constexpr int square(int x) { return x * x; }
+#ifdef __GNUC__
+__attribute__((unused)) static std::string compiler() { return "GCC"; }
+#else
+static std::string compiler() { return "other"; }
+#endif
 inline void report(const Timer& timer) { printf("%s", timer.name.c_str()); }
 }
 """
@@ -95,7 +100,7 @@ def test_a_program_for_nvcc_runs(device, program, form):
 
 
 def test_an_error_keeps_its_file_and_line(device, program):
-    with pytest.raises(NVRTCError, match=rf"main\.cu[(:]{LINE}\b.*oops"):
+    with pytest.raises(NVRTCError, match=rf"main\.cu[(:]{LINE}\b.*oops.*\n +\*line = oops"):
         cudakit.module(program(PROGRAM.replace("__LINE__", "oops"))).last.kernel  # noqa: B018
     line = COMMON.split("\n").index("constexpr int square(int x) { return x * x; }") + 1
     with pytest.raises(NVRTCError, match=rf"common\.h[(:]{line}\b.*oops"):

@@ -59,7 +59,9 @@ class Overloads:
                 if templates.deduces_type(rest, parameter):
                     typed.add(index)
                     named[index] = templates.named_by(parameter.type)[0]
-                    if (is_tensor or parameter.type.depth == 1) and not (parameter.is_pack or self._is_overloaded):
+                    if (is_tensor or parameter.type.depth == 1) and not (
+                        parameter.is_pack or self._is_overloaded
+                    ):
                         leaders.setdefault(named[index], index)
                 if templates.deduces_rank(rest, parameter) or (is_tensor and self._is_overloaded):
                     ranked.add(index)

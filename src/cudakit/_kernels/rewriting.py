@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,6 +10,10 @@ from typing import NamedTuple
 
 from cudakit.core._compiler.source import line_directive
 from cudakit.core._compiler.syntax.preprocessor import File, Preprocessed
+
+# NVRTC lacks these and the CPU device's compiler has them. Both must take the branches that were edited.
+_HOST_MACRO = re.compile(rb"\b__(?:GNU[CG]\w*|clang\w*|linux|unix|x86_64|aarch64|SSE\w*)__\b")
+_CONDITION = re.compile(rb"^[ \t]*#[ \t]*(?:el)?if(?:\\\r?\n|.)*", re.MULTILINE)
 
 
 class Edit(NamedTuple):
@@ -63,4 +68,4 @@ def rewritten(source: Preprocessed, edits: Iterable[Edit], dropped_headers: set[
                 own.append(Edit(start, end))
         return _applied(file.text, own)
 
-    return whole(source.main)
+    return _CONDITION.sub(lambda line: _HOST_MACRO.sub(rb"cudakit_no\g<0>", line[0]), whole(source.main))

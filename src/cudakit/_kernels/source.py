@@ -107,7 +107,8 @@ class Source:
             try:
                 stripped, output = _with_child_launches(stripped, run)
             except NVRTCError as error:
-                error.args = (f"{error.args[0]}{_what_was_left_out(part, error.log)}",)
+                error.log = _quoting_the_file(error.log, job)
+                error.args = (_quoting_the_file(error.args[0], job) + _what_was_left_out(part, error.log),)
                 raise
         self._has_host_code = True
         if quoted := [name for name, is_quoted in part.missing_headers.items() if is_quoted]:
@@ -128,6 +129,13 @@ def _with_child_launches(job: Job, run: Callable[[Job], Output]) -> tuple[Job, O
             raise
     job = job._replace(settings={**job.settings, "relocatable_device_code": (True,)})
     return job, run(job)
+
+
+def _quoting_the_file(log: str, job: Job) -> str:
+    """The CPU device quotes a line by its place in the text that it compiled, which has more lines than the file."""
+    lines = ["", *job.code.decode(errors="replace").split("\n")]
+    quote = rf"(?m)^({re.escape(job.name)}:(\d+): (?:error|warning): .*\n)  .*"
+    return re.sub(quote, lambda found: f"{found[1]}  {''.join(lines[int(found[2]) :][:1]).strip()}", log)
 
 
 def _what_was_left_out(part: DeviceCode, log: str) -> str:

@@ -26,6 +26,9 @@ _HEADER = re.compile(rb'\s*([<"])([^>"]+)[>"]')
 _QUESTION = re.compile(rb"\bdefined\b\s*(?:\(\s*(\w+)\s*\)|(\w+))|\b__has_include\s*\(([^)]*)\)")
 _NAME_OR_CALL = re.compile(rb"(" + WORD + rb")(?:\s*\([^()]*\))?")
 _VERSIONS = (b"__CUDACC_VER_MAJOR__", b"__CUDACC_VER_MINOR__", b"CUDA_VERSION", b"CUDART_VERSION")
+_ON_BOTH_DEVICES = (
+    b"true __CUDACC__ __CUDACC_RTC__ __LP64__ __STDC__ __has_include __has_builtin NULL assert".split()
+)
 _STANDARDS = {"03": 199711, "11": 201103, "14": 201402, "17": 201703, "20": 202002}
 # They are large, and declare no kernel of the user's, wherever they are found.
 _LIBRARY = re.compile(r"(ATen|boost|c10|cub|cuda|cudakit|cute|cutlass|nv|pybind11|thrust|torch)/.*|Python\.h")
@@ -192,9 +195,9 @@ class Preprocessed:
             nvrtc = None if cpu.is_selected() else toolkit().nvrtc
             major, minor = (nvrtc and nvrtc_version(nvrtc)) or (13, 0)
             return (major, minor, *[major * 1000 + minor * 10] * 2)[_VERSIONS.index(name)]
+        if name in _ON_BOTH_DEVICES:
+            return 1
         match name:
-            case b"true" | b"__CUDACC__" | b"__CUDACC_RTC__" | b"__LP64__" | b"__has_include":
-                return 1
             case b"__CUDAKIT_CPU__" if cpu.is_selected():
                 return 1
             case b"__CUDA_ARCH__":
