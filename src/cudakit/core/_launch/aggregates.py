@@ -40,7 +40,8 @@ def _by_name(value: Any) -> Mapping[Any, Any] | None:
         return value
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return dict(zip(value._fields, value, strict=True)) if hasattr(value, "_fields") else None
+    names = getattr(value, "_fields", None) if isinstance(value, tuple) else None
+    return None if names is None else dict(zip(names, value, strict=True))
 
 
 def values_in(value: Any, rule: Rule) -> tuple[object, ...] | None:
