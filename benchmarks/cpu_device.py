@@ -1,12 +1,12 @@
 """Times the CPU device: two kernels with and without checking, NumPy beside them, and a compile.
 
 Run it with `python -m benchmarks.cpu_device`. Each figure is the median of seven interleaved rounds,
-in seconds on the clock, from the launch to the end of the sync.
+in seconds of processor time on all cores, the compiler's included, from the launch to the end of the sync.
 """
 
 import os
+import resource
 from statistics import median
-from time import perf_counter
 
 import numpy as np
 
@@ -33,6 +33,11 @@ __global__ void matmul(const float* a, const float* b, float* c, int n) {
     c[row * n + column] = sum;
 }"""
 ROUNDS = 7
+
+
+def processor_time():
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
 def prepare(device, source, shape, arguments, is_checked):
@@ -68,9 +73,9 @@ def main():
     times = {name: [] for name in cases}
     for _ in range(ROUNDS):
         for name, case in cases.items():
-            start = perf_counter()
+            start = processor_time()
             case()
-            times[name].append(perf_counter() - start)
+            times[name].append(processor_time() - start)
     np.testing.assert_allclose(y_there.to_numpy(), 4 * (ROUNDS + 1) * x, rtol=1e-5)
     np.testing.assert_allclose(c_there.to_numpy(), a @ a, rtol=1e-4)
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 USERS_TESTS = '''
-import os, warnings
+import os
 import numpy as np, pytest, cudakit
 
 fill = cudakit.kernel("__global__ void fill(int* x, int value) { x[threadIdx.x] = value; }")
@@ -22,7 +22,7 @@ def test_marked():
     pass
 
 def test_suspect_argument():
-    warnings.warn("it wraps round", cudakit.KernelArgumentWarning)
+    fill[1, 4](cudakit.zeros(4, np.int32), 3_000_000_000)
 
 def test_host_function():
     cudakit.kernel("int one() { return 1; } __global__ void k() { one(); }")[1, 1]()
