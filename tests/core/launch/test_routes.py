@@ -272,7 +272,7 @@ def test_each_launch_has_its_own_grid_id(route):
     source = (
         '__global__ void k(long long* out, int i) { asm volatile("mov.u64 %0, %%gridid;" : "=l"(out[i])); }'
     )
-    kernel, out = cudakit.kernel(source), cudakit.zeros(4, "i8")
+    kernel, out = cudakit.kernel(f"{source} // {route}"), cudakit.zeros(4, "i8")  # Each route compiles it.
     for number in range(4):
         kernel[1, 1](out, number)
     assert len(set(out.to_numpy())) == 4

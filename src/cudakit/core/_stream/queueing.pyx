@@ -2,7 +2,9 @@
 
 from libcpp.vector cimport vector
 
-from cudakit.core._context.current cimport context_for_stream, context_of_stream, context_on, is_green, primary_context
+from cudakit.core._context.current cimport (
+    context_for_stream, context_of_stream, context_on, current_on, is_green, primary_context
+)
 from cudakit.core._native.driver_api cimport LEGACY_STREAM, PER_THREAD_STREAM
 from cudakit.core._native.resource cimport enter, is_capturing, leave
 from cudakit.core._stream.holding cimport LAST_IN_ORDER, hold, id_of, note_use
@@ -151,7 +153,7 @@ cdef list follow(const Operand* operands, Py_ssize_t count, uintptr_t stream, Ha
 cdef int add_foreign_stream(list others, const Operand* operand, uintptr_t stream, Handle context) except -1:
     if operand.stream > PER_THREAD_STREAM:
         return add_stream(others, operand.stream, context_of_stream(operand.stream), None, stream, context)
-    cdef Handle theirs = context_on(operand.device)
+    cdef Handle theirs = current_on(-1) or context if operand.device < 0 else context_on(operand.device)
     if is_green(theirs):  # An array does not say whose default stream it means.
         add_stream(others, operand.stream, primary_context(theirs.device), None, stream, context)
     return add_stream(others, operand.stream, theirs, None, stream, context)
