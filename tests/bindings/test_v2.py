@@ -19,7 +19,8 @@ def compiled(n, *options):
     n.add_name_expression(program, "fill<int>")
     n.compile_program(program, list(options))
     outputs = [n.get_ptx(program), n.get_cubin(program), n.get_lowered_name(program, "fill<int>")]
-    outputs += [n.get_program_log(program), n.get_ltoir(program), n.get_pch_create_status(program)]
+    outputs += [n.get_program_log(program), n.get_ltoir(program)]
+    outputs += [n.get_pch_create_status(program)] if n.version() >= (12, 8) else []
     n.destroy_program(program)
     return outputs
 
@@ -105,9 +106,14 @@ def copied_in_a_batch(d):
 
 
 def settings(d):
-    return [d.coredump_get_attribute(each) for each in (1, 6)], d.device_get_host_atomic_capabilities(
-        np.arange(3, dtype="i4"), 0
-    )
+    def value_or_status(attribute):
+        try:
+            return d.coredump_get_attribute(attribute)
+        except d.DriverError as error:  # The driver does not answer for all of them.
+            return f"status {error.status}"
+
+    operations = np.arange(3, dtype="i4")
+    return [*map(value_or_status, (1, 3, 5, 6))], d.device_get_host_atomic_capabilities(operations, 0)
 
 
 @pytest.mark.gpu
