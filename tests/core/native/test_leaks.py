@@ -146,6 +146,7 @@ ON_ANY_DEVICE = {
     "SynchronousMemoryResource": with_buffer(SynchronousMemoryResource, 0),
     "VirtualMemoryBuffer": grown,
     "VirtualMemoryResource": with_buffer(core.VirtualMemoryResource, 0),
+    "Variable": lambda _: cudakit.module("__device__ int count;").variable("count"),
 }
 ON_A_GPU = {
     "Context": green_context,
@@ -173,6 +174,7 @@ def descendants(kind):
 def test_every_resource_class_has_a_leak_test():
     for module in pkgutil.walk_packages(core.__path__, "cudakit.core."):
         importlib.import_module(module.name)
+    importlib.import_module("cudakit._kernels.variables")
     found = descendants(Resource) | descendants(core.MemoryResource)
     names = {kind.__name__ for kind in found if kind.__module__.startswith("cudakit.")}
     assert names - BASES == {*ON_ANY_DEVICE, *ON_A_GPU, *WITH_OPENGL}
