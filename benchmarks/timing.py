@@ -34,7 +34,6 @@ template <int EACH> __global__ void scale(const float* x, float* y, int n) {
         if (i < n) y[i] = 2 * x[i];
 }"""
 MEBIBYTES = (64, 256, 1024)
-SAMPLED = 1
 ops = cudakit.module(SOURCE)
 
 
@@ -101,9 +100,9 @@ def compiling():
             cudakit.module(f"{text}\n__global__ void k{uuid.uuid4().hex}() {{}}") for _ in range(2)
         )
         start = time.perf_counter()
-        for name in names[::SAMPLED]:
+        for name in names:
             _ = serial[name].object_code
-        one = (time.perf_counter() - start) * SAMPLED
+        one = time.perf_counter() - start
         compilers, source = Compilers(), parallel._unit.images(0).source
         start = time.perf_counter()
         compilers.compile([source.job("cubin", [name]) for name in names], lambda *_: None)

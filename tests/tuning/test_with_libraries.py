@@ -1,21 +1,22 @@
-import os
 import warnings
 
 import pytest
+from framework_scene import PLACE, library
 
 import cudakit
 from cudakit._tuning import store
 
+torch = library("torch")
 ops = cudakit.module("""
 #include <cudakit/tensor.h>
 __global__ void axpy(float a, cudakit::tensor<const float, 2> x, cudakit::tensor<float, 2> y, int delay) {
-    volatile int count = 0;
-    while (threadIdx.x + blockIdx.x + blockIdx.y == 0 && count < delay) count = count + 1;
+    unsigned hash = 1;  // The loop needs a result: NVRTC 13.0 removes one that only counts, even in a volatile.
+    for (int step = 0; threadIdx.x + blockIdx.x + blockIdx.y == 0 && step < delay; step++) hash = hash * hash + step;
+    if (hash == 12345) y(0, 0) = 0;
     int column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y;
     if (y.contains(row, column)) y(row, column) += a * x(row, column);
 }""")
 SLOW = 3_000_000
-WHERE = "cpu" if os.environ.get("CUDAKIT_DEVICE") == "cpu" else "cuda"
 
 
 @pytest.fixture
@@ -31,16 +32,16 @@ def axpy(device):
     return axpy
 
 
-def test_torchs_own_operations_and_strided_views_are_undone(axpy, torch):
-    x, whole = torch.ones(5, 6, device=WHERE), torch.ones(12, 5, device=WHERE)
+def test_torchs_own_operations_and_strided_views_are_undone(axpy):
+    x, whole = torch.ones(5, 6, device=PLACE), torch.ones(12, 5, device=PLACE)
     assert axpy(3.0, x, whole[::2].T) == 0
     assert whole[:, 0].tolist() == [5, 1] * 6
-    axpy(3.0, x, torch.ones(5, 6, device=WHERE))
+    axpy(3.0, x, torch.ones(5, 6, device=PLACE))
     assert len(store.records()) == 2
 
 
-def test_trials_stay_out_of_autograds_history(torch, device):
-    leaf = torch.ones(4, device=WHERE, requires_grad=True)
+def test_trials_stay_out_of_autograds_history(device):
+    leaf = torch.ones(4, device=PLACE, requires_grad=True)
     cudakit.tune(n=[1, 2])(lambda y, n: y.mul_(2))(y := leaf.clone())
     y.sum().backward()
     assert leaf.grad.tolist() == [2] * 4
@@ -55,8 +56,8 @@ def test_cupy_arrays_on_a_side_stream(axpy, cupy):
 
 
 @pytest.mark.gpu
-def test_in_torchs_capture_it_does_not_search(axpy, torch):
-    x, y, graph = torch.ones(5, 6, device=WHERE), torch.ones(5, 6, device=WHERE), torch.cuda.CUDAGraph()
+def test_in_torchs_capture_it_does_not_search(axpy):
+    x, y, graph = torch.ones(5, 6, device=PLACE), torch.ones(5, 6, device=PLACE), torch.cuda.CUDAGraph()
     with pytest.warns(RuntimeWarning, match="captured"), torch.cuda.graph(graph):
         assert axpy(3.0, x, y) == SLOW
     graph.replay()
@@ -64,9 +65,9 @@ def test_in_torchs_capture_it_does_not_search(axpy, torch):
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_torch_compile_takes_the_first_choice_or_the_stored_one(axpy, torch, dynamic):
+def test_torch_compile_takes_the_first_choice_or_the_stored_one(axpy, dynamic):
     def compiled(rows):
-        x, y = torch.ones(rows, 6, device=WHERE), torch.ones(rows, 6, device=WHERE)
+        x, y = torch.ones(rows, 6, device=PLACE), torch.ones(rows, 6, device=PLACE)
         delay = model(3.0, x, y)
         assert (y == 5).all()
         return delay
@@ -75,7 +76,7 @@ def test_torch_compile_takes_the_first_choice_or_the_stored_one(axpy, torch, dyn
     model = torch.compile(lambda a, x, y: axpy(a, x, y), fullgraph=True, dynamic=dynamic, backend="aot_eager")
     with pytest.warns(RuntimeWarning, match="under torch.compile"):
         assert compiled(5) == SLOW
-    axpy(1.0, torch.ones(7, 8, device=WHERE), torch.ones(7, 8, device=WHERE))
+    axpy(1.0, torch.ones(7, 8, device=PLACE), torch.ones(7, 8, device=PLACE))
     torch.compiler.reset()
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*cannot be tuned")
@@ -85,11 +86,11 @@ def test_torch_compile_takes_the_first_choice_or_the_stored_one(axpy, torch, dyn
                 assert compiled(100) == 0
 
 
-def test_make_fx_does_not_search(torch, device):
+def test_make_fx_does_not_search(device):
     from torch.fx.experimental.proxy_tensor import make_fx
 
     scale = cudakit.tune(n=[2, 3])(lambda x, n: x * n)
     for mode in ("real", "symbolic"):
         with warnings.catch_warnings(record=True):
-            graph = make_fx(lambda x: scale(x), tracing_mode=mode)(torch.ones(3, device=WHERE))
-        assert graph(torch.ones(3, device=WHERE)).tolist() == [2] * 3 and scale.results is None
+            graph = make_fx(lambda x: scale(x), tracing_mode=mode)(torch.ones(3, device=PLACE))
+        assert graph(torch.ones(3, device=PLACE)).tolist() == [2] * 3 and scale.results is None

@@ -28,7 +28,7 @@ from cudakit.core._native.errors import BoundsError, CUDAError, NVRTCError
 from cudakit.core._native.resource import Handle
 
 # In each round: how many times the fastest time a candidate may have, its runs, and the seconds that those may take.
-_ROUNDS = ((math.inf, 1, 0.0), (3, 3, 0.02), (1.25, 10, 0.03), (1.06, 25, 0.05), (1.03, 25, 0.05))
+_ROUNDS = ((math.inf, 2, 0.02), (3, 3, 0.02), (1.25, 10, 0.03), (1.06, 25, 0.05), (1.03, 25, 0.05))
 _MOST_POSTPONEMENTS = 16
 
 # The arrays that the caller can see afterwards by their region, and what was returned by its label.
@@ -258,8 +258,10 @@ class Search:
         for number, (factor, runs, budget) in enumerate(_ROUNDS):
             left = [each for each in candidates if not each.reason]
             if number:
-                medians = {each: each.subject.median for each in left if each.subject}
-                left = [each for each in medians if medians[each] <= factor * min(medians.values())]
+                subjects = {each: each.subject for each in left if each.subject}
+                # A disturbance only adds time, so a candidate is judged by its best run.
+                most = factor * min((each.median for each in subjects.values()), default=0)
+                left = [each for each, subject in subjects.items() if min(subject.samples) <= most]
                 if number > 1 and len(left) == 1:
                     return
             for count, each in enumerate(left):

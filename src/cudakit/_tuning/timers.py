@@ -185,7 +185,7 @@ class _GpuClock:
     """Holds a stream while the host queues work between two events, so that the GPU never waits for the host.
 
     Attributes:
-        overhead: The seconds that the events themselves add.
+        overhead: The seconds that are taken off each time: the events' own, and half of a kernel's start.
     """
 
     def __init__(self, context: Handle, cold: bool) -> None:
@@ -204,7 +204,9 @@ class _GpuClock:
         sync_context(context)
         if (key := (context.device, cold)) not in _overheads:
             one, five = (self._time_of_nothing(count, stream) for count in (1, 5))
-            _overheads[key] = max(one - (five - one) / 4, 0) if one and five else 0
+            # An empty kernel adds 1.8 µs to a stream of an H100. A profiler counts all that as the kernel's, and the
+            # kernel's own clock none of it. Counting half is within a microsecond of both.
+            _overheads[key] = max(one - (five - one) / 8, 0) if one and five else 0
         self.overhead = _overheads[key]
 
     def _time_of_nothing(self, count: int, stream: int) -> float:

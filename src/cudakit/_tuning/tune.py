@@ -114,7 +114,7 @@ def _face_of(tuner: Tuner) -> Tuned[Any]:
     call = dispatcher.call
 
     def tuned(*args: Any, **kwargs: Any) -> Any:
-        if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
             from cudakit._tuning.tracing import choices_for
 
             return function(*args, **kwargs, **choices_for(number, signature, args, kwargs))
