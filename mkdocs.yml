@@ -33,6 +33,7 @@ nav:
   - Guide:
       - launching.md
       - modules.md
+      - tuning.md
       - streams.md
       - memory.md
       - compiling.md
