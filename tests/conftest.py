@@ -15,6 +15,8 @@ settings.load_profile("seeded")
 
 # Otherwise the first process to use JAX takes most of the GPU's memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Inductor's trials of the CPU's vector instructions take longer than all that the tests have it compile.
+os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "0")
 ON_CPU = os.environ.get("CUDAKIT_DEVICE") == "cpu"
 
 

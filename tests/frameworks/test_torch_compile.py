@@ -1,6 +1,8 @@
 """Launches under torch.compile. Inductor is slow on a CPU, so there most tests stop after AOTAutograd."""
 
 import dataclasses
+import functools
+import textwrap
 
 import numpy as np
 import pytest
@@ -239,6 +241,31 @@ def test_a_graph_break_or_a_named_stream_falls_back_to_an_eager_launch(stream):
         compiled(lambda x: ops.add[1, 8, stream](x, 1.0, 8))(x)
 
 
+def test_what_a_compiled_function_makes_from_source_acts_as_the_real_thing(tmp_path):
+    (path := tmp_path / "ops.cu").write_text(SOURCE)
+    kept = {}
+
+    def function(x):
+        kept["module"], kept["kernel"] = cudakit.module(path), cudakit.kernel(path, "add")
+        kept["module"].add[1, 8](x, 1.0, 8)
+
+    compiled(function)(x := values(8))
+    kept["kernel"][1, 8](x, 1.0, 8)
+    close(x, values(8) + 2)
+    assert kept["kernel"].kernel.num_arguments == kept["module"].add.kernel.num_arguments == 3
+    assert kept["module"].object_code.code
+
+
+@pytest.mark.filterwarnings("ignore:Dynamo detected a call")
+def test_a_cached_module_with_variables_is_not_made_again():
+    counter = functools.cache(lambda: cudakit.module(COUNTER))
+    counter().variable("total").copy_from(7)
+    with pytest.raises(Exception, match="has variables outside"):
+        compiled(lambda y: counter().read[1, 1](y))(values(1))
+    compiled(lambda y: counter().read[1, 1](y), fullgraph=False)(y := values(1))
+    assert y.item() == 7
+
+
 def test_errors_have_our_words():
     broken = cudakit.kernel("__global__ void broken(float* x) { *x = missing_name; }")
     with pytest.raises(Exception, match=r"NVRTCError(.|\n)*missing_name"):
@@ -251,24 +278,24 @@ def test_errors_have_our_words():
         compiled(scaled)(values(2, 3).T)
 
 
-@pytest.mark.timeout(300)
-def test_torchs_cache_never_runs_an_older_kernel(run_python, tmp_path):
+def test_torchs_cache_never_runs_an_older_kernel(run_python, tmp_path, monkeypatch):
     program = f"""
         import pathlib, cudakit
         kernel = cudakit.kernel(pathlib.Path({str(tmp_path / "fill.cu")!r}))
         import torch
 
-        def function(x):
-            kernel[1, 1](x)
-
-        torch.compile(function, fullgraph=True)(x := torch.zeros(1, device={PLACE!r}))
+        torch.compile(lambda x: kernel[1, 1](x), fullgraph=True)(x := torch.zeros(1, device={PLACE!r}))
         print(x.item(), torch._dynamo.utils.counters["aot_autograd"]["autograd_cache_hit"])
     """
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
     (tmp_path / "fill.cu").write_text('#include "value.h"\n__global__ void fill(float* x) { *x = VALUE; }')
-    for value, hits in (1, 0), (2, 0), (1, 1):
+    for value in 1, 2:
         (tmp_path / "value.h").write_text(f"#define VALUE {value}")
-        printed = run_python(program, TORCHINDUCTOR_CACHE_DIR=tmp_path / "cache").stdout
-        assert printed.split() == [f"{value}.0", str(hits)]
+        torch.compiler.reset()
+        exec(textwrap.dedent(program), names := {})
+        assert names["x"].item() == value
+    # It is the first kernel of a later process, and was the second of this one.
+    assert run_python(program).stdout.split() == ["2.0", "1"]
 
 
 @pytest.mark.gpu

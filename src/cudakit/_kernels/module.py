@@ -128,5 +128,5 @@ def module(source: str | os.PathLike[str], **options: Any) -> Module:
         NVRTCError: At the first launch, if the source does not compile.
     """
     if is_dynamo_tracing():
-        return stand_ins().traced_module(source, options)  # type: ignore[no-any-return]
+        return stand_ins().stand_in_for(module, source, (), options)  # type: ignore[no-any-return]
     return Module(Unit.of(source, options, gives_variables=True))

@@ -228,7 +228,7 @@ def kernel(source: str | os.PathLike[str], name: str | None = None, **options: A
     if not (name is None or isinstance(name, str)):
         raise TypeError(f"name must be a str, not {type(name).__name__}. Options are given by keyword.")
     if is_dynamo_tracing():
-        return stand_ins().traced_kernel(source, name, options)  # type: ignore[no-any-return]
+        return stand_ins().stand_in_for(kernel, source, (name,), options)  # type: ignore[no-any-return]
     unit = Unit.of(source, options, gives_variables=False)
     if name and not unit.is_shared:
         _warn_of_variables(unit, name)

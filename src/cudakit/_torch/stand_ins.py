@@ -5,6 +5,7 @@ After a graph break, a stand-in lives on in code that is not traced, where it ac
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -12,7 +13,6 @@ import torch
 from torch._subclasses.fake_tensor import is_fake, unset_fake_temporarily
 from torch.utils._pytree import tree_leaves
 
-from cudakit._kernels import module, source_kernel
 from cudakit._kernels.dynamo import object_at
 from cudakit._kernels.prepared import PreparedLaunch
 from cudakit._kernels.resolved import is_template_parameter
@@ -27,7 +27,7 @@ from cudakit.cpu import is_selected
 _NAMED_STREAM = "a traced launch runs on torch's current stream: leave out the launch's own stream"
 
 # The modules and kernels that compiled functions make from source.
-_made: dict[str, object] = {}
+_made: list[object] = []
 # For each device, a tensor that every launch with effects beyond its tensors claims to write. So the compiler keeps
 # those launches, in their order. Dynamo reads a module's attributes afresh, and a dict's only once.
 _tokens = ModuleType("tokens")
@@ -38,11 +38,28 @@ def _kernel_at(identity: int, name: str | None) -> Any:
 
 
 @torch.compiler.assume_constant_result
-def _make(is_module: bool, arguments: tuple[Any, ...], options: dict[str, Any]) -> int:
-    key = repr((is_module, arguments, options))
-    if key not in _made:
-        _made[key] = (module.module if is_module else source_kernel.kernel)(*arguments, **options)
-    return id(_made[key])
+def _make(
+    maker: Callable[..., Any], source: str | int, rest: tuple[Any, ...], options: dict[str, Any]
+) -> int:
+    """Returns the id of a new module or kernel, or 0 if it has variables. A `source` that is a path comes by its id."""
+    made = maker(object_at(source) if isinstance(source, int) else source, *rest, **options)
+    if made._unit.images(ordinal_of()).has_variables:
+        return 0
+    _made.append(made)
+    return id(made)
+
+
+# Dynamo looks through `functools.cache`, and so would make another set of variables than those that were set.
+@torch.compiler.disable(reason="make a module or kernel that has variables outside the compiled function")
+def _make_eagerly(
+    maker: Callable[..., Any], source: object, rest: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    return maker(source, *rest, **options)
+
+
+@torch.compiler.disable(reason="only launches are traced")
+def _real_attribute(identity: int, name: str | None, attribute: str) -> Any:
+    return getattr(_kernel_at(identity, name), attribute)
 
 
 @torch.compiler.assume_constant_result
@@ -89,7 +106,11 @@ class TracedModule:
     def __getitem__(self, name: str) -> TracedKernel:
         return TracedKernel(None, name, self._identity)
 
-    def __getattr__(self, name: str) -> TracedKernel:
+    def __getattr__(self, name: str) -> Any:
+        if name == "_identity":  # It is being rebuilt, after a graph break.
+            raise AttributeError(name)
+        if name in ("object_code", "variable"):
+            return _real_attribute(self._identity, None, name)
         return attribute_of(None, name, self._identity)
 
 
@@ -98,6 +119,11 @@ class TracedKernel:
 
     def __init__(self, owner: object, name: str | None = None, identity: int = 0) -> None:
         self._owner, self._name, self._identity = owner, name, identity or id(owner)
+
+    def __getattr__(self, attribute: str) -> Any:
+        if attribute.startswith("_"):
+            raise AttributeError(attribute)
+        return _real_attribute(self._identity, self._name, attribute)
 
     def __getitem__(self, key: Any) -> TracedLaunch:
         items = (*key, None, None, None) if isinstance(key, tuple) else (key, None, None, None)
@@ -167,15 +193,16 @@ def is_traced(args: tuple[object, ...], kwargs: dict[str, object]) -> bool:
 
 
 def attribute_of(owner: object, name: str, identity: int = 0) -> TracedKernel:
-    kernel = TracedKernel(owner, name, identity)
-    if name.startswith("__") or not _has_kernel(kernel._identity, name):
+    if name.startswith("__") or not _has_kernel(identity or id(owner), name):
         raise AttributeError(f"the module has no kernel named {name}")
-    return kernel
+    return TracedKernel(owner, name, identity)
 
 
-def traced_module(source: object, options: dict[str, Any]) -> Any:
-    return TracedModule(_make(True, (source,), options))
-
-
-def traced_kernel(source: object, name: str | None, options: dict[str, Any]) -> Any:
-    return TracedKernel(None, None, _make(False, (source, name), options))
+def stand_in_for(
+    maker: Callable[..., Any], source: object, rest: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    """The result of `cudakit.module`, or with a name in `rest` of `cudakit.kernel`."""
+    identity = _make(maker, source if isinstance(source, str) else id(source), rest, options)
+    if not identity:
+        return _make_eagerly(maker, source, rest, options)
+    return TracedKernel(None, None, identity) if rest else TracedModule(identity)
