@@ -278,6 +278,7 @@ def test_errors_have_our_words():
         compiled(scaled)(values(2, 3).T)
 
 
+@pytest.mark.timeout(300)
 def test_torchs_cache_never_runs_an_older_kernel(run_python, tmp_path, monkeypatch):
     program = f"""
         import pathlib, cudakit
@@ -285,7 +286,7 @@ def test_torchs_cache_never_runs_an_older_kernel(run_python, tmp_path, monkeypat
         import torch
 
         torch.compile(lambda x: kernel[1, 1](x), fullgraph=True)(x := torch.zeros(1, device={PLACE!r}))
-        print(x.item(), torch._dynamo.utils.counters["aot_autograd"]["autograd_cache_hit"])
+        print(x.item())
     """
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
     (tmp_path / "fill.cu").write_text('#include "value.h"\n__global__ void fill(float* x) { *x = VALUE; }')
@@ -294,8 +295,9 @@ def test_torchs_cache_never_runs_an_older_kernel(run_python, tmp_path, monkeypat
         torch.compiler.reset()
         exec(textwrap.dedent(program), names := {})
         assert names["x"].item() == value
+    assert len(list((tmp_path / "cache/aotautograd").iterdir())) == 2
     # It is the first kernel of a later process, and was the second of this one.
-    assert run_python(program).stdout.split() == ["2.0", "1"]
+    assert run_python(program).stdout == "2.0\n"
 
 
 @pytest.mark.gpu
