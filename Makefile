@@ -69,14 +69,14 @@ stress-%: build/installed-dev
 		--config-settings=build-dir=build/$*-objects --config-settings=install.strip=false .
 	$(PY) tests/stress/sanitized.py $* build/$*
 
-docs: build/installed-dev build
+docs: build/installed-dev build/installed-frameworks build
 	$(PY) -m mkdocs build --quiet
 
 # Downloads several gigabytes of NVIDIA's libraries, and loads each one.
 test-libraries: build/installed-dev build
 	$(PY) -m pytest --timeout=0 tests/pathfinder/real_libraries.py
 
-lint: build/installed-dev build
+lint: build/installed-dev build/installed-frameworks build
 	$(PY) -m ruff check
 	$(PY) -m ruff format --check
 	$(PY) -m mypy

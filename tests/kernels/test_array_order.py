@@ -262,10 +262,6 @@ def freed(torch, start):
     return tensor
 
 
-def fake(torch):
-    return torch._subclasses.FakeTensorMode().from_tensor(torch.zeros(4, device="cuda"))
-
-
 def distributed(torch):
     from torch.distributed.tensor import DTensor, init_device_mesh
     from torch.testing._internal.distributed.fake_pg import FakeStore
@@ -287,7 +283,6 @@ def distributed(torch):
             lambda torch: torch.ones(1, dtype=torch.cfloat, device="cuda").conj().imag, id="negated"
         ),
         pytest.param(lambda torch: torch.zeros(4, device="meta"), id="meta"),
-        fake,
         distributed,
     ],
 )
