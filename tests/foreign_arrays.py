@@ -177,6 +177,17 @@ def stand_in_for_torch_and_cupy():
         get_allocator_backend=lambda: "native",
         ExternalStream=lambda stream, device: Stream.from_handle(stream),
     )
-    sys.modules["torch"] = space(Tensor=Tensor, cuda=torch_cuda)
+    no_tracers = space(
+        __file__=None,
+        _increment_version=len,
+        _dispatch_key_parse=lambda name: 0,
+        _is_tracing=bool,
+        _TorchDispatchModeKey=space(PROXY=0, FAKE=0, FUNCTIONAL=0),
+        _get_dispatch_mode=bool,
+        DispatchKey=space(PreDispatch=0),
+        _dispatch_tls_is_dispatch_key_included=bool,
+    )
+    sys.modules["torch"] = space(Tensor=Tensor, cuda=torch_cuda, _C=no_tracers)
+    sys.modules["cudakit._torch"] = space(stand_ins=space(is_traced=lambda args, kwargs: False))
     cupy_cuda = space(get_current_stream=lambda device: space(ptr=CUPY.current(device)))
     sys.modules["cupy"] = space(ndarray=CuPyArray, cuda=cupy_cuda)

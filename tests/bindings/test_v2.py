@@ -79,7 +79,7 @@ def linked(d):
     ptx, _, name, *_ = compiled(nvrtc, b"-arch=compute_80")
     link = d.link_create_v2(0, 0, 0)
     d.link_add_data_v2(
-        link, d.JitInputType.PTX, np.frombuffer(ptx, "u1").ctypes.data, len(ptx), b"a", 0, 0, 0
+        link, d.JitInputType.INPUT_PTX, np.frombuffer(ptx, "u1").ctypes.data, len(ptx), b"a", 0, 0, 0
     )
     cubin = d.link_complete(link)
     d.link_destroy(link)

@@ -31,7 +31,8 @@ pytestmark = pytest.mark.cpu
 
 
 def functions_named_in_core():
-    sources = (path for path in Path(cudakit.core.__file__).parent.rglob("*.p*") if path.suffix != ".pyc")
+    paths = Path(cudakit.core.__file__).parent.rglob("*.p*")
+    sources = (path for path in paths if path.suffix not in (".pyc", ".pyi"))  # A stub lists every function.
     return sorted(
         {name for path in sources for name in re.findall(r"\bcu[A-Z]\w+", path.read_text())} & set(DRIVER)
     )

@@ -287,6 +287,7 @@ def test_instances_are_compiled_ahead_even_with_no_cache(x, y, monkeypatch):
 
 @pytest.mark.parametrize("after", [1, 2, 3, 5])
 def test_ctrl_c_leaves_the_arrays_as_they_were(x, y, after):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
     hidden = {"z": cudakit.to_device(np.ones(N, "float32"))}
 
     def interrupted(x, y, block):

@@ -67,7 +67,10 @@ _REPLACEMENTS = {
         for name in ("memcpy_async", "reduce", "scan")
     },
     **{name: f"#include <cuda_bf16.h>\n{_as_nvcc(name)}" for name in _AS_FOR_NVCC.split()},
-    "cuda_runtime_api.h": _hiding("__CUDACC__ __CUDACC_RTC__", "#include_next <cuda_runtime_api.h>"),
+    **{
+        name: _hiding("__CUDACC__ __CUDACC_RTC__", f"#include_next <{name}>")
+        for name in ("cuda_device_runtime_api.h", "cuda_runtime_api.h")
+    },
     _CCCLS_FIRST: f"#pragma once\n{_FOR_CCCL}\n{_as_nvcc(_CCCLS_FIRST)}",
 }
 _HOSTS_LIBRARY = {f"cuda/std/{name}": f"#include <{name}>\n{_STD_ALIAS}" for name in _LIKE_THE_HOSTS.split()}
