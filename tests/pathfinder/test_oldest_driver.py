@@ -25,6 +25,7 @@ OPTIONAL = {
     "cuGraphNodeGetLocalId",
     "cuGraphNodeGetParams",
     "cuGraphNodeGetToolsId",
+    "cuKernelGetParamCount",
 }
 
 pytestmark = pytest.mark.cpu

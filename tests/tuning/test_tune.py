@@ -288,13 +288,13 @@ def test_instances_are_compiled_ahead_even_with_no_cache(x, y, monkeypatch):
 @pytest.mark.parametrize("after", [1, 2, 3, 5])
 def test_ctrl_c_leaves_the_arrays_as_they_were(x, y, after):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
-    hidden = {"z": cudakit.to_device(np.ones(N, "float32"))}
+    hidden, interrupts = {"z": cudakit.to_device(np.ones(N, "float32"))}, [signal.SIGINT]
 
     def interrupted(x, y, block):
         add(x, y, block=block)
         add(x, hidden["z"])
-        if len(calls) == after:
-            signal.raise_signal(signal.SIGINT)
+        if len(calls) >= after and interrupts:  # A call that has yet to compile does not get this far.
+            signal.raise_signal(interrupts.pop())
 
     tuned, calls = counting(interrupted, block=[32, 64])
     with pytest.raises(KeyboardInterrupt):

@@ -13,12 +13,9 @@ INCLUDE = Path(__file__).parent / "include"
 _IN_THE_PRELUDE = (
     "crt/host_config.h crt/host_defines.h cuda_runtime.h device_atomic_functions.h device_functions.h "
     "device_launch_parameters.h math_functions.h surface_indirect_functions.h texture_indirect_functions.h "
-    "vector_functions.h vector_types.h"
+    "vector_functions.h vector_types.h cuda_device_runtime_api.h"
 )
-_FOR_HOST_CODE = (
-    "builtin_types.h cuda.h cuda_device_runtime_api.h cuda_runtime.h cuda_runtime_api.h surface_types.h "
-    "texture_types.h"
-)
+_FOR_HOST_CODE = "builtin_types.h cuda.h cuda_runtime.h cuda_runtime_api.h surface_types.h texture_types.h"
 _LIKE_THE_HOSTS = (
     "array bit cassert cfloat climits cmath complex concepts cstddef cstdint cstdlib functional "
     "initializer_list limits numbers optional span tuple type_traits utility"
@@ -67,10 +64,7 @@ _REPLACEMENTS = {
         for name in ("memcpy_async", "reduce", "scan")
     },
     **{name: f"#include <cuda_bf16.h>\n{_as_nvcc(name)}" for name in _AS_FOR_NVCC.split()},
-    **{
-        name: _hiding("__CUDACC__ __CUDACC_RTC__", f"#include_next <{name}>")
-        for name in ("cuda_device_runtime_api.h", "cuda_runtime_api.h")
-    },
+    "cuda_runtime_api.h": _hiding("__CUDACC__ __CUDACC_RTC__", "#include_next <cuda_runtime_api.h>"),
     _CCCLS_FIRST: f"#pragma once\n{_FOR_CCCL}\n{_as_nvcc(_CCCLS_FIRST)}",
 }
 _HOSTS_LIBRARY = {f"cuda/std/{name}": f"#include <{name}>\n{_STD_ALIAS}" for name in _LIKE_THE_HOSTS.split()}
