@@ -363,6 +363,7 @@ def test_in_a_capture_it_takes_the_first_choice_or_the_stored_one(x, y, stream):
     def capture(tuned):
         with stream.capture() as graph:
             tuned(x, y)
+        stream.wait(stream.device.default_stream)  # A graph does not wait for the arrays' stream.
         graph.launch(stream)
         stream.sync()
 
