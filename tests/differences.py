@@ -176,6 +176,8 @@ CORE = [
     ),
     Difference(
         r"core\.(kernel_node|live_kernel_node)\.update\(.*: it raises CUDAError, we KernelArgumentError"
+        # Whether it raises for a node's wrong arguments differs from run to run.
+        r"|core\.(kernel_node|live_kernel_node)\.update\(.*args=(?!args\b).*: only we raise"
         r"|core\.launch\(stream, config, kernel, .*: (only we raise|differs|it raises CUDAError, we \w+)",
         "a kernel argument of the wrong type, such as `3.5` or `True` for an `int`",
         "passes its bits unchecked",
