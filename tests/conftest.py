@@ -73,6 +73,17 @@ def stream(device):
 
 
 @pytest.fixture
+def device_runtime():
+    """For a test whose kernel launches another."""
+    from cudakit import pathfinder
+
+    try:
+        pathfinder.find_static_lib("cudadevrt")
+    except pathfinder.StaticLibNotFoundError:
+        pytest.skip("needs libcudadevrt.a, which NVIDIA's wheels lack before CUDA 12.9")
+
+
+@pytest.fixture
 def torch():
     return pytest.importorskip("torch")
 

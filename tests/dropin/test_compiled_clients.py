@@ -1,9 +1,11 @@
 """Extension modules that are compiled against the reference's .pxd files."""
 
 import json
+import re
 import subprocess
 import sys
 import sysconfig
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -23,12 +25,28 @@ print(json.dumps([found, open("/proc/self/maps").read()]))
 """
 
 
+def runtime_headers():
+    """The folder of CUDA's headers that declares all that the reference's .pxd files name."""
+    major, minor = map(int, version("cuda-bindings").split(".")[:2])
+    in_wheels = (
+        Path(root, "nvidia", name, "include") for root in sys.path for name in ("cu13", "cuda_runtime")
+    )
+    for folder in filter(None, (*in_wheels, pathfinder.find_nvidia_header_directory("cudart"))):
+        if (header := Path(folder, "cuda.h")).exists():
+            number = int(re.search(rb"#define CUDA_VERSION (\d+)", header.read_bytes())[1])
+            if number // 1000 == major and number % 1000 // 10 >= minor:
+                return folder
+    pytest.skip(
+        f"the reference's .pxd files need the headers of CUDA {major}.{minor}, which are not installed"
+    )
+
+
 def build(source, folder):
+    headers = [runtime_headers(), *map(pathfinder.find_nvidia_header_directory, ("nvrtc", "nvcc"))]
     reference = Path(next(iter(find_spec("cuda.bindings").submodule_search_locations))).parents[1]
     translated, module = folder / f"{source.stem}.cpp", folder / f"{source.stem}.so"
     cython = [sys.executable, "-m", "cython", "--cplus", "-3", f"-I{reference}", source, "-o", translated]
     subprocess.run(cython, check=True)
-    headers = [pathfinder.find_nvidia_header_directory(name) for name in ("cudart", "nvrtc", "nvcc")]
     includes = [f"-I{each}" for each in (sysconfig.get_path("include"), *headers) if each]
     subprocess.run(["c++", "-shared", "-fPIC", "-w", *includes, translated, "-o", module], check=True)
     return f"import sys; sys.path.append({str(folder)!r}); import {source.stem}\n"

@@ -164,14 +164,6 @@ def test_an_own_header_that_is_missing_gives_a_warning(device):
         cudakit.kernel('#include "config.h"\n__global__ void k() {}\nvoid run() { k<<<1, 1>>>(); }')[1, 1]()
 
 
-@pytest.fixture
-def device_runtime():
-    try:
-        cudakit.pathfinder.find_static_lib("cudadevrt")
-    except cudakit.pathfinder.StaticLibNotFoundError:
-        pytest.skip("needs libcudadevrt.a, which the wheels of CUDA 12.4 lack")
-
-
 @pytest.mark.gpu
 def test_a_kernel_launches_a_child(device, device_runtime):
     source = """

@@ -12,11 +12,10 @@ from cudakit.core._compiler.backends import nvrtc
 from cudakit.core._compiler.backends.choice import native_backend_for
 from cudakit.core._compiler.caching import lookup
 from cudakit.core._compiler.job import Job, make_job
-from cudakit.core._compiler.linker import Linker
+from cudakit.core._compiler.linker import Linker, device_runtime
 from cudakit.core._compiler.object_code import ObjectCode
 from cudakit.core._compiler.source import encode
 from cudakit.core._native.errors import NVRTCError
-from cudakit.pathfinder import find_static_lib
 
 if TYPE_CHECKING:
     from cudakit._kernels.host_code import DeviceCode
@@ -68,7 +67,7 @@ class Source:
             job, output = self.build(job, addition, _compile_or_fetch, lookup.fetch)
         code = output.as_object_code(job, expressions)
         if job.settings.get("relocatable_device_code") == (True,) and _DEVICE_RUNTIME.search(output.code):
-            runtime = ObjectCode.from_library(find_static_lib("cudadevrt"))
+            runtime = device_runtime()
             with Linker(code, runtime, options={"arch": job.settings["arch"][0], "name": job.name}) as linker:
                 return output._replace(code=linker.link("cubin")._read()).as_object_code(job, expressions)
         return code

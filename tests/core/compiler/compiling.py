@@ -2,12 +2,15 @@
 
 import io
 import os
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from cudakit.core import ObjectCode, Program, ProgramOptions
+from cudakit.pathfinder import find_nvidia_header_directory
 
 STORE = 'extern "C" __global__ void store(float* out, int n) { *out = n; }'
 CALLER = (
@@ -76,10 +79,22 @@ def needs_nvjitlink(*version):
         pytest.skip(f"needs nvJitLink {version[0]}.{version[1]}")
 
 
+def needs_cub():
+    header = Path(find_nvidia_header_directory("cccl"), "cub", "util_type.cuh")
+    if b"#include <iostream>" in header.read_bytes():
+        pytest.skip("the CUB of CUDA 12.4 includes host headers, so only nvcc compiles it")
+
+
 def run_tool(name, *arguments, **keywords):
     if not shutil.which(name):
         pytest.skip(f"needs {name}")
-    subprocess.run([name, *arguments], check=True, **keywords)
+    return subprocess.run(
+        [name, *arguments], check=True, stdout=subprocess.PIPE, text=True, **keywords
+    ).stdout
+
+
+def nvcc_major():
+    return int(re.search(r"release (\d+)", run_tool("nvcc", "--version"))[1])
 
 
 def as_object_and_library(path):

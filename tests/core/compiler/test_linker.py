@@ -7,13 +7,16 @@ from core.compiler.compiling import (
     as_object_and_library,
     build,
     needs_nvjitlink,
+    nvcc_major,
     reference,
     run_tool,
 )
 
 from cudakit.bindings import nvfatbin, nvjitlink
 from cudakit.core import Linker, LinkerOptions, ObjectCode
+from cudakit.core._compiler import linker as linker_module
 from cudakit.core._compiler.backends import linkers
+from cudakit.pathfinder import StaticLibNotFoundError
 
 pytestmark = pytest.mark.nvidia_compiler
 
@@ -80,10 +83,29 @@ def test_inputs_may_be_host_objects_and_libraries(tmp_path):
     nvfatbin.get(bundle, fatbin := bytearray(nvfatbin.size(bundle)))
     nvfatbin.destroy(bundle)
     (tmp_path / "callee.fatbin").write_bytes(fatbin)
-    run_tool("as", "-o", "callee.o", input=HOST_OBJECT, text=True, cwd=tmp_path)
+    run_tool("as", "-o", "callee.o", input=HOST_OBJECT, cwd=tmp_path)
     expected = Linker(caller, callee, options=SM_80).link("cubin").code
     for given in as_object_and_library(tmp_path / "callee.o"):
         assert Linker(caller, given, options=SM_80).link("cubin").code == expected
+
+
+def test_an_object_of_a_later_cuda_is_refused_with_the_linkers_version(tmp_path):
+    major, minor = nvjitlink.version()
+    if nvcc_major() <= major:
+        pytest.skip("needs an nvcc of a later major version than nvJitLink")
+    (tmp_path / "callee.cu").write_text(CALLEE)
+    run_tool("nvcc", "--device-c", "-arch=sm_80", "callee.cu", cwd=tmp_path)
+    with pytest.raises(nvjitlink.nvJitLinkError, match=f"This is nvJitLink {major}.{minor}"):
+        Linker(ObjectCode.from_object(tmp_path / "callee.o"), options=SM_80)
+
+
+def test_a_missing_device_runtime_says_which_wheels_have_it(monkeypatch):
+    def absent(name):
+        raise StaticLibNotFoundError(f"lib{name}.a was not found.")
+
+    monkeypatch.setattr(linker_module, "find_static_lib", absent)
+    with pytest.raises(StaticLibNotFoundError, match=r"(?s)libcudadevrt\.a was not found.*from CUDA 12\.9"):
+        linker_module.device_runtime()
 
 
 @pytest.mark.parametrize("target", ["ptx", "cubin"])

@@ -12,7 +12,9 @@ from core.compiler.compiling import (
     as_object_and_library,
     build,
     log_of,
+    needs_cub,
     needs_nvjitlink,
+    nvcc_major,
     nvvm_kernel,
     reference,
     run_tool,
@@ -147,6 +149,7 @@ def test_the_assemblers_log_survives_nvrtcs_own_cache(device, monkeypatch):
 
 @pytest.mark.gpu
 def test_a_cub_block_reduction(result):
+    needs_cub()
     code = cubin("""
         #include <cub/block/block_reduce.cuh>
         __global__ void total(float* out, const int* in) {
@@ -191,6 +194,8 @@ def test_a_link_to_lto_ir_is_linked_again_and_runs(result, is_incremental):
 def test_nvccs_objects_and_libraries_link_and_run(result, device, tmp_path, request, backend):
     if backend == "driver":
         request.getfixturevalue("driver_linker")
+    else:  # nvJitLink cannot read the objects of a later major version.
+        needs_nvjitlink(nvcc_major(), 0)
     assert Linker.which_backend() == backend
     (tmp_path / "callee.cu").write_text(CALLEE + "__global__ void half(float* p, float a) { *p = a / 2; }")
     run_tool("nvcc", "--device-c", f"-arch=sm_{device.arch}", "callee.cu", cwd=tmp_path)

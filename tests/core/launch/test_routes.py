@@ -279,7 +279,7 @@ def test_each_launch_has_its_own_grid_id(route):
 
 
 @pytest.mark.gpu
-def test_a_kernel_launches_children(route):
+def test_a_kernel_launches_children(route, device_runtime):
     source = STEP + "__global__ void parent(unsigned* x, unsigned value) { step<<<1, 1>>>(x, value); }"
     parent, x = cudakit.kernel(source, "parent"), cudakit.zeros(1, "u4")
     for value in range(20):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from cudakit.pathfinder import StaticLibNotFoundError, find_static_lib
+
 from .._native.options import as_options
 from .._native.resource import Handle, Resource
 from .backends import linkers
@@ -11,6 +13,18 @@ from .contents import Contents
 from .kinds import CompilerBackendType
 from .object_code import ObjectCode
 from .options import LinkerOptions, settings_for
+
+
+def device_runtime() -> ObjectCode:
+    """Returns the library that a kernel must be linked with if it launches other kernels."""
+    try:
+        return ObjectCode.from_library(find_static_lib("cudadevrt"))
+    except StaticLibNotFoundError as error:
+        raise StaticLibNotFoundError(
+            f"A kernel that launches other kernels needs CUDA's device runtime, but {error}\n"
+            "NVIDIA's wheels have it from CUDA 12.9. If yours are older, upgrade all of them together, "
+            "or set CUDA_PATH to a toolkit of their version."
+        ) from None
 
 
 class Linker(Resource):

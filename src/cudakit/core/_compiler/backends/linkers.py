@@ -108,7 +108,15 @@ class JitLink(Link):
 
     def _add(self, code: bytes, code_type: str, name: bytes) -> None:
         input_type: int = nvjitlink.InputType[code_type.upper()]
-        nvjitlink.add_data(self.handle.value, input_type, code, len(code), name)
+        try:
+            nvjitlink.add_data(self.handle.value, input_type, code, len(code), name)
+        except self.failure as error:
+            if error.status == nvjitlink.Result.ERROR_INVALID_INPUT:
+                version = _floors.dotted(nvjitlink.version())
+                error.add_note(
+                    f"This is nvJitLink {version}, which may refuse code from a later CUDA version."
+                )
+            raise
 
     def finish(self, target: str) -> bytes:
         self._check(target)
