@@ -6,7 +6,7 @@ EDITABLE := --no-build-isolation --config-settings=build-dir=build/editable --ed
 PYTEST := $(PY) -m pytest --numprocesses=auto --quiet
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: build demo test test-floor test-installs test-libraries stress docs lint generate check-generated benchmark clean
+.PHONY: wheels build demo test test-floor test-installs test-libraries stress docs lint generate check-generated benchmark clean
 
 $(PY):
 	$(PYTHON) -m venv .venv
@@ -56,6 +56,42 @@ build/cuda12/installed: tests/floor-requirements.txt | $(PY)
 
 test-installs: build/installed-dev
 	$(PY) -m pytest --timeout=0 --capture=no tests/installs.py
+
+# manylinux wheels for this machine's processor, in dist/. conda-forge supplies the Pythons and the compiler.
+WHEELS ?= cp311 cp312 cp313 cp314 cp314t
+CONDA ?= micromamba
+CONDA_CREATE = $(CONDA) create --quiet --yes --override-channels --channel conda-forge --prefix $(abspath $(@D))
+MACHINE := $(shell uname -m)
+CONDA_PLATFORM := linux-$(MACHINE:x86_64=64)
+WHEEL_TOOLS := $(CURDIR)/build/wheels/tools
+WHEEL_COMPILER := $(CURDIR)/build/wheels/compiler
+
+wheels: $(addprefix wheel-,$(WHEELS))
+
+wheel-%: export PATH := $(WHEEL_TOOLS)/bin:$(PATH)
+wheel-%: build/wheels/%/installed build/wheels/tools/installed build/wheels/compiler/installed
+	rm -rf build/wheels/$*-plain
+	CXX=$(WHEEL_COMPILER)/bin/$(MACHINE)-conda-linux-gnu-g++ CMAKE_CXX_COMPILER_LAUNCHER=ccache \
+		CYTHON_CACHE_DIR=$(CURDIR)/build/wheels/cython \
+		build/wheels/$*/bin/python -m pip wheel --quiet --no-deps --wheel-dir build/wheels/$*-plain \
+		--config-settings=build-dir=build/wheels/$*-objects --config-settings=cmake.define.CYTHON_FLAGS=--cache .
+	auditwheel repair --plat manylinux_2_28_$(MACHINE) --only-plat --wheel-dir dist build/wheels/$*-plain/*.whl
+
+.PRECIOUS: build/wheels/cp3%/installed
+build/wheels/cp3%/installed:
+	$(CONDA_CREATE) python=3.$(*:t=) 'python_abi=*=*_cp3$*' pip
+	touch $@
+
+build/wheels/tools/installed:
+	$(CONDA_CREATE) auditwheel patchelf ccache cmake ninja
+	touch $@
+
+# A later GCC needs a later libstdc++ than manylinux_2_28 allows. The specs file would put this folder on each
+# library's search path.
+build/wheels/compiler/installed:
+	$(CONDA_CREATE) gxx_impl_$(CONDA_PLATFORM)=10 sysroot_$(CONDA_PLATFORM)=2.28
+	rm $(@D)/lib/gcc/*/*/specs
+	touch $@
 
 DEVICE ?= cpu
 STRESS := CUDAKIT_DEVICE=$(DEVICE) $(PY) -m pytest --timeout=1800 --capture=no

@@ -24,7 +24,7 @@ function(cudakit_cython module)
   set(output ${CMAKE_CURRENT_BINARY_DIR}/${module}.cpp)
   add_custom_command(
     OUTPUT ${output}
-    COMMAND Python::Interpreter -m cython --cplus -3 --depfile -I ${PROJECT_SOURCE_DIR}/src
+    COMMAND Python::Interpreter -m cython --cplus -3 --depfile ${CYTHON_FLAGS} -I ${PROJECT_SOURCE_DIR}/src
             -X auto_pickle=False,binding=False,embedsignature=True,embedsignature.format=clinic
             ${source} -o ${output}
     DEPENDS ${source}
