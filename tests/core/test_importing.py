@@ -15,6 +15,16 @@ def test_importing_touches_neither_the_driver_nor_numpy(run_python):
     assert run_python(program).stdout == "False False\n"
 
 
+def test_importing_does_without_typing_which_is_slow_to_import(run_python):
+    program = """
+        import sys
+        sys.modules["typing"] = None
+        from cudakit.core import Device, Program, launch
+        print(Device.__name__)
+    """
+    assert run_python(program).stdout == "Device\n"
+
+
 @pytest.mark.parametrize("module", [cudakit, cudakit.core, cudakit.core.utils, cudakit.core.typing])
 def test_every_public_name_is_there(module):
     assert set(module.__all__) <= set(dir(module))

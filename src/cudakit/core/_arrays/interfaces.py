@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._native.driver import INVALID_VALUE, error_for
 from . import dlpack, dtypes
 from .description import Description
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 HOST = -1
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 from .._native import cu
 from .._native.driver import started
 from .._native.resource import Handle, Resource
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from cudakit.bindings.driver import CUcontext
 
     from .._stream.options import StreamOptions

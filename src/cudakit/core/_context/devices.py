@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+from collections import namedtuple
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
 from .._native import cu
 from .._native.arguments import as_integer
 from .._native.errors import ArgumentRangeError
 from .current import current_on, is_active, primary_context
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import NamedTuple, TypeGuard
+
     from .._device.device import Device
     from .._native.resource import Handle
     from .properties import DeviceProperties
 
+    class ComputeCapability(NamedTuple):
+        """The version of a GPU's architecture."""
 
-class ComputeCapability(NamedTuple):
-    """The version of a GPU's architecture."""
+        major: int
+        minor: int
 
-    major: int
-    minor: int
+else:  # Importing `typing` would take as long as importing all of core.
+    ComputeCapability = namedtuple("ComputeCapability", ["major", "minor"])
 
 
 class HasOrdinal:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from _thread import _local
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 from .._context import devices
 from .._context.context import Context
@@ -20,7 +19,10 @@ from .._stream.stream import (
 from .._stream.waiting import sync_context
 from .device_base import DeviceBase, speed_up_calls
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from .._context.device_resources import DeviceResources
     from .._context.green import ContextOptions
     from .._context.properties import DeviceProperties

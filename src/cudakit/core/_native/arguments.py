@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 from numbers import Real
 from operator import index
-from typing import Any
 
 from .errors import ArgumentRangeError, ArgumentTypeError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 LARGEST_SIZE = 2**64 - 1
 LARGEST_INT = 2**31 - 1

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-Owner = TypeVar("Owner")
-Companion = TypeVar("Companion")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, TypeVar
+
+    Owner = TypeVar("Owner")
+    Companion = TypeVar("Companion")
 
 
 def same_while_held(make: Callable[[Owner], Companion]) -> Callable[[Owner], Companion]:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from functools import cache
-from typing import Any, NoReturn, ParamSpec, TypeVar
 
 from .errors import CUDAError, CUDAOutOfMemoryError
 
-Given = ParamSpec("Given")
-Result = TypeVar("Result")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, NoReturn, ParamSpec, TypeVar
+
+    Given = ParamSpec("Given")
+    Result = TypeVar("Result")
 
 INVALID_VALUE = 1
 OUT_OF_MEMORY = 2
