@@ -1,7 +1,8 @@
 """Where cudakit deliberately behaves otherwise than the reference. Every differential test reads this.
 
 A test gives each case a label that starts with the module, such as "bindings.driver.cuDeviceGetLuid", and
-fails for a differing case that no row matches. A row belongs here only if the reference is wrong or crashes.
+fails for a differing case that no row matches. A row belongs here only if the reference is wrong or crashes,
+which includes refusing a value that has one sensible meaning. The rows of RELEASED are the only exceptions.
 docs/compatibility.md has a table row for each, with the same `subject` and `reason`.
 """
 
@@ -227,16 +228,6 @@ CORE = [
         "has no effect",
     ),
     Difference(
-        r"core\.(default_pool|managed_pool|level) == again.*: differs",
-        "two objects for one pool or one mipmap level",
-        "are unequal, though two for one stream are equal",
-    ),
-    Difference(
-        r"core\.closed\(managed_pool\).*: (differs|it raises RuntimeError)",
-        "`close()` on a pool that the whole process shares",
-        "closes only that object, and frees nothing",
-    ),
-    Difference(
         r"core\.type\(\w*(node|condition)\)\(\): only we raise"
         r"|core\.(type\(\w*view\)\(\)|StridedMemoryView\(None, -1\)): [\w, ]+ differs",
         "calling a node's class, or `StridedMemoryView()`",
@@ -248,29 +239,15 @@ CORE = [
         "stores a handle that no other process can use",
     ),
     Difference(
-        r"core\..*(imported_event|exported\('shared_event).*: (context, device )?differs"
-        r"|core\..*(imported|exported\('shared)_pinned_pool.*: (numa_id )?differs",
-        "an imported event's `device` and `context`; an imported pool's `numa_id`",
-        "gives `None`; gives 0, which it cannot know",
-    ),
-    Difference(
-        r"core\.closed\(\w*event\)\.is_\w+: it raises RuntimeError"
-        r"|core\.closed\((surface|texture_object)\)\.resource: differs"
-        r"|core\.closed\(node\)\.succ\.discard\(.*: it raises RuntimeError",
-        "the flags of a closed event, the `resource` of a closed texture, or the edges of a destroyed node",
-        "forgets them",
-    ),
-    Difference(
         r"core\.(\w+\.(launch\((cluster_config|foreign)|record\((shared|imported)_event|copy_(from|to)\(other_view).*"
         r"|context\.create_stream\(\)|device\.allocate\(64, stream=foreign\)"
         r"|device\.set_current\(green\); green\.close\(\)"
         r"|device\.create_context\(ContextOptions\(\[dry_sm_part\]\)\)|accessors\.discard\(device\)"
         r"|(weakref\.ref|copy\.copy|pickle\.loads|hash|\[field\.name for )\b.*|.*__enter__\.__name__|\w+ != again.*"
         r"): it raises \w+"
-        r"|core\.(copy\.copy|pickle\.loads\(pickle\.dumps)\(shared_event.*: it raises TypeError, we CUDAError"
-        r"|core\.launch\(foreign, config, idle\): it warns \['DeprecationWarning'\], we \[\]",
+        r"|core\.(copy\.copy|pickle\.loads\(pickle\.dumps)\(shared_event.*: it raises TypeError, we CUDAError",
         "what the sections above add, such as `with`, weak references, other libraries' streams, and copies of views",
-        "refuses or deprecates it",
+        "refuses it",
     ),
     Difference(
         r"core\..*(np\.int64\(|\bfloat\(\d|\(list\().*: it raises \w+"
@@ -288,11 +265,6 @@ CORE = [
         "refuses it",
     ),
     Difference(
-        r"core\.(managed_pool|PinnedMemoryResource\(\))\.attributes: release_threshold differs",
-        "the free memory of the process's managed pool",
-        "goes back to the system at every sync, unlike a device's",
-    ),
-    Difference(
         r"core\.views\..* array of (>f4|\|S3|datetime64\[s\]|bfloat16|\[.*\]), "
         r"(the view: it raises BufferError|dtype: differs|its export: it raises BufferError, we RuntimeError)",
         "a view of a NumPy array of a type that NumPy cannot export, such as records or bfloat16",
@@ -302,6 +274,38 @@ CORE = [
         r"core\.sm\.split\(.*backfill=.*: it warns \[\], we \['UserWarning'\]",
         "`backfill` on a driver before CUDA 13.1",
         "ignores it in silence",
+    ),
+]
+
+# Here the reference is not wrong, but programs written against our first release could rely on what we do.
+RELEASED = [
+    Difference(
+        r"core\.(default_pool|managed_pool|level) == again.*: differs",
+        "two objects for one pool or one mipmap level",
+        "are unequal, though two for one stream are equal",
+    ),
+    Difference(
+        r"core\.closed\(managed_pool\).*: (differs|it raises RuntimeError)",
+        "`close()` on a pool that the whole process shares",
+        "closes only that object, and frees nothing",
+    ),
+    Difference(
+        r"core\..*(imported_event|exported\('shared_event).*: (context, device )?differs"
+        r"|core\..*(imported|exported\('shared)_pinned_pool.*: (numa_id )?differs",
+        "an imported event's `device` and `context`; an imported pool's `numa_id`",
+        "gives `None`; gives 0, which it cannot know",
+    ),
+    Difference(
+        r"core\.closed\(\w*event\)\.is_\w+: it raises RuntimeError"
+        r"|core\.closed\((surface|texture_object)\)\.resource: differs"
+        r"|core\.closed\(node\)\.succ\.discard\(.*: it raises RuntimeError",
+        "the flags of a closed event, the `resource` of a closed texture, or the edges of a destroyed node",
+        "forgets them",
+    ),
+    Difference(
+        r"core\.launch\(foreign, config, idle\): it warns \['DeprecationWarning'\], we \[\]",
+        "another library's stream in `launch`",
+        "takes it, with a `DeprecationWarning`",
     ),
 ]
 
@@ -335,7 +339,7 @@ COMPILER = [
 
 PATHFINDER = []
 
-DIFFERENCES = [*BINDINGS, *CORE, *COMPILER, *PATHFINDER]
+DIFFERENCES = [*BINDINGS, *CORE, *RELEASED, *COMPILER, *PATHFINDER]
 _DECLARED = re.compile("|".join(f"(?:{difference.labels})" for difference in DIFFERENCES), re.DOTALL)
 
 

@@ -29,7 +29,7 @@ class _Mapped(Resource):
     __slots__ = ()
 
     def close(self, stream: IsStreamType | None = None) -> None:
-        """Unmaps it after the work that is on `stream`, or by default on the stream that mapped it, now."""
+        """Unmaps it in the order of `stream`, which by default is the stream that mapped it."""
         if not self.is_closed:
             mapping: Handle = self._use().parent
             _unmap(

@@ -15,16 +15,10 @@ from cudakit.bindings import driver
 
 from ._arrays import dtypes
 from ._arrays.description import Description
+from ._arrays.layout import byte_bounds, dense_strides
 from ._arrays.reader import describe
 from ._context.current import context_on, within
-from ._context.devices import (
-    arch_of,
-    capability_of,
-    device_at,
-    name_of,
-    ordinal_of,
-    properties_of,
-)
+from ._context.devices import arch_of, capability_of, device_at, name_of, ordinal_of, properties_of
 from ._memory.placement import placement_of
 from ._native import cu
 from ._native.errors import ArrayArgumentError
@@ -182,15 +176,9 @@ def _device_of(tensor: Description, alignment: int) -> int:
     return ordinal_of() if placement.is_host_accessible else placement.device_id
 
 
-def _strides_of(tensor: Description) -> tuple[int, ...]:
-    axes = range(len(tensor.shape))
-    return tensor.strides or tuple(tensor.itemsize * prod(tensor.shape[axis + 1 :]) for axis in axes)
-
-
 def _span(tensor: Description) -> int:
     """The bytes from its first element to the end of its last."""
-    reaches = zip(tensor.shape, _strides_of(tensor), strict=True)
-    return tensor.itemsize + sum((extent - 1) * max(stride, 0) for extent, stride in reaches)
+    return byte_bounds(tensor.shape, tensor.strides, tensor.itemsize)[1]
 
 
 def _outer_strides(tensor: Description, alignment: int) -> tuple[int, ...]:
@@ -198,7 +186,7 @@ def _outer_strides(tensor: Description, alignment: int) -> tuple[int, ...]:
     if not 1 <= len(shape) <= _MOST_AXES:
         raise ValueError(f"a tensor map has 1 to {_MOST_AXES} axes, and the tensor has {len(shape)}")
     _check_extents("the shape", shape, len(shape), _LONGEST_AXIS)
-    *outer, inner = _strides_of(tensor)
+    *outer, inner = tensor.strides or dense_strides(shape, tensor.itemsize)
     if inner != tensor.itemsize and shape[-1] > 1:
         raise ValueError(f"the last axis must be contiguous, but its elements are {inner} bytes apart")
     for axis, stride in enumerate(outer):

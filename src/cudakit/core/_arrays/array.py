@@ -11,9 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy
 
 from .._context.current import context_for_stream, context_on, is_active, primary_context, within
-from .._context.devices import (
-    device_at,
-)
+from .._context.devices import device_at
 from .._memory.allocator import allocator_of
 from .._memory.buffer import Buffer
 from .._native import cu
@@ -23,6 +21,7 @@ from .._stream.waiting import sync_context
 from . import dtypes
 from .description import Description, KnownArray
 from .exporting import export, interface_stream
+from .layout import byte_bounds, dense_strides
 from .reader import describe
 
 if TYPE_CHECKING:
@@ -222,7 +221,7 @@ def array_over(buffer: Buffer, shape: tuple[int, ...], dtype: numpy.dtype[Any], 
     array, memory, home = Array.__new__(Array), buffer._use(), stream._use()
     array._buffer, array._shape, array._dtype, array._stream = buffer, shape, dtype, stream
     array._adopt(memory)
-    strides = [dtype.itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    strides = dense_strides(shape, dtype.itemsize)
     place = Description(memory.value, home.device, False, 0, None)
     array._declare(place.laid_out(shape, strides, dtypes.key_of(dtype), dtype.itemsize, dtype), home)
     return array
@@ -272,15 +271,13 @@ def _copy_of(values: object, stream: IsStreamType | None) -> Array:
         array._buffer.copy_from(source, stream=home)
         home.sync()
         return array
-    # Without a kernel, only the host can gather it. So all that lies between its ends goes there.
-    strides = source.strides or numpy.empty(source.shape, dtype).strides
-    reaches = [(extent - 1) * stride for extent, stride in zip(source.shape, strides, strict=True)]
-    before = -sum(reach for reach in reaches if reach < 0)
-    span = numpy.empty(sum(map(abs, reaches)) + dtype.itemsize, numpy.uint8)
+    # Gathering on the device would need a kernel. So the whole range of its bytes is copied, and the host gathers.
+    low, high = byte_bounds(source.shape, source.strides, dtype.itemsize)
+    span = numpy.empty(high - low, numpy.uint8)
 
     def copy() -> None:
-        cu.cuMemcpyAsync(span.ctypes.data, source.address - before, span.nbytes, home._value)
+        cu.cuMemcpyAsync(span.ctypes.data, source.address + low, span.nbytes, home._value)
 
     queue_call(home._use(), copy, {"src": source})
     home.sync()
-    return to_device(numpy.ndarray(source.shape, dtype, span, before, strides), stream=home)
+    return to_device(numpy.ndarray(source.shape, dtype, span, -low, source.strides), stream=home)

@@ -13,7 +13,7 @@ from .._context.current import within
 from .._memory.kinds import MemcpyOverlapMode, MemcpySrcAccessOrder
 from .._memory.locations import Host, location_of
 from .._native import cu
-from .._native.driver import driver_version
+from .._native.driver import LEGACY_STREAM, driver_version
 from .._native.errors import ArgumentTypeError
 from .._native.options import as_member
 from .._native.resource import Handle
@@ -21,7 +21,6 @@ from .._stream.open_captures import is_stream_capturing
 from .._stream.queueing import queue_call
 from .._stream.stream import stream_handle
 from .description import Description
-from .exporting import LEGACY_STREAM
 from .reader import describe
 
 if TYPE_CHECKING:
@@ -145,7 +144,7 @@ def _pair(destination: object, source: object, stream: Handle) -> tuple[Descript
     if size != room:
         raise ArgumentTypeError(f"the source has {size} bytes and the destination {room}")
     if to.is_readonly:
-        raise ArgumentTypeError(f"the destination, a {type(destination).__name__}, is read-only")
+        raise ArgumentTypeError(f"the destination ({type(destination).__name__}) is read-only")
     return to, origin
 
 

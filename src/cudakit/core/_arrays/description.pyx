@@ -16,11 +16,11 @@ cdef class Description(HasOperand):
         owner: What keeps `address` valid.
         numpy_dtype: The type of its elements in full, if its protocol tells more than the key in `dtype`.
         device_type: DLPack's name for its place, with `device_id`; or 0 if the array must be asked.
-        source: The array to ask again for its stream, if only it can tell.
+        source: The array itself, if it must be asked for its stream at each use.
     """
 
     def __init__(self, uintptr_t address, int device, bint is_readonly, uintptr_t stream, owner):
-        """One element of no type. `laid_out` gives the rest."""
+        """Describes only the memory. `laid_out` adds a shape, strides and a dtype."""
         self.record.operand = Operand(NULL, NULL, address, stream, device, FOREIGN, 0)
         self.record.is_readonly, self.record.is_contiguous = is_readonly, True
         self.set_owner(owner)
@@ -51,7 +51,7 @@ cdef class Description(HasOperand):
         return twin
 
     cpdef Description lasting(self):
-        """Makes it hold a tensor's storage, for use after the tensor may have been given another."""
+        """Makes it hold a torch tensor's storage in place of the tensor, whose storage can be replaced."""
         if self.record.operand.origin == TENSOR:
             self.set_owner(lasting_owner(&self.record.operand))
             self.record.operand.origin = POOLED
@@ -138,4 +138,4 @@ cdef class KnownArray(Resource):
 
 @cython.trashcan(True)
 cdef class KnownView:
-    """A view of ours, of whose record only the stream can change."""
+    """A view of ours. Only the stream in its record can change."""

@@ -65,7 +65,7 @@ def make_capsule(
     owner, uintptr_t address, tuple shape, uint32_t dtype, device, max_version, dl_device, copy,
     strides=None, bint is_readonly=False,
 ):
-    """A capsule that keeps `owner` alive. `strides` are in elements. The three before them are `__dlpack__`'s own."""
+    """A capsule that keeps `owner` alive. `strides` are in elements. The three before are as for `__dlpack__`."""
     for name, pair in (("max_version", max_version), ("dl_device", dl_device)):
         if pair is not None and not (isinstance(pair, (tuple, list)) and len(pair) == 2):
             raise ArrayArgumentError(f"{name} must be a pair of ints, not {pair!r}")

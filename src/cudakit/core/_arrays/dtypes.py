@@ -1,4 +1,4 @@
-"""Element types as keys: DLPack's (code, bits, lanes) packed in one int, which a launch compares in no time."""
+"""Element types as keys: DLPack's (code, bits, lanes) packed in one int, which a launch can compare quickly."""
 
 from __future__ import annotations
 

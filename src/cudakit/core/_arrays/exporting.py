@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from .._native.driver import LEGACY_STREAM, PER_THREAD_STREAM
 from . import dlpack, dtypes
 from .reader import describe_for_consumer
 from .view_base import consumer_stream
@@ -11,7 +12,7 @@ from .view_base import consumer_stream
 if TYPE_CHECKING:
     from .._memory.buffer import Buffer
 
-NO_ORDERING, LEGACY_STREAM, PER_THREAD_STREAM = -1, 1, 2
+NO_ORDERING = -1  # DLPack's `stream` for a consumer that needs no synchronization
 
 
 def device_of_buffer(buffer: Buffer, place: Any) -> tuple[int, int]:
@@ -30,7 +31,7 @@ def export(
     dl_device: tuple[int, int] | None,
     copy: bool | None,
 ) -> object:
-    """The `__dlpack__` of each."""
+    """Implements `__dlpack__` for a Buffer, an Array or a view."""
     device = array.__dlpack_device__()
     is_ordered = device[0] in dlpack.STREAM_ORDERED_DEVICES
     given = describe_for_consumer(array, consumer_stream(stream or 0) if is_ordered else NO_ORDERING)
@@ -47,6 +48,6 @@ def interface_stream(array: object) -> int | None:
     stream = described.stream
     if stream > PER_THREAD_STREAM or not (stream or described.source is not None):
         return stream or None
-    # Where the stream is a default one or unknown, the consumer's name for it is made to follow the array.
+    # A default stream may mean another stream to the consumer, so the consumer's is made to wait for the array.
     describe_for_consumer(array, stream or LEGACY_STREAM)
     return stream or LEGACY_STREAM

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from .._native.driver import INVALID_VALUE, error_for
+from .._native.driver import HOST, INVALID_VALUE, error_for
 from . import dlpack, dtypes
 from .description import Description
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-HOST = -1
 
 
 def describe_interface(array: Any, interface: dict[str, Any], *, is_on_host: bool) -> Description:
@@ -55,7 +53,7 @@ def describe_host(array: Any) -> Description | None:
 
 
 def _devices_of(address: int) -> tuple[int, int]:
-    """The device that some memory belongs to, which for managed and pinned memory is none; and the driver's for it."""
+    """The device that owns some memory (HOST for managed and pinned memory), and the device that the driver reports."""
     from .._memory.placement import placement_of
 
     placement = placement_of(address)

@@ -2,9 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import NamedTuple
+
+
+def dense_strides(shape: Sequence[int], itemsize: int = 1) -> tuple[int, ...]:
+    """The strides of a C-contiguous array: in bytes, or by default in elements."""
+    return tuple(itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def byte_bounds(shape: Sequence[int], strides: Sequence[int] | None, itemsize: int) -> tuple[int, int]:
+    """The offsets, from an array's first element, of its lowest byte and of the byte after its highest.
+
+    `strides` are in bytes, or None if the array is C-contiguous.
+    """
+    if strides is None or not prod(shape):
+        return 0, prod(shape) * itemsize
+    reaches = [stride * (extent - 1) for stride, extent in zip(strides, shape, strict=True)]
+    return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + itemsize
 
 
 class StridedLayout(NamedTuple):
@@ -33,19 +49,14 @@ class StridedLayout(NamedTuple):
 
     @property
     def byte_bounds(self) -> tuple[int, int]:
-        """The offsets from its first element of its lowest byte, and of the byte after its highest."""
-        if self.strides is None or not prod(self.shape):
-            return 0, prod(self.shape) * self.itemsize
-        reaches = [stride * (extent - 1) * self.itemsize for stride, extent in self._axes()]
-        low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
-        return low, high + self.itemsize
+        return byte_bounds(self.shape, self.strides_in_bytes, self.itemsize)
 
     def has_order_of(self, other: StridedLayout) -> bool:
         return self._axes() == other._axes() or not prod(self.shape)
 
     def _axes(self) -> list[tuple[int, int]]:
         """The stride and extent of each axis along which there is more than one element."""
-        strides = self.strides or [prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
+        strides = self.strides or dense_strides(self.shape)
         return [(stride, extent) for stride, extent in zip(strides, self.shape, strict=True) if extent != 1]
 
     def _is_dense(self, innermost_first: Iterable[tuple[int, int]]) -> bool:

@@ -5,16 +5,16 @@ from cudakit.core._arrays cimport libraries
 from cudakit.core._arrays.description cimport Description, Record
 from cudakit.core._native.resource cimport Handle
 
-# In place of the stream that will use an array.
+# Special values of `Reading.stream`.
 cdef enum:
     NO_ORDERING = -1
     NOT_CHOSEN = 0
 
 
-# What the arrays of one launch or copy are read for, and what is learnt on the way.
+# The state of reading the arrays of one launch or copy.
 cdef struct Reading:
-    Py_ssize_t stream
-    PyObject* context  # That stream's, or None for a stream of each array's own device.
+    Py_ssize_t stream  # The stream that will use the arrays.
+    PyObject* context  # The stream's context, or None to use each array's own device.
     bint wants_layout  # Otherwise a record may lack its shape and strides.
     bint is_thorough  # Whether to ask each tensor if it is negated.
     bint is_dlpack_only

@@ -23,7 +23,7 @@ from cudakit.core._arrays import dlpack, dtypes, interfaces
 
 cdef tuple DLPACK_VERSION = dlpack.VERSION
 cdef uint32_t COMPLEX_CODE = 5, INT8 = dtypes.KEYS["int8"]
-# No device has a storage this large, so no higher address can be a mere offset from null.
+# A tensor with no memory has its storage offset for an address. No storage is this large, so higher ones are real.
 cdef uintptr_t HIGHEST_OFFSET = 1ULL << 38
 
 cdef dict cupy_dtypes = {}
@@ -133,8 +133,8 @@ cdef inline object read_tensor(array, Record* record, Reading* reading):
     operand.stream = 0 if operand.device == HOST else current_stream(reading, operand.device, True)
     record.is_readonly = False
     read_layout(&tensor, record)
-    # Asking takes longer than all the rest, so a launch asks only where the answer can be yes. Torch's operations
-    # negate lazily only the imaginary parts of a conjugate, which start at an odd element.
+    # `is_neg()` is slower than the rest of this function, so a launch calls it only where it can be true. Torch's
+    # operations negate lazily only the imaginary part of a conjugate, and that starts at an odd element.
     cdef bint may_be_negated = reading.is_thorough or operand.address & record.stride_unit
     if may_be_negated or operand.address < HIGHEST_OFFSET or record.dtype & 0xFF == COMPLEX_CODE:
         check_tensor(array, record, may_be_negated)
@@ -237,7 +237,7 @@ cdef Description describe_by_protocol(array, Reading* reading):
         elif has_dlpack or reading.is_dlpack_only:
             try:
                 description = describe_dlpack(array, reading)
-            except BufferError:  # DLPack has no records, for one. An old interface of a device cannot order.
+            except BufferError:  # DLPack has no records, say. Fall back only for a host array, which needs no stream.
                 description = None if reading.is_dlpack_only or interface else interfaces.describe_host(array)
                 if description is None:
                     raise
@@ -288,7 +288,7 @@ cdef Description with_what_dlpack_adds(Description description, array):
 
 
 cdef Description describe_dlpack(array, Reading* reading):
-    """DLPack does not tell the producer's stream, but has the producer order ours."""
+    """DLPack does not reveal the producer's stream. The producer is given ours, and makes it wait."""
     cdef Description description
     device_type, device_id = array.__dlpack_device__()
     if device_type not in (CUDA_DEVICE, MANAGED_DEVICE) or hasattr(type(array), "__array_interface__"):

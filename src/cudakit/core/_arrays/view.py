@@ -91,7 +91,7 @@ class StridedMemoryView(ViewBase):
             ValueError: The array does not fit in the buffer, or there is neither `dtype` nor `itemsize`.
         """
         if not isinstance(buffer, Buffer):
-            raise TypeError(f"expected a Buffer, not a {type(buffer).__name__}")
+            raise TypeError(f"expected a Buffer, not {type(buffer).__name__}")
         element = _element(dtype)
         if itemsize is None:
             if element is None:

@@ -90,7 +90,7 @@ cdef ViewBase view(type kind, array, stream_ptr, bint is_dlpack_only):
     reading.is_dlpack_only = is_dlpack_only
     cdef Description description = description_for(array, &reading)
     if description is None:
-        raise BufferError(f"a {type(array).__name__} supports no protocol for exchanging arrays")
+        raise BufferError(f"the type {type(array).__name__} supports no protocol for exchanging arrays")
     if not description.device_type:
         description.device_type, description.device_id = array.__dlpack_device__()
     if description.device_type == CUDA_DEVICE or description.device_type == MANAGED_DEVICE:

@@ -12,5 +12,5 @@ cpdef Handle context_for_stream(Handle stream)
 
 
 cdef inline bint is_green(Handle context) noexcept:
-    """Whether we made it as a green context. Such a one has default streams of its own."""
+    """Whether it is a green context that cudakit created. A green context has its own default streams."""
     return context.parent is not None

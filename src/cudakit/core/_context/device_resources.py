@@ -15,10 +15,7 @@ from .._native import cu
 from .._native.driver import INVALID_RESOURCE_CONFIGURATION, call, driver_version
 from .._native.errors import ArgumentRangeError, CUDAError, UsageError
 from .._native.options import as_member, as_options
-from .devices import (
-    capability_of,
-    device_at,
-)
+from .devices import capability_of, device_at
 
 if TYPE_CHECKING:
     from .._device.device import Device
@@ -31,7 +28,7 @@ class ResourceError(CUDAError, ValueError):
 
 
 def call_for_shares(advice: str, name: str, *arguments: object) -> Any:
-    """As `call`. The driver has one status for every share that it cannot make, so `advice` is added to that."""
+    """Like `call`. The driver returns the same status for every impossible split, so `advice` is added to its error."""
     try:
         return call(name, *arguments)
     except CUDAError as error:

@@ -52,11 +52,13 @@ def create_green_context(device: int, options: object) -> Context:
     if not structs:
         raise ValueError("resources is empty: give a group from Device.resources.sm.split()")
     description = call_for_shares(_WHAT_COMBINES, "cuDevResourceGenerateDesc", structs, len(structs))
-    primary_context(device)  # Or each green context would build it, and tear it down.
+    primary_context(
+        device
+    )  # Otherwise each green context would create the primary one, and destroy it again.
     flags = driver.CUgreenCtxCreate_flags.CU_GREEN_CTX_DEFAULT_STREAM
     owner = GreenOwner(Handle(cu.cuGreenCtxCreate(description, device, flags), "cuGreenCtxDestroy"))
     value = int(cu.cuCtxFromGreenCtx(owner.green.value))
-    # The entry goes before the context does, so never after the driver has given the same value to another.
+    # The entry is removed before the context is destroyed, so the driver cannot have reused its handle yet.
     green_owners[value] = weakref.ref(owner, lambda _: green_owners.pop(value))
     return Context._of(context_of(value))
 

@@ -11,11 +11,7 @@ from .._context.current import context_on, current_on, primary_context
 from .._context.devices import ComputeCapability
 from .._native import cu
 from .._native.companions import same_while_held
-from .._stream.stream import (
-    Stream,
-    default_stream,
-    tied_to,
-)
+from .._stream.stream import Stream, default_stream, tied_to
 from .._stream.waiting import sync_context
 from .device_base import DeviceBase, speed_up_calls
 

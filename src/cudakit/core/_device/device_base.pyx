@@ -36,7 +36,7 @@ cdef class DeviceBase:
         return new_event_in(primary_context(self._id), options) if context is None else new_event(context, options)
 
     def allocate(self, size, *, stream):
-        """Allocates `size` bytes from `memory_resource`, for use after the work that is on `stream` now.
+        """Allocates `size` bytes from `memory_resource`, in the order of `stream`.
 
         Raises CUDAOutOfMemoryError if too little is free.
         """

@@ -12,7 +12,7 @@ from cudakit.bindings import driver
 
 from .._context.current import context_for_stream
 from .._native import cu
-from .._native.driver import CAPTURE_INVALIDATED, ILLEGAL_IN_CAPTURE, started
+from .._native.driver import CAPTURE_INVALIDATED, ILLEGAL_IN_CAPTURE, LEGACY_STREAM, started
 from .._native.errors import CUDAError
 from .._native.resource import Handle
 from .._stream.holding import release_finished
@@ -25,9 +25,8 @@ _MODES = {
     "relaxed": driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED,
 }
 _SPOILED = driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_INVALIDATED
-_LEGACY_STREAMS = (0, 1)
 
-# Streams whose capture the driver would crash in ending. Destroying one would end it too.
+# Streams that are leaked, because ending their capture would crash the driver, and destroying them would end it.
 _stranded: list[Handle] = []
 
 
@@ -49,7 +48,7 @@ class Capture:
             raise ValueError(
                 f"Unsupported build mode: {mode}. It must be 'global', 'thread_local' or 'relaxed'."
             )
-        if stream.value in _LEGACY_STREAMS:
+        if stream.value <= LEGACY_STREAM:
             raise CUDAError(
                 "The legacy default stream cannot be captured: use Device().create_stream().",
                 ILLEGAL_IN_CAPTURE,
@@ -90,12 +89,12 @@ class Capture:
             self._graph.destroy = "cuGraphDestroy"
 
     def abandon(self, stream: int = 0) -> None:
-        """Ends it when nobody is left to tell of a failure. This is also a Handle's `destroy`."""
+        """Ends it, and ignores a failure. This also serves as a Handle's `destroy`."""
         with suppress(CUDAError):
             self.end()
 
     def _untangle(self) -> None:
-        """Parts it from the captures inside and around it. Raises CUDAError if the driver would crash in ending it."""
+        """Detaches it from nested and enclosing captures. Raises CUDAError if ending it would crash the driver."""
         has_inner = bool(self._open_inner) or self._has_lost_body
         is_spoiled = has_inner and started().cuStreamIsCapturing(self._stream.value)[1] == _SPOILED
         for inner in self._open_inner if is_spoiled else ():

@@ -29,7 +29,7 @@ from .work import NodeType, Work
 if TYPE_CHECKING:
     from _typeshed import StrOrBytesPath
 
-# This key is among a graph's uses once its handle has been given out.
+# `_uses` has this key once the graph's handle has been given to the user.
 _LENT = 0
 
 
@@ -249,7 +249,7 @@ class GraphDefinition(Origin):
         return self._bodies.get(address, ())
 
     def _note_clone(self, address: int, original: GraphDefinition) -> None:
-        """Hands what a graph uses to the nodes of its copy in a child graph node, so that each can let go."""
+        """Gives each node of an embedded copy what its original uses, so that updating the node can release that."""
         self._bodies_of(address)[0]._inherit(original)
         self._uses[address] = {"child": [uses for key, uses in original._uses.items() if key == id(uses)]}
 

@@ -49,7 +49,7 @@ _WHY_NOT_UPDATED = {
 class Graph(Replay):
     """An executable graph, from `Stream.capture`, `GraphBuilder.complete` or `GraphDefinition.instantiate`.
 
-    It keeps alive what its nodes use. Once it is closed, that goes at the first sync after its last launch.
+    It keeps alive what its nodes use. Once it is closed, those are released at the first sync after its last launch.
     """
 
     __slots__ = ("_is_pending", "_source")  # With a dict, each call of `launch` would take longer.

@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from .._context.current import context_on
-from .._context.devices import (
-    ordinal_of,
-)
+from .._context.devices import ordinal_of
 from . import work
 from .kernel_node import add_launch
 from .kinds import GraphConditionalType, GraphMemoryType

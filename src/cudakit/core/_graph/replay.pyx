@@ -9,7 +9,7 @@ from libc.stdint cimport uintptr_t
 
 from cudakit.core._context.current cimport context_for_stream
 from cudakit.core._native cimport driver_api as cu
-from cudakit.core._native.resource cimport Handle, Resource, check, enter, leave
+from cudakit.core._native.resource cimport Handle, Resource, check, enter_if_default, leave
 from cudakit.core._stream.holding cimport hold, hold_until_done
 from cudakit.core._stream.marks cimport Mark, count_finished, mark
 from cudakit.core._stream.stream cimport stream_handle
@@ -36,7 +36,7 @@ cdef class Ledger:
         """Keeps `objects` until the launches so far have ended."""
         cdef Handle context = self.context
         if self.stream is not None:
-            # Dropped at once. As a Handle it waits, if it must, for a capture or a host function to end.
+            # This Handle is dropped at once. Its destructor is postponed during a capture or a host function.
             Handle(0, lambda _, stream: hold_if_busy(stream, context, objects), None, context, self.stream)
         elif self.last is not None and not count_finished([[self.last.event]])[0]:
             hold(object(), self.last, objects)  # Its stream may be gone, so it has a queue of its own.
@@ -76,7 +76,7 @@ cdef class Replay(Resource):
         cdef Ledger ledger = graph.parent
         ledger.launches += 1
         cdef size_t number = ledger.launches
-        cdef bint pushed = on.value <= cu.PER_THREAD_STREAM and enter(on.context)
+        cdef bint pushed = enter_if_default(on)
         with nogil:
             status = cu.cuGraphLaunch(<cu.CUgraphExec>graph.value, <cu.CUstream>on.value)
         leave(pushed)

@@ -10,9 +10,7 @@ from cudakit.bindings import driver
 from cudakit.pathfinder._floors import require
 
 from .._arrays.copying import region_of
-from .._context.devices import (
-    device_at,
-)
+from .._context.devices import device_at
 from .._launch.config import LaunchConfig
 from .._launch.kernel import Kernel
 from .._memory import locations
@@ -86,10 +84,10 @@ def operand(role: str, given: Any, owner: object = None) -> Operand:
         )
     region = region_of(given, role, None)
     if role == "dst" and region.is_readonly:
-        raise ArgumentTypeError(f"dst, a {type(given).__name__}, is read-only")
+        raise ArgumentTypeError(f"dst ({type(given).__name__}) is read-only")
     if owner is not None:
         raise ValueError(
-            f"{role}_owner is only for an address: a {type(given).__name__} is kept alive anyway"
+            f"{role}_owner is only for an address: the graph keeps this {type(given).__name__} alive by itself"
         )
     return Operand(region.address, region.nbytes, region.owner)
 

@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from cudakit.bindings.driver import CUfunction_attribute
 
-from .._context.devices import (
-    ordinal_of,
-)
+from .._context.devices import ordinal_of
 from .._native import cu
 from .._native.driver import INVALID_VALUE
 from .._native.errors import CUDAError, UsageError

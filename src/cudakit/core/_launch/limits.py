@@ -1,4 +1,4 @@
-"""What a device allows a kernel, and the words for a launch that asks for more."""
+"""A device's limits on a launch, and the errors for a launch that exceeds them."""
 
 from __future__ import annotations
 
@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 from cudakit.bindings.driver import CUresult
 
 from .._context.current import within
-from .._context.devices import (
-    properties_of,
-)
+from .._context.devices import properties_of
 from .._memory.placement import is_granted, is_mapped_as_it_is, placement_of
 from .._native.driver import INVALID_VALUE, KERNEL_FAULTS, raise_for
 from .._native.errors import CUDAError, LaunchLimitError

@@ -1,6 +1,6 @@
 """Lends torch's and JAX's CPU arrays to the CPU device, where they stand in for those libraries' GPU arrays.
 
-Neither library would wait for the kernel, so the launch does.
+A loan makes host memory count as device memory. Neither library would wait for the kernel, so the launch does.
 """
 
 from cudakit.core._arrays.description cimport Description

@@ -7,9 +7,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._context.current import context_on, within
-from .._context.devices import (
-    properties_of,
-)
+from .._context.devices import properties_of
 from .._native import cu
 from .._native.arguments import in_range, wrong_type
 from .._native.driver import call

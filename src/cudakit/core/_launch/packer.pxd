@@ -16,13 +16,13 @@ cdef enum Takes:
     DOUBLE
 
 
-# What the packer needs of a Rule, and what it has learnt from it.
+# One parameter: the facts of its Rule that the fast path needs, and the last types that the Rule accepted.
 cdef struct Slot:
     size_t offset
     size_t size
     Takes int_as
     Takes float_as
-    int64_t lowest, highest  # Of the integers that are right as they are.
+    int64_t lowest, highest  # The range of integers that are passed with no further check.
     bint takes_null
     bint takes_array
     bint takes_buffer

@@ -128,7 +128,8 @@ cdef inline void keep(Arguments arguments, Py_ssize_t position, const Operand& g
     cdef Operand* operand = &arguments.operands.back()
     # Field by field: copying the whole struct just after its fields were written stalls the processor.
     operand.owner, operand.home, operand.address = <PyObject*>owner, given.home, given.address
-    operand.stream, operand.device, operand.origin, operand.position = given.stream, given.device, given.origin, position
+    operand.stream, operand.device, operand.origin = given.stream, given.device, given.origin
+    operand.position = position
 
 
 cdef int keep_owner(Arguments arguments, Py_ssize_t position, owner, Reading* reading) except -1:
@@ -316,7 +317,7 @@ cdef int pack_other(Plan plan, Py_ssize_t position, value, Arguments arguments, 
     if hasattr(type(value), "_as_kernel_argument"):
         value, owner = value._as_kernel_argument()
         keep_owner(arguments, position, owner, reading)
-        if type(value) is int and not slot.takes_buffer:  # A handle is no number to convert.
+        if type(value) is int and not slot.takes_buffer:  # A handle must not be converted like a number.
             raise rule.refusal(given)
     converted = rule.convert(value)
     if converted is None:
@@ -327,7 +328,7 @@ cdef int pack_other(Plan plan, Py_ssize_t position, value, Arguments arguments, 
         return pack_array(plan, position, given, arguments, reading)
     bits, is_verbatim = converted
     memcpy(arguments.pointers[position], <const char*><bytes>bits, slot.size)
-    if slot.int_as == INTEGER:  # What has been warned of is not asked about again.
+    if slot.int_as == INTEGER:  # After its one warning, the rule accepts more integers.
         learn_integers(slot, rule)
     if is_verbatim and value is given:
         slot.verbatim_sign = rule.suspect_sign(value)
@@ -337,7 +338,7 @@ cdef int pack_other(Plan plan, Py_ssize_t position, value, Arguments arguments, 
 
 
 cdef bint pack_parts(Plan plan, Py_ssize_t position, value, Arguments arguments, Reading* reading) except -1:
-    """Packs an aggregate by a plan of its own. Returns False if the value is none."""
+    """Packs an aggregate by a plan of its own. Returns False if the value is not an aggregate."""
     global aggregates
     if aggregates is None:
         from cudakit.core._launch import aggregates

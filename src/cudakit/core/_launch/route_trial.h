@@ -14,7 +14,7 @@ class RouteTrial {
   void note(bool is_graph, long long time) { times_[is_graph].push_back(time); }
   bool is_over() const { return times_[0].size() >= samples && times_[1].size() >= samples; }
 
-  // Behind a full queue, each takes as long as a kernel. Such a draw must not cost the process the graph route.
+  // When the GPU's queue is full, both routes take as long as a kernel. The margin gives such a tie to the graph.
   bool is_graph_slower() { return median(times_[1]) > 1.05 * median(times_[0]); }
 
  private:

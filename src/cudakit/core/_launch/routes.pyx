@@ -1,6 +1,6 @@
 """The driver's two routes for a launch: the plain call, and a kept graph of one node whose arguments are set anew.
 
-The graph costs the host about half as much. Whatever a program could tell from a plain launch takes the plain route.
+The graph takes about half the host time. A launch that would behave differently in a graph takes the plain route.
 """
 
 cimport cython
@@ -34,11 +34,11 @@ cdef enum State:
     FORCED_GRAPH
 
 cdef enum:
-    # Each takes 170 KiB of the device. One that so many other launches have followed has left the processor's caches,
-    # and is slower than a plain launch.
+    # Each kept graph takes 170 KiB of device memory. After this many other launches, a graph has also left the CPU's
+    # caches, and is slower than a plain launch.
     MOST_KEPT = 128
-    # Making and destroying one takes as long as 25 launches. A kernel earns that with 640 plain launches or 80 kept
-    # ones, so that no program loses 5% by it.
+    # Making and destroying a graph costs as much as 25 launches. So that no program is slowed by 5%, a kernel pays
+    # for each graph with credit: a plain launch earns 1, and a launch through a graph earns KEPT_LAUNCH_EARNS.
     PRICE = 640
     KEPT_LAUNCH_EARNS = 8
     WARM_UP = 4
@@ -47,7 +47,7 @@ cdef State state = UNREAD
 cdef RouteTrial trial
 cdef set reasons_for_plain = driver.reasons_for_plain_launches
 cdef size_t launches = 0, in_flight = 0
-# For each Kept in the process, the dict of its kernel.
+# For each Kept in the process, the `Routes.kept` that it is in.
 cdef dict all_kept = {}
 
 
@@ -109,7 +109,7 @@ cdef class Routes:
             is_timed = is_same_shape and kept.trial_launches > WARM_UP
             is_graph = trial.is_graphs_turn() if is_timed else is_same_shape
         cdef long long start = 0, end = 0
-        cdef bint pushed = enter(context)  # With none, the driver crashes in setting the arguments.
+        cdef bint pushed = enter(context)  # With no current context, setting the arguments crashes the driver.
         kept.is_busy, in_flight = True, in_flight + 1
         with nogil:
             start = RouteTrial.now() if is_timed else 0
@@ -192,7 +192,7 @@ def _last_launch_of(Kept kept):
 
 
 cdef int drop(list graphs) except -1:
-    """They are destroyed with the list. The driver lets their queued launches run."""
+    """Forgets some graphs, which are destroyed when the list is. Their queued launches still run."""
     cdef Kept kept
     for kept in graphs:
         del all_kept.pop(kept)[kept.stream_id]

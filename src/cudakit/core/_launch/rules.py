@@ -1,4 +1,4 @@
-"""What each kind of parameter takes, and the words for what it does not.
+"""Which arguments each kind of parameter accepts, and the messages for those that it does not.
 
 An argument is right, suspect or wrong. A suspect one is passed, with a warning. The packer handles the commonest
 right arguments itself, and asks here about all others.
@@ -34,7 +34,7 @@ class Rule:
         job: The compile that made the kernel, if it is known.
         whole: The rule of the parameter that this one is a part of, or None.
         known: What the type is, if it is one of CUDA's own classes.
-        members: Those of its vector or struct, once an argument has needed them.
+        members: The members of its vector or struct type, once an argument has needed them.
     """
 
     job: Job | None = None
@@ -107,7 +107,7 @@ class Rule:
         return self._layouts.get(spelling)
 
     def plain_integers(self) -> range:
-        """The integers that are passed as they are, with no question asked. A null pointer is one more."""
+        """The integers that are passed with no further check. A pointer also takes 0."""
         half = 1 << max(8 * self.size - 1, 0)
         if self.is_reference or (self.kind == "pointer" and not self._is_free):
             return range(_LOWEST_ADDRESS, 2 * half)
@@ -254,7 +254,7 @@ class Rule:
         elif self.kind == "named":
             if self.known:
                 is_right = not self.known.is_vector
-            else:  # A member of an enum says what it is, and so spares the compile.
+            else:  # Only a plain int needs the compile that tells an enum from a struct.
                 layout = self.layout_of(self.spelling) if type(number) in (int, bool) else None
                 is_right = layout is None or layout.is_enum
             if not is_right:

@@ -1,4 +1,4 @@
-"""What a `cudakit::tensor` parameter takes, and the words for what it does not."""
+"""Which arrays a `cudakit::tensor` parameter accepts, and the messages for those that it does not."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Buffers: runs of bytes that a device can be given."""
+"""Buffers: untyped ranges of memory."""
 
 from cpython.buffer cimport PyObject_CheckBuffer
 from libc.stdint cimport uintptr_t
@@ -27,7 +27,7 @@ cdef struct Copy:
 
 
 cdef class Buffer(Resource):
-    """A run of bytes, from `Device.allocate` or a memory resource. A launch passes its address.
+    """A range of memory, from `Device.allocate` or a memory resource. A launch passes its address.
 
     It is freed in the order of the stream that allocated it, unless `close` is given another, and after the
     launches and copies that were given it on other streams.
@@ -51,7 +51,8 @@ cdef class Buffer(Resource):
         With `mr`, closing the buffer calls `mr.deallocate` on `stream`, which by default is the current context's
         default stream. With `owner`, the buffer keeps that alive.
         """
-        cdef Handle memory = Handle(ptr if type(ptr) is int else 0 if ptr is None else as_address(ptr, "ptr"), parent=owner)
+        address = ptr if type(ptr) is int else 0 if ptr is None else as_address(ptr, "ptr")
+        cdef Handle memory = Handle(address, parent=owner)
         if mr is None and stream is not None and not hasattr(stream, "__cuda_stream__"):
             raise wrong_type("stream", "a Stream", stream)
         if mr is not None:
@@ -75,7 +76,7 @@ cdef class Buffer(Resource):
         return mr._import_buffer(ipc_descriptor, stream)
 
     def close(self, stream=None):
-        """Frees the memory after the work that is on `stream`, or by default on the allocating stream, now."""
+        """Frees the memory in the order of `stream`, which by default is the stream that allocated it."""
         if stream is not None and self._handle is not None:
             self.set_deallocation_stream(stream)
         disown(self)
@@ -148,7 +149,7 @@ cdef class Buffer(Resource):
 
     @property
     def ipc_descriptor(self):
-        """Its name for other processes. RuntimeError unless its memory resource is IPC-enabled."""
+        """The descriptor by which another process maps it. RuntimeError unless its memory resource is IPC-enabled."""
         use(self)
         if not hasattr(self._memory_resource, "_export_buffer"):
             raise RuntimeError("this buffer has no memory resource, so it is not IPC-enabled")

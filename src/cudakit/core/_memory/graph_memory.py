@@ -5,10 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, SupportsInt
 
 from .._context.current import context_for_stream, within
-from .._context.devices import (
-    device_at,
-    ordinal_of,
-)
+from .._context.devices import device_at, ordinal_of
 from .._native import cu
 from .._native.arguments import as_address, in_range
 from .._native.driver import INVALID_VALUE, relaxed

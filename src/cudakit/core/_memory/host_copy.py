@@ -34,7 +34,7 @@ def pack_host_copy_args(dst: Any, src: Any, nbytes: int) -> bytes:
 def _address(side: Any, name: str, size: int) -> int:
     # These have the buffer protocol, but whoever passes one means the address that it holds.
     if isinstance(side, bool | numpy.integer | ctypes._SimpleCData | ctypes._Pointer):
-        raise TypeError(f"{name} is a {type(side).__name__}: pass an address as an int")
+        raise TypeError(f"{name} has the type {type(side).__name__}: pass an address as an int")
     if isinstance(side, int):
         if side not in _ADDRESSES:
             raise OverflowError(f"{name}={side} is not an address")
@@ -46,7 +46,7 @@ def _address(side: Any, name: str, size: int) -> int:
     else:
         array = numpy.frombuffer(side, numpy.uint8)
         if name == "dst" and not array.flags.writeable:
-            raise BufferError(f"dst, a {type(side).__name__}, is read-only")
+            raise BufferError(f"dst ({type(side).__name__}) is read-only")
         address, room = array.ctypes.data, array.size
     if size > room:
         raise ValueError(f"nbytes={size} is more than the {room} bytes of {name}")

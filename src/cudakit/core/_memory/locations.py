@@ -9,12 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from cudakit.bindings import driver
 from cudakit.bindings.driver import CUmemAccessDesc, CUmemLocation
 
-from .._context.devices import (
-    device_at,
-    is_device,
-    ordinal_of,
-    properties_of,
-)
+from .._context.devices import device_at, is_device, ordinal_of, properties_of
 from .._native.arguments import wrong_type
 
 if TYPE_CHECKING:

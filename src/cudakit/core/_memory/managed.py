@@ -10,16 +10,13 @@ from cudakit.bindings.driver import CUmem_advise, CUmem_range_attribute
 from cudakit.pathfinder._floors import require, supports
 
 from .._context.current import context_on, within
-from .._context.devices import (
-    device_at,
-    device_count,
-)
+from .._context.devices import device_at, device_count
 from .._native import cu
-from .._native.driver import NOT_SUPPORTED, driver_version, relaxed
+from .._native.driver import LEGACY_STREAM, NOT_SUPPORTED, driver_version, relaxed
 from .._native.errors import ArgumentRangeError, CUDAError
 from .._native.resource import Handle
 from .._stream.queueing import queue_call
-from .._stream.stream import LEGACY_DEFAULT_STREAM, stream_handle
+from .._stream.stream import stream_handle
 from . import locations
 from .buffer import Buffer
 from .locations import Grantees, Host, location_of
@@ -137,11 +134,7 @@ def prefetch_batch(
 
     def prefetch() -> None:
         # The driver's batches refuse the legacy stream.
-        if (
-            count > 1
-            and on.value > LEGACY_DEFAULT_STREAM._value
-            and supports("a batch as one call", driver_version())
-        ):
+        if count > 1 and on.value > LEGACY_STREAM and supports("a batch as one call", driver_version()):
             firsts = list(range(count))
             cu.cuMemPrefetchBatchAsync(addresses, sizes, count, places, firsts, count, 0, on.value)
         else:
@@ -175,7 +168,7 @@ def _queue(stream: Handle, buffers: Sequence[Buffer], work: Callable[[], None]) 
 def _discarding(stream: IsStreamType) -> Handle:
     require("discarding managed memory", driver_version())
     on = stream_handle(stream)
-    if on.value <= LEGACY_DEFAULT_STREAM._value:
+    if on.value <= LEGACY_STREAM:
         raise TypeError("the driver cannot discard on the legacy default stream: use any other")
     return on
 
@@ -183,7 +176,7 @@ def _discarding(stream: IsStreamType) -> Handle:
 def _ranges(buffers: Sequence[Buffer], places: object) -> tuple[list[int], list[int], list[Any]]:
     """The addresses, sizes and locations of a batch, less its empty buffers, which the driver refuses."""
     if not isinstance(buffers, Sequence):
-        raise TypeError(f"buffers must be a sequence of Buffers, not a {type(buffers).__name__}")
+        raise TypeError(f"buffers must be a sequence of Buffers, not {type(buffers).__name__}")
     if not buffers:
         raise ValueError("the batch has no buffers")
     each = places if isinstance(places, Sequence) else [places] * len(buffers)
@@ -196,7 +189,7 @@ def _ranges(buffers: Sequence[Buffer], places: object) -> tuple[list[int], list[
 
 def _managed(buffer: Buffer) -> Handle:
     if not isinstance(buffer, Buffer):
-        raise TypeError(f"expected a Buffer, not a {type(buffer).__name__}")
+        raise TypeError(f"expected a Buffer, not {type(buffer).__name__}")
     if buffer.size and not buffer.is_managed:
         raise ArgumentRangeError(f"{buffer} is not managed memory")
     return buffer._use()

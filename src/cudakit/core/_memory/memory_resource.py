@@ -17,11 +17,11 @@ class MemoryResource:
     """Allocates and frees Buffers. A subclass gives both methods, and the properties that its buffers report."""
 
     def allocate(self, size: int, *, stream: IsStreamType) -> Buffer:
-        """Allocates `size` bytes, for use after the work that is on `stream` now."""
+        """Allocates `size` bytes, in the order of `stream`."""
         raise self._lacks("allocate")
 
     def deallocate(self, ptr: SupportsInt, size: int, *, stream: IsStreamType) -> None:
-        """Frees an allocation of `size` bytes, after the work that is on `stream` now."""
+        """Frees an allocation of `size` bytes, in the order of `stream`."""
         raise self._lacks("deallocate")
 
     @property

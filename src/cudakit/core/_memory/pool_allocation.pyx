@@ -8,7 +8,7 @@ from cudakit.core._stream.queueing cimport DEFAULT_STREAM
 from cudakit.core._stream.stream cimport stream_handle
 from cudakit.core._memory.buffer cimport new_buffer
 from cudakit.core._native cimport driver_api as cu
-from cudakit.core._native.resource cimport Handle, Resource, check, enter, is_capturing, leave, new_handle, use
+from cudakit.core._native.resource cimport Handle, check, enter_if_default, is_capturing, leave, new_handle, use
 
 from cudakit.core._native.arguments import as_address, in_range
 from cudakit.core._context.current import context_on, within
@@ -19,7 +19,7 @@ cdef class Pool(Resource):
     """The per-call part of the memory resources that are driver pools."""
 
     def allocate(self, size, *, stream):
-        """Allocates `size` bytes, for use after the work that is on `stream` now.
+        """Allocates `size` bytes, in the order of `stream`.
 
         Raises CUDAOutOfMemoryError if too little is free.
         """
@@ -31,7 +31,7 @@ cdef class Pool(Resource):
         cdef cu.CUdeviceptr address = 0
         if self._is_mapped:
             raise TypeError("a pool that is mapped from another process cannot allocate")
-        cdef bint pushed = on.value <= cu.PER_THREAD_STREAM and enter(on.context)
+        cdef bint pushed = enter_if_default(on)
         if is_capturing(on.value):
             leave(pushed)
             raise RuntimeError("a pool cannot allocate on a capturing stream: use GraphMemoryResource")
@@ -48,7 +48,7 @@ cdef class Pool(Resource):
         return new_buffer(memory, size, self)
 
     def deallocate(self, ptr, size, *, stream):
-        """Frees an allocation that no Buffer owns, after the work that is on `stream` now."""
+        """Frees an allocation that no Buffer owns, in the order of `stream`."""
         cdef Handle on = stream_handle(stream)
         byte_count(size)
         with within(on.context):
@@ -64,7 +64,7 @@ cdef cu.CUresult free_memory(uintptr_t address, uintptr_t stream) noexcept nogil
 
 
 def with_sizes(error, size, device):
-    """Adds to an out-of-memory error what was asked for, and what the device, unless it is -1, has free."""
+    """Adds the requested size to an out-of-memory error, and the device's free memory unless `device` is -1."""
     message = f"{error}. Asked for {size:,} bytes"
     if device >= 0:
         with within(context_on(device)):

@@ -1,4 +1,4 @@
-"""What all pools have in common, and what those have that other processes can map.
+"""The base classes of memory pools, and of the pools that other processes can map.
 
 `sharing` is imported on first use, because it is too slow to import for programs that share nothing.
 """
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from .buffer import Buffer
     from .sharing import IPCAllocationHandle, IPCBufferDescriptor
 
-_KEEP_ALL = 2**64 - 1
 
 _attributes_of = same_while_held(PoolAttributes._of)
 _registry: WeakValueDictionary[UUID, Any] = WeakValueDictionary()
@@ -54,9 +53,6 @@ class PoolResource(Pool, DriverResource):
 
     def _borrow(self, pool: SupportsInt) -> None:
         self._own(pool, None)
-        # At the driver's default of 0, each sync would hand all free memory back to the system.
-        if not self.attributes.release_threshold:
-            self.attributes.release_threshold = _KEEP_ALL
 
     def _create(self, where: CUmemLocation, kind: int, ipc_enabled: bool = False, max_size: int = 0) -> None:
         max_size = in_range(max_size, "max_size", 0, sys.maxsize)
@@ -82,7 +78,7 @@ class PoolResource(Pool, DriverResource):
             super().close()
 
     def trim(self, min_bytes_to_keep: int = 0) -> None:
-        """Returns unused memory to the system. A free counts once a sync has seen it finish."""
+        """Returns unused memory to the system. Freed memory counts as unused only after its stream is synchronized."""
         pool = self._use()
         relaxed(cu.cuMemPoolTrimTo, pool.value, min_bytes_to_keep)
 
@@ -114,7 +110,7 @@ class PoolResource(Pool, DriverResource):
 
     @property
     def uuid(self) -> UUID | None:
-        """Its name in every process that shares it, or None."""
+        """The UUID that identifies it in every process that shares it, or None."""
         return None if self._allocation_handle is None else self._allocation_handle.uuid
 
 
@@ -176,7 +172,7 @@ class ShareablePool(PoolResource):
         self.allocation_handle  # noqa: B018 - raises unless the pool is shared
         if not isinstance(descriptor, IPCBufferDescriptor):
             raise TypeError(
-                f"a pool imports the descriptor of a pool's buffer, not a {type(descriptor).__name__}"
+                f"a pool imports the descriptor of a pool's buffer, not {type(descriptor).__name__}"
             )
         if not self.is_mapped:
             raise OwnPoolError(

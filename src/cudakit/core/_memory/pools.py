@@ -7,13 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from cudakit.pathfinder._floors import require, supports
 
-from .._context.devices import (
-    device_at,
-    device_count,
-    ordinal_of,
-)
+from .._context.devices import device_at, device_count, ordinal_of
 from .._native import cu
-from .._native.arguments import LARGEST_INT, in_range
+from .._native.arguments import LARGEST_INT, LARGEST_SIZE, in_range
 from .._native.driver import driver_version, relaxed
 from .._native.options import as_member, as_options
 from . import locations
@@ -81,6 +77,9 @@ class DeviceMemoryResource(ShareablePool):
         self._device_id = ordinal_of(device_id)
         if options is None:
             self._borrow(relaxed(cu.cuDeviceGetMemPool, self._device_id))
+            # At the driver's default of 0, each sync would hand all free memory back to the system.
+            if not self.attributes.release_threshold:
+                self.attributes.release_threshold = LARGEST_SIZE
         else:
             chosen = as_options(DeviceMemoryResourceOptions, options)
             self._create(
@@ -120,7 +119,8 @@ class DeviceMemoryResource(ShareablePool):
 class PinnedMemoryResource(ShareablePool):
     """Allocates pinned host memory: from the process's pool, or, given `options`, from a new pool.
 
-    The device that is current now can use its buffers.
+    The device that is current now can use its buffers. Free memory goes back to the system at each sync, unless
+    `attributes.release_threshold` is raised.
     """
 
     _is_on_host = True
@@ -176,7 +176,7 @@ class ManagedMemoryResource(PoolResource):
             self._create(where, MANAGED)
 
     def allocate(self, size: int, *, stream: IsStreamType) -> ManagedBuffer:
-        """Allocates `size` bytes, for use after the work that is on `stream` now."""
+        """Allocates `size` bytes, in the order of `stream`."""
         buffer = super().allocate(size, stream=stream)
         return ManagedBuffer._of(buffer._use(), buffer.size, self)
 

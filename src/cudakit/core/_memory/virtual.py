@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsInt
 from cudakit.bindings.driver import CUmemAccessDesc, CUmemAllocationProp, CUresult
 
 from .._context.current import context_on, within
-from .._context.devices import (
-    device_at,
-)
+from .._context.devices import device_at
 from .._native import cu
 from .._native.arguments import as_address, in_range
 from .._native.driver import relaxed
@@ -34,7 +32,7 @@ if TYPE_CHECKING:
 _ACCESS = {"rw": locations.READ_WRITE, "r": locations.READ}
 _MOST_RETRIES = 256
 
-# Addresses cost nothing, and the driver seldom grants the ones that follow a reservation. So room is reserved early.
+# Each buffer reserves this many times its size in addresses. They cost nothing, and can seldom be extended later.
 _GROWTH_IN_PLACE = 16
 
 
@@ -119,7 +117,7 @@ class VirtualMemoryResource(DriverResource):
         numa_id = self._config.numa_id
         self._place: Device | Host = self.device or Host(None if numa_id is None else index(numa_id))
         if self.is_ipc_enabled:
-            # It teaches multiprocessing to carry file descriptors, and a pickler that has started cannot learn.
+            # This registers how multiprocessing sends file descriptors, which must happen before pickling starts.
             from . import sharing  # noqa: F401
 
     def allocate(self, size: int, *, stream: IsStreamType | None = None) -> VirtualMemoryBuffer:

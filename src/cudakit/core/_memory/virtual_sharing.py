@@ -100,9 +100,7 @@ def export_buffer(resource: VirtualMemoryResource, buffer: Buffer) -> VirtualMem
 def import_buffer(resource: VirtualMemoryResource, descriptor: object, stream: Handle) -> Buffer:
     kind, config, chunks = _handle_type(resource), resource.config, []
     if not isinstance(descriptor, VirtualMemoryDescriptor):
-        raise TypeError(
-            f"expected the descriptor of a VirtualMemoryBuffer, not a {type(descriptor).__name__}"
-        )
+        raise TypeError(f"expected the descriptor of a VirtualMemoryBuffer, not {type(descriptor).__name__}")
     if descriptor.handle_type != config.handle_type:
         raise ValueError(
             f"the descriptor has {descriptor.handle_type} handles, and the resource {config.handle_type}"

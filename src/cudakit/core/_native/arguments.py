@@ -17,14 +17,8 @@ LARGEST_INT = 2**31 - 1
 
 
 def wrong_type(name: str, expected: str, given: object) -> ArgumentTypeError:
-    kind = type(given).__name__
-    shown = (
-        "None"
-        if given is None
-        else f"the {kind} {given!r}"
-        if isinstance(given, str | float)
-        else f"a {kind}"
-    )
+    kind = "None" if given is None else type(given).__name__
+    shown = f"the {kind} {given!r}" if isinstance(given, str | float) else kind
     return ArgumentTypeError(f"{name} must be {expected}, not {shown}")
 
 
@@ -54,7 +48,7 @@ def as_address(given: Any, name: str) -> int:
 
 
 def as_handle(given: Any, name: str) -> int:
-    """As `as_address`, for what the driver would crash on."""
+    """Like `as_address`, but refuses every float, because the driver crashes on a wrong handle."""
     if isinstance(given, Real) and not hasattr(given, "__index__"):
         raise wrong_type(name, "a handle or its address", given)
     return as_address(given, name)

@@ -31,6 +31,9 @@ CAPTURE_IMPLICIT = 906
 CAPTURED_EVENT = 907
 INVALID_RESOURCE_CONFIGURATION = 915
 
+# The handles of the two default streams, and the ordinal of memory that is on no one device, as in driver_api.pxd.
+LEGACY_STREAM, PER_THREAD_STREAM, HOST = 1, 2, -1
+
 # After one of these, a GPU's context fails every call until the process ends.
 KERNEL_FAULTS = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})
 
@@ -45,12 +48,12 @@ _ADVICE = {
     NO_DEVICE: _NO_GPU,
     INVALID_CONTEXT: "If this thread has no current context, call Device.set_current() or use `with device:`.",
     ILLEGAL_IN_CAPTURE: "{} is not allowed while a graph is being captured: call it before or after the capture.",
-    CAPTURE_INVALIDATED: "An earlier call failed or was illegal in this capture, so it has to be made again.",
-    CAPTURE_UNJOINED: "Before a capture ends, join each builder from split(), and wait for each stream drawn in.",
+    CAPTURE_INVALIDATED: "An earlier call failed or was illegal in this capture. End the capture and start again.",
+    CAPTURE_UNJOINED: "Before a capture ends, join each builder from split(), and each stream that waited on it.",
     CAPTURE_IMPLICIT: "{} cannot use the legacy default stream while a blocking stream is capturing a graph.",
     CAPTURED_EVENT: "{} cannot use an event that was last recorded in a graph capture, where nothing runs.",
 }
-# What users have called, when one of these fails in a capture.
+# The public name behind each driver call that a capture forbids, for the messages above.
 _CALLERS = {
     "cuCtxSynchronize": "Device.sync() or Array.to_numpy()",
     "cuEventElapsedTime": "Subtracting events",
@@ -65,7 +68,7 @@ _CALLERS = {
 # The launcher's record of the last few kernels, newest first. A run of one kernel counts once.
 latest_kernels: list[str | None] = [None] * 4
 
-# What the process has asked for that a launch through a kept graph would spoil. With any, all launches are plain.
+# Features in use that would behave differently under a kept graph. While there is one, all launches are plain.
 reasons_for_plain_launches: set[str] = set()
 
 _is_forked = False
@@ -163,14 +166,20 @@ def _after_a_fault() -> str:
     from cudakit.bindings._environment import envvar_bool
     from cudakit.cpu import is_selected
 
-    kernels, settings = list(filter(None, latest_kernels)), "CUDAKIT_DEVICE=cpu CUDAKIT_CHECK=1"
-    if is_selected():
-        settings = "" if envvar_bool("CUDAKIT_CHECK") else "CUDAKIT_CHECK=1"
-    return (
-        "\nA kernel has failed. On a GPU the context is now lost, and CUDA works again only in a new process."
-        + (f"\nThe kernels launched last, newest first: {'; '.join(kernels)}" if kernels else "")
-        + (f"\nThe CPU device's checks give the line and the thread: {settings}" if settings else "")
-    )
+    lines = [
+        "",
+        "A kernel has failed. On a GPU the context is now lost, and CUDA works again only in a new process.",
+    ]
+    if kernels := list(filter(None, latest_kernels)):
+        lines.append(f"The kernels launched last, newest first: {'; '.join(kernels)}")
+    if not is_selected():
+        lines.append(
+            "To find the line and the thread, run the program with `cudakit check`, or on the CPU device with "
+            "CUDAKIT_DEVICE=cpu CUDAKIT_CHECK=1."
+        )
+    elif not envvar_bool("CUDAKIT_CHECK"):
+        lines.append("To find the line and the thread, run the program with CUDAKIT_CHECK=1.")
+    return "\n".join(lines)
 
 
 def raise_for(status: int, name: str) -> NoReturn:

@@ -17,16 +17,16 @@ cdef class Handle:
     cdef public object parent
     cdef public object destroy
     cdef Destructor destructor
-    cdef dict uses  # Of memory: for each other stream that has used it, the Mark after its last use.
-    cdef int reached_from  # Of memory with no `device`: 1 + the ordinal of a device that is known to reach it.
-    cdef unsigned long long life  # Of a primary context: its ID, which a reset changes. Otherwise 0.
+    cdef dict uses  # For memory: by the ID of each other stream that has used it, the Mark after its last use there.
+    cdef int reached_from  # For memory with no `device`: 1 + the ordinal of one that has access, or 0.
+    cdef unsigned long long life  # For a primary context: its ID, which a reset changes. Otherwise 0.
 
 
 @cython.no_gc
 cdef class Resource:
     cdef Handle _handle
     cdef uintptr_t _identity
-    cdef unsigned int _flags  # An Event's. Only a subclass with no field of its own can use the free list.
+    cdef unsigned int _flags  # Event's. It is here because a subclass with fields cannot use the free list.
     cdef object __weakref__
 
 
@@ -46,6 +46,11 @@ cdef inline bint was_reset(Handle context) noexcept:
     cdef unsigned long long life = context.life
     return life and (cu.cuCtxGetId(<cu.CUcontext>context.value, &life) == cu.CUDA_ERROR_CONTEXT_IS_DESTROYED
                      or life != context.life)
+
+
+cdef inline int enter_if_default(Handle stream) except -1:
+    """Enters the context that a default stream is tied to. The driver finds any other stream's context by itself."""
+    return stream.value <= cu.PER_THREAD_STREAM and enter(stream.context)
 
 
 cdef inline int check(CUresult status, const char* call) except -1:

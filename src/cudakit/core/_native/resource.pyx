@@ -74,7 +74,7 @@ cdef inline void end(Handle handle) noexcept:
     elif handle.context is not None and was_reset(handle.context):
         pass  # The driver would crash on a handle from before the reset.
     elif handle.destructor != NULL and handle.stream is None:
-        run_destructor(handle)  # An event: the driver finds its context, and no capture minds.
+        run_destructor(handle)  # An event: destroying it needs no current context, and cannot break a capture.
     else:
         release(handle)
 
@@ -113,7 +113,7 @@ cdef int release(Handle handle) except -1:
     cdef cu.CUstreamCaptureMode mode = cu.CU_STREAM_CAPTURE_MODE_RELAXED
     cdef bint pushed = False, relaxed = False
     try:
-        # Otherwise it is not the driver's: a compiler's program, say.
+        # Any other handle, such as a compiler's program, has nothing to do with the driver.
         if handle.context is not None or isinstance(handle.destroy, str):
             pushed = enter(handle.context)
             relaxed = cu.cuThreadExchangeStreamCaptureMode(&mode) == cu.CUDA_SUCCESS

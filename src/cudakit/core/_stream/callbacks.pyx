@@ -131,7 +131,7 @@ cdef int drop_on_main_thread(void* unused) noexcept:
 
 
 cdef void drop_returned() noexcept:
-    """Drops what has been given back, and what host functions put off. The main thread soon does so unasked."""
+    """Releases the objects that the driver has finished with, and the handles that host functions could not destroy."""
     cdef vector[PyObject*] things
     returned_lock.lock()
     things.swap(returned)

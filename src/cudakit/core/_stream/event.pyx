@@ -49,7 +49,7 @@ cdef class Event(Resource):
 
     @property
     def is_timing_enabled(self):
-        """Whether it notes the time."""
+        """Whether it records a timestamp."""
         return not self._flags & cu.CU_EVENT_DISABLE_TIMING
 
     @property
@@ -64,7 +64,7 @@ cdef class Event(Resource):
 
     @property
     def ipc_descriptor(self):
-        """Its name for other processes. RuntimeError unless it was created with `ipc_enabled=True`."""
+        """The descriptor by which another process opens it. RuntimeError unless it has `ipc_enabled=True`."""
         from cudakit.core._stream.event_sharing import export_event
 
         cdef Handle event = use(self)

@@ -33,7 +33,7 @@ def export_event(event: Handle, flags: int) -> IPCEventDescriptor:
 
 def import_event(descriptor: object) -> Handle:
     if not isinstance(descriptor, IPCEventDescriptor):
-        raise TypeError(f"expected an event's ipc_descriptor, not a {type(descriptor).__name__}")
+        raise TypeError(f"expected an event's ipc_descriptor, not {type(descriptor).__name__}")
     name = CUipcEventHandle()
     name.reserved = descriptor._name
     with within(context := context_on(-1)):

@@ -3,8 +3,8 @@ from libc.stdint cimport uintptr_t
 from cudakit.core._native.resource cimport Handle
 from cudakit.core._stream.marks cimport Mark
 
-# A key of `Handle.uses` that is no stream's ID. Memory of a per-thread stream, which other threads cannot name, has
-# there the last use that was in that stream's order.
+# A special key of `Handle.uses`. Other threads cannot wait for a per-thread default stream, so memory that belongs to
+# one keeps an event under this key instead: its last use in that stream's order.
 cdef enum:
     LAST_IN_ORDER = -1
 

@@ -7,7 +7,7 @@ from cudakit.core._stream.marks cimport count_finished, destroy_spare_events, ma
 from collections import OrderedDict, deque
 from itertools import islice
 
-# How many of a stream's oldest entries a launch asks about. It adds one, so they cannot pile up.
+# A launch polls this many of a stream's oldest entries. It adds only one, so finished entries cannot pile up.
 cdef Py_ssize_t LOOK_AHEAD = 4
 cdef Py_ssize_t FEW_USES = 8
 
@@ -17,14 +17,14 @@ cdef object held = OrderedDict()
 
 
 cdef object id_of(uintptr_t stream):
-    """Unlike its handle, this is never reused, and tells the default streams of contexts and threads apart."""
+    """A stream's ID. Unlike a handle it is never reused, and it differs between the default streams."""
     cdef unsigned long long number = 0
     check(cu.cuStreamGetId(<cu.CUstream>stream, &number), "cuStreamGetId")
     return number
 
 
 cdef int note_use(Handle memory, stream_id, Mark done) except -1:
-    """Has memory that is freed in stream order freed after `done` too."""
+    """Makes the stream-ordered free of `memory` also wait for `done`."""
     if memory.uses is None:
         memory.uses = {}
     cdef Py_ssize_t count = len(memory.uses)
@@ -43,7 +43,7 @@ cdef int forget_finished(dict uses) except -1:
 
 
 cdef int note_allocation(Handle memory) except -1:
-    """For memory of the per-thread stream, whose next user may be another thread."""
+    """Records an event after an allocation on the per-thread default stream, so that another thread can wait for it."""
     cdef bint pushed = enter(memory.context)
     try:
         done = mark(cu.PER_THREAD_STREAM, memory.context)

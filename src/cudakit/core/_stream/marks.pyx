@@ -18,7 +18,7 @@ cdef dict spare = {}
 @cython.no_gc
 @cython.freelist(16)
 cdef class Mark:
-    """A point in a stream's work."""
+    """A recorded event, which returns to the spare ones when it is dropped."""
 
     def __dealloc__(self):
         if self.event is not None and self.event.context.life and spare is not None:
@@ -41,7 +41,7 @@ cdef Handle new_event_handle(Handle context, unsigned int flags):
 
 
 cdef Mark mark(uintptr_t stream, Handle context):
-    """Marks the present end of a stream of `context`."""
+    """Records an event on a stream of `context`."""
     cdef Mark made = Mark.__new__(Mark)
     cdef list events = spare.get(context)
     cdef bint pushed = (not events or stream <= cu.PER_THREAD_STREAM) and enter(context)
@@ -62,7 +62,7 @@ cdef int wait_for_event(uintptr_t stream, Handle event) except -1:
 
 
 cpdef list count_finished(list runs):
-    """For each list of events, how many come before the first that is still to happen. Failed work has finished."""
+    """For each list of events, counts the completed ones at its start. An event after failed work has completed."""
     cdef vector[vector[uintptr_t]] events = vector[vector[uintptr_t]](len(runs))
     cdef vector[size_t] counts = vector[size_t](len(runs))
     cdef size_t run

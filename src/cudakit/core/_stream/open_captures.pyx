@@ -12,7 +12,7 @@ from cudakit.core._native.errors import CUDAError
 # For the graph of each open capture of ours: what its nodes use, by node, and its context.
 cdef dict captures = {}
 cdef object this_thread = _local()
-# For the ID of each capture of other code, the _Kept that its graph has.
+# For each capture that another library began, by its ID and graph: the _Kept that the graph owns.
 cdef object kept_for_others = None
 cdef list kept_for_good = []
 
@@ -28,7 +28,7 @@ cdef struct Location:
 
 
 class _Kept(list):
-    """What the work in one graph of other code uses. It has one user object, since each slows the graph's launches."""
+    """All that our work in another library's graph uses. It is one user object, since each slows the launches."""
 
 
 def watch_capture(graph, dict uses, Handle context):

@@ -15,7 +15,7 @@ class StreamOptions:
     """How to create a stream.
 
     Attributes:
-        nonblocking: Whether the stream runs freely of the legacy default stream.
+        nonblocking: Whether the stream is free of implicit synchronization with the legacy default stream.
         priority: A lower number runs first. The default is the lowest priority, 0.
     """
 
@@ -28,7 +28,7 @@ class EventOptions:
     """How to create an event.
 
     Attributes:
-        timing_enabled: Whether it notes the time, so that events can be subtracted.
+        timing_enabled: Whether it records a timestamp, so that events can be subtracted.
         blocking_sync: Whether `Event.sync` sleeps instead of spinning.
         ipc_enabled: Whether other processes can use it. Such an event has no timing.
     """

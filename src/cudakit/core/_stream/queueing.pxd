@@ -4,7 +4,7 @@ from libc.stdint cimport uintptr_t
 from cudakit.core._native.resource cimport Handle
 
 
-# Whose memory an operand is. From EXCHANGED on, `stream` is the current stream of its library.
+# Which allocator an operand's memory comes from. From EXCHANGED on, `stream` is the current stream of its library.
 cdef enum Origin:
     FOREIGN  # Nothing is known of how it is freed.
     BUFFER  # Ours: `owner` is a Handle, and it belongs to the stream that will free it.
@@ -22,7 +22,7 @@ cdef struct Operand:
     uintptr_t stream  # The stream that it belongs to, or 0 if none is known.
     int device  # Or HOST.
     Origin origin
-    int position  # Of its parameter, in a launch.
+    int position  # In a launch, the position of its parameter.
 
 
 # How work is ordered against the other streams that its operands belong to.
@@ -30,7 +30,7 @@ cdef enum Order:
     AFTER_ARRAYS  # The reference's calls, which leave it to the caller to order a Buffer.
     AFTER_ALL  # The caller named the stream.
     BOTH_WAYS  # cudakit chose it.
-    BOTH_WAYS_WITH_DEFAULT  # It chose another library's stream in place of the default one.
+    BOTH_WAYS_WITH_DEFAULT  # cudakit chose another library's stream, in place of the default one.
 
 
 # Makes the driver's call, with the stream's context current.

@@ -31,10 +31,11 @@ cdef int queue(
 ) except -1:
     """Runs `work` for a stream of `context`.
 
-    In a capture nothing is ordered, and the graph keeps the operands: by `roles`, or with None as a launch of `code`.
+    In a capture nothing is ordered, and the graph keeps the operands alive. `roles` names them, as in ("dst", "src");
+    for a launch it is None, and `code` is the kernel.
     """
     stream = stream or DEFAULT_STREAM
-    # A launch finds the context of any stream but a default one. A copy of pool memory does not.
+    # For a launch, the driver finds the context of any stream but a default one. A copy of pool memory always needs it.
     cdef bint pushed = (roles is not None or stream <= PER_THREAD_STREAM) and enter(context)
     cdef Py_ssize_t number = 0
     try:
@@ -55,7 +56,7 @@ cdef int queue_in_order(
     Work work, void* task, uintptr_t stream, Handle context, Order order, const Operand* operands, Py_ssize_t count
 ) except -1:
     if order >= BOTH_WAYS and stream > PER_THREAD_STREAM:
-        context = context_of_stream(stream)  # Of another library's stream, only the device has been known so far.
+        context = context_of_stream(stream)  # For another library's stream, the caller knew only the device.
     cdef list others = follow(operands, count, stream, context, order)
     work(task, stream, False)
     cdef Mark done = mark(stream, context)
@@ -64,7 +65,7 @@ cdef int queue_in_order(
 
 
 def queue_call(Handle stream not None, work, dict operands not None):
-    """As `queue`, for a Python function, the stream that its caller named, and operands by their roles."""
+    """Like `queue`, for work that is a Python function. `operands` maps each role to a Handle or a Description."""
     cdef vector[Operand] structs
     for each in operands.values():
         structs.push_back(own_operand(each) if type(each) is Handle else (<HasOperand?>each).operand()[0])
@@ -125,7 +126,7 @@ cdef bint is_part_freed_after(const Operand* operand, uintptr_t stream, Handle c
 
 
 cdef list follow(const Operand* operands, Py_ssize_t count, uintptr_t stream, Handle context, Order order):
-    """Makes a stream wait for those of some operands. Returns each of them, with its context and what keeps it."""
+    """Makes a stream wait for its operands' streams. Returns those, each with its context and its owner."""
     cdef list others = []
     cdef const Operand* operand
     cdef Handle memory, home
@@ -154,7 +155,7 @@ cdef int add_foreign_stream(list others, const Operand* operand, uintptr_t strea
     if operand.stream > PER_THREAD_STREAM:
         return add_stream(others, operand.stream, context_of_stream(operand.stream), None, stream, context)
     cdef Handle theirs = current_on(-1) or context if operand.device < 0 else context_on(operand.device)
-    if is_green(theirs):  # An array does not say whose default stream it means.
+    if is_green(theirs):  # The array may mean the default stream of this context, or of the primary one.
         add_stream(others, operand.stream, primary_context(theirs.device), None, stream, context)
     return add_stream(others, operand.stream, theirs, None, stream, context)
 

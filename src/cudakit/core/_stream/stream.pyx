@@ -4,7 +4,9 @@ from libc.stdint cimport uintptr_t
 
 from cudakit.core._context.current cimport context_for_stream, context_of_stream
 from cudakit.core._native cimport driver_api as cu
-from cudakit.core._native.resource cimport adopt, check, disown, enter, is_capturing, leave, new_handle, use
+from cudakit.core._native.resource cimport (
+    adopt, check, disown, enter_if_default, is_capturing, leave, new_handle, use
+)
 from cudakit.core._stream.event cimport Event, new_event_in
 from cudakit.core._stream.marks cimport Mark, mark, wait_for_event
 from cudakit.core._stream.waiting cimport sync_stream
@@ -41,7 +43,7 @@ cdef class Stream(Resource):
         sync_stream(use(self))
 
     def record(self, Event event=None, options=None):
-        """Marks the present end of the stream with `event`, or with a new one made from `options`. Returns it."""
+        """Records `event`, or a new event made from `options`, after the work that is queued now. Returns the event."""
         cdef Handle stream = use(self)
         if event is None:
             event = new_event_in(context_for_stream(stream), options)
@@ -54,7 +56,7 @@ cdef class Stream(Resource):
         return event
 
     def wait(self, event_or_stream):
-        """Makes later work on this stream follow an event, or what another stream holds now. Returns at once."""
+        """Makes later work on this stream wait for an event, or for another stream's queued work. It does not block."""
         cdef Handle stream = use(self), other, event
         cdef Mark end
         if isinstance(event_or_stream, Event):
@@ -95,7 +97,7 @@ cdef class Stream(Resource):
 
     @property
     def is_nonblocking(self):
-        """Whether it runs freely of the legacy default stream."""
+        """Whether it is free of implicit synchronization with the legacy default stream."""
         cdef Handle stream = use(self)
         if self._is_nonblocking is None:
             if is_capturing(stream.value):  # The driver would refuse too, but would spoil the capture.
@@ -144,11 +146,6 @@ cdef class Stream(Resource):
             return "<Stream closed>"
         context = self._handle.context
         return f"<Stream handle={self._value:#x} context={context.value if context else 0:#x}>"
-
-
-cdef inline int enter_if_default(Handle stream) except -1:
-    """The driver finds the context of any other stream by itself."""
-    return stream.value <= cu.PER_THREAD_STREAM and enter(stream.context)
 
 
 cpdef Stream stream_of(Handle handle, is_nonblocking=None):

@@ -1,4 +1,4 @@
-"""Leaves it to torch's allocator not to reuse a tensor's memory early, so that it can still recover when it is full.
+"""Has torch's allocator delay the reuse of a tensor's memory, which it can then still free when memory is short.
 
 `Tensor.record_stream` makes torch record an event on a stream when the tensor is freed. By then the launch's own
 stream may be destroyed, or capturing. So torch is given a stream that does nothing but wait for the launch.
@@ -13,7 +13,7 @@ import sys
 from cudakit.core._context.current import within
 from cudakit.core._native.driver import call
 
-# On each device. Streams that share a follower delay the reuse of each other's tensors, and nothing else.
+# How many such streams each device has. Launch streams that share one only delay the reuse of each other's tensors.
 cdef int FOLLOWERS = 16
 
 # By device and number: a stream that is never destroyed, and torch's name for it.
@@ -39,7 +39,7 @@ cdef bint is_torchs_own(tensor) except -1:
 
 
 cdef int record_use(tensor, int device, stream_id, Handle done, bint is_followed) except -1:
-    """Tells torch that a tensor is in use until an event. `is_followed` if it was told so for another of its device."""
+    """Tells torch that a tensor is in use until `done`. With `is_followed`, the follower already waits for that."""
     stream, in_torch = follower(device, stream_id % FOLLOWERS)
     if not is_followed:
         wait_for_event(stream, done)
@@ -48,7 +48,7 @@ cdef int record_use(tensor, int device, stream_id, Handle done, bint is_followed
 
 
 def is_compilers_capture(stream, device):
-    """Whether `torch.compile` is recording a CUDA graph on a stream. It plans all reuse, and lets nothing be held."""
+    """Whether `torch.compile` is recording a CUDA graph on a stream. Such a graph must not keep tensors alive."""
     trees = sys.modules.get("torch._inductor.cudagraph_trees")
     if trees is None or not sys.modules["torch"]._C._is_key_in_tls("tree_manager_containers"):
         return False

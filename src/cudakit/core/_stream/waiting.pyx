@@ -8,7 +8,7 @@ from cpython.pythread cimport PyThread_get_thread_ident
 
 from cudakit.core._context.current cimport context_for_stream
 from cudakit.core._native cimport driver_api as cu
-from cudakit.core._native.resource cimport check, enter, leave
+from cudakit.core._native.resource cimport check, enter_if_default, leave
 from cudakit.core._stream.holding cimport release_finished
 
 from cudakit.core._context.current import within
@@ -42,7 +42,7 @@ cdef inline int end_wait() except -1:
 
 cdef int sync_stream(Handle stream) except -1:
     cdef Handle context = context_for_stream(stream)
-    cdef bint pushed = stream.value <= cu.PER_THREAD_STREAM and enter(context)
+    cdef bint pushed = enter_if_default(stream)
     try:
         return run(Wait(<void*>stream.value, False, <cu.CUcontext>context.value, False), "cuStreamSynchronize")
     finally:

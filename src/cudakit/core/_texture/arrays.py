@@ -13,10 +13,7 @@ from .._arrays import dtypes
 from .._arrays.copying import region_of
 from .._arrays.description import Description
 from .._context.current import within
-from .._context.devices import (
-    device_at,
-    properties_of,
-)
+from .._context.devices import device_at, properties_of
 from .._native import cu
 from .._native.arguments import as_integer
 from .._native.driver import call
@@ -126,7 +123,7 @@ class OpaqueArray(_Texels):
         on = stream_handle(stream)
         region = region_of(dst, "destination", on)
         if region.is_readonly:
-            raise ArrayArgumentError(f"the destination, a {type(dst).__name__}, is read-only")
+            raise ArrayArgumentError(f"the destination ({type(dst).__name__}) is read-only")
         self._copy(region, "dst", "src", on)
         return dst
 
@@ -153,7 +150,7 @@ class OpaqueArray(_Texels):
     def _check_room(self, region: Description, name: str) -> None:
         if (size := region.nbytes) < self.size_bytes:
             raise ValueError(f"{name} has {size} bytes, but the array has {self.size_bytes}")
-        # NumPy's default types give room to spare, and nonsense.
+        # An array of NumPy's default 64-bit types is large enough, but its bytes would be misread.
         if region.size == prod(self._shape) * self.num_channels and region.itemsize == 8:
             raise ValueError(
                 f"{name} holds {dtypes.name_of(region.dtype)}, but the array holds {self.format}"
@@ -210,7 +207,7 @@ def _allocate(context: Handle, function: str, layout: driver.CUDA_ARRAY3D_DESCRI
         with within(context):
             return call(function, layout, *levels)
     except CUDAError as error:
-        # A device has several limits for one rank, so the driver judges, and we only explain.
+        # A device has several limits for each rank, so we leave the check to the driver and only explain its error.
         if error.status == driver.CUresult.CUDA_ERROR_INVALID_VALUE:
             shape = tuple(extent for extent in (layout.Width, layout.Height, layout.Depth) if extent)
             kind = f"{'surface' if layout.Flags else 'texture'}{len(shape)}d"

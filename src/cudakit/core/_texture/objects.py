@@ -5,10 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Self
 
 from .._context.current import within
-from .._context.devices import (
-    device_at,
-    properties_of,
-)
+from .._context.devices import device_at, properties_of
 from .._memory.buffer import Buffer
 from .._native.driver import call
 from .._native.options import as_options
