@@ -1,7 +1,8 @@
 # Puts a library in a folder of the package: beside its sources in an editable build, else in the wheel.
 function(cudakit_place target folder)
   if(SKBUILD_STATE STREQUAL "editable")
-    set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/src/${folder})
+    # A generator expression keeps Visual Studio from adding a folder for the configuration.
+    set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_SOURCE_DIR}/src/${folder}>)
   else()
     install(TARGETS ${target} LIBRARY DESTINATION ${folder})
   endif()
@@ -32,4 +33,7 @@ function(cudakit_cython module)
     VERBATIM)
   cudakit_extension(${module} ${output})
   target_include_directories(${module} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  if(WIN32)
+    target_link_libraries(${module} PRIVATE cudakit_platform)
+  endif()
 endfunction()

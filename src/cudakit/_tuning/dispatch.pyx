@@ -20,8 +20,8 @@ from types import FunctionType
 
 from cudakit._tuning import keys
 
-cdef extern from *:
-    int __builtin_clzll(unsigned long long)
+cdef extern from "cudakit/core/_native/platform.h" namespace "platform":
+    int bit_length(unsigned long long)
 
 cdef enum:
     MOST_KEYS = 4096
@@ -176,5 +176,5 @@ cdef inline void add_layout(
         size, earlier_and_smaller = shape[axis], 0
         for other in range(axis if strides != NULL and size > 1 else 0):
             earlier_and_smaller += shape[other] > 1 and abs(strides[other]) < abs(strides[axis])
-        progress.words.push_back(size if is_exact or size < 2 else 65 - __builtin_clzll(size - 1))
+        progress.words.push_back(size if is_exact or size < 2 else 1 + bit_length(size - 1))
         progress.words.push_back(earlier_and_smaller)

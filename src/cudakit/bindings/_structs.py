@@ -28,16 +28,10 @@ def make_handle(library: Library, name: str) -> type:
 def _new_function_pointer(cls: Any, init_value: Any = 0, _ptr: Any = 0) -> Any:
     """Programs give as `_ptr` either the address of a function pointer, or that of the function itself."""
     made = _engine.Handle.__new__(cls, init_value, _ptr)
-    if not _ptr or not _is_code(made.getPtr()):
+    if not _ptr or not made._is_code():
         return made
     with_no_storage = type(cls.__name__, (cls,), {"__module__": cls.__module__, "getPtr": cls.__int__})
     return _engine.Handle.__new__(with_no_storage, made.getPtr())
-
-
-def _is_code(address: int) -> bool:
-    with open("/proc/self/maps", "rb") as regions:
-        spans = [span.split(b"-") for span, modes, *_ in map(bytes.split, regions) if b"x" in modes]
-    return any(int(start, 16) <= address < int(end, 16) for start, end in spans)
 
 
 def _show_pointer(handle: _engine.Handle) -> str:

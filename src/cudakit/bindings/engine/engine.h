@@ -6,7 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 #include <utility>
+
+#include "platform.h"
 
 // No list or text of CUDA's comes near this, so a larger count is a mistake that would exhaust the memory.
 constexpr uint64_t most_items = 1 << 26;

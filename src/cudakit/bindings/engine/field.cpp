@@ -1,9 +1,4 @@
 // The descriptor of one member of a struct.
-#include <sys/uio.h>
-#include <unistd.h>
-
-#include <cerrno>
-
 #include "engine.h"
 
 namespace {
@@ -17,14 +12,6 @@ struct Field {
   int count_size;           // 0 if there is none
   int is_output;            // C sets the pointer, and until then the items read as zeros
 };
-
-// Has the kernel do the copying, which turns a bad address into an error. A sandbox may forbid that.
-bool copy_if_readable(char* target, char* source, size_t size) {
-  iovec to{target, size}, from{source, size};
-  ssize_t copied = process_vm_readv(getpid(), &to, 1, &from, 1, 0);
-  if (copied < 0 && errno != EFAULT) return std::memcpy(target, source, size);
-  return copied == static_cast<ssize_t>(size);
-}
 
 // A list whose structs are copies, so that changing one leaves the member as it was.
 PyObject* load_copies(const Codec& item, const char* first, Py_ssize_t count, Memory* owner) {

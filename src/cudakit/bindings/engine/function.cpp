@@ -1,4 +1,5 @@
 // Turns a plan of a C function's parameters into a Python function.
+#include <algorithm>
 #include <cerrno>
 #include <string>
 #include <vector>
@@ -65,8 +66,8 @@ struct Frame {
   Ref kept;
 };
 
-[[gnu::noinline]] bool bind_keywords(const Plan& plan, PyObject* const* given, Py_ssize_t count,
-                                     PyObject* keywords, PyObject** bound) {
+CUDAKIT_NOINLINE bool bind_keywords(const Plan& plan, PyObject* const* given, Py_ssize_t count,
+                                    PyObject* keywords, PyObject** bound) {
   PyObject* name = plan.name;
   if (count > plan.inputs)
     return fail(PyExc_TypeError, "%U() takes %zd arguments, not %zd", name, plan.inputs, count);
@@ -174,7 +175,7 @@ bool blame(const Plan& plan, int input) {
 }
 
 // What the commonest parameters do not need stays out of line, so that their path is short and straight.
-[[gnu::noinline]] bool convert(const Plan& plan, PyObject* const* given, Frame& frame, int i) {
+CUDAKIT_NOINLINE bool convert(const Plan& plan, PyObject* const* given, Frame& frame, int i) {
   const Parameter& parameter = plan.parameters[i];
   if (parameter.selector >= 0) return true;
   bool is_taken = parameter.role == Role::In ? take_value(*frame.codecs[i], given[parameter.input], frame, i)
@@ -184,7 +185,7 @@ bool blame(const Plan& plan, int input) {
   return is_taken || blame(plan, parameter.input);
 }
 
-[[gnu::noinline]] bool convert_dependents(const Plan& plan, PyObject* const* given, Frame& frame) {
+CUDAKIT_NOINLINE bool convert_dependents(const Plan& plan, PyObject* const* given, Frame& frame) {
   for (size_t i = 0; i < plan.parameters.size(); ++i) {
     const Parameter& parameter = plan.parameters[i];
     if (parameter.selector >= 0 && !select_codec(parameter, frame, i))
@@ -213,7 +214,7 @@ bool prepare(const Plan& plan, PyObject* const* given, Frame& frame) {
   return plan.is_plain || convert_dependents(plan, given, frame);
 }
 
-[[gnu::noinline]] PyObject* load_output(const Plan& plan, const Frame& frame, int i) {
+CUDAKIT_NOINLINE PyObject* load_output(const Plan& plan, const Frame& frame, int i) {
   const Codec& codec = *frame.codecs[i];
   switch (plan.parameters[i].role) {
     case Role::Array: {
@@ -229,7 +230,7 @@ bool prepare(const Plan& plan, PyObject* const* given, Frame& frame) {
   }
 }
 
-[[gnu::noinline]] PyObject* report_failure(const Plan& plan, const Frame& frame) {
+CUDAKIT_NOINLINE PyObject* report_failure(const Plan& plan, const Frame& frame) {
   Ref status = load(*plan.result.as<Codec>(), frame.result);
   if (!status || plan.success == Py_None) return status ? PyObject_CallOneArg(plan.fail, status) : nullptr;
   PyObject* tuple = PyTuple_New(1 + plan.outputs.size());
@@ -239,7 +240,7 @@ bool prepare(const Plan& plan, PyObject* const* given, Frame& frame) {
 }
 
 // The status unless failures raise, the C result if it is a value, and the outputs. One of them is no tuple.
-[[gnu::noinline]] PyObject* collect(Plan& plan, const Frame& frame) {
+CUDAKIT_NOINLINE PyObject* collect(Plan& plan, const Frame& frame) {
   bool raises = plan.success == Py_None, has_value = plan.fail == Py_None && plan.result != Py_None;
   Py_ssize_t count = !raises + has_value + plan.outputs.size();
   if (raises && count == 0) Py_RETURN_NONE;

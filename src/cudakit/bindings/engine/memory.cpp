@@ -113,6 +113,8 @@ const Codec* codec_of(PyTypeObject* cls) {
 
 PyObject* memory_address(Memory* memory, void*) { return PyLong_FromVoidPtr(memory->data); }
 
+PyObject* memory_is_code(Memory* memory, void*) { return PyBool_FromLong(is_code(memory->data)); }
+
 PyObject* memory_pointee(Memory* memory, PyObject* offset) {
   char* pointer = span_of(as_object(memory), PyLong_AsSsize_t(offset), sizeof(void*));
   if (!pointer) return nullptr;
@@ -156,19 +158,19 @@ PyObject* struct_new(PyTypeObject* cls, PyObject* arguments, PyObject* keywords)
 
 PyObject* record_new(PyTypeObject* cls, PyObject* arguments, PyObject* keywords) {
   static const char* names[] = {"size", nullptr};
-  Py_ssize_t count = 1, size;
+  Py_ssize_t count = 1;
   const Codec* codec = codec_of(cls);
   if (!codec || !PyArg_ParseTupleAndKeywords(arguments, keywords, "|n", const_cast<char**>(names), &count))
     return nullptr;
   if (count != 1 && !PyType_GetSlot(cls, Py_sq_length))
     return PyErr_Format(PyExc_TypeError, "%U is one struct, and takes no size", codec->name);
-  if (count < 0 || __builtin_mul_overflow(count, codec->size, &size))
+  if (count < 0 || (codec->size && count > PY_SSIZE_T_MAX / codec->size))
     return fail(PyExc_ValueError, "cannot make %zd of %U", count, codec->name), nullptr;
-  return as_object(allocate(cls, size, codec->alignment));
+  return as_object(allocate(cls, count * codec->size, codec->alignment));
 }
 
-[[gnu::noinline]] PyObject* call_class(PyObject* cls, PyObject* const* given, Py_ssize_t count,
-                                       PyObject* keywords) {
+CUDAKIT_NOINLINE PyObject* call_class(PyObject* cls, PyObject* const* given, Py_ssize_t count,
+                                      PyObject* keywords) {
   Ref arguments = PyTuple_New(count), named = PyDict_New();
   if (!arguments || !named) return nullptr;
   for (Py_ssize_t i = 0; i < count; ++i) PyTuple_SET_ITEM(arguments.as<PyObject>(), i, Py_NewRef(given[i]));
@@ -271,6 +273,7 @@ bool add_memory_types(PyObject* module) {
   static PyMethodDef methods[] = {{"getPtr", PyCFunction(memory_address), METH_NOARGS,
                                    "getPtr($self)\n--\n\nThe address of the C storage."},
                                   {"_pointee", PyCFunction(memory_pointee), METH_O},
+                                  {"_is_code", PyCFunction(memory_is_code), METH_NOARGS},
                                   {}};
   static PyMemberDef members[] = {{"_size", T_PYSSIZET, offsetof(Memory, size), READONLY}, {}};
   PyType_Slot memory[] = {slot(Py_tp_new, struct_new), slot(Py_tp_dealloc, memory_dealloc),

@@ -14,7 +14,7 @@ struct Slot {
 };
 
 // Null if there is nothing to call, with what to return instead in `status`.
-[[gnu::noinline]] void* find(Slot& slot, long long& status) {
+CUDAKIT_NOINLINE void* find(Slot& slot, long long& status) {
   status = slot.missing;
   if (!Py_IsInitialized()) return nullptr;
   PyGILState_STATE state = PyGILState_Ensure();
@@ -32,7 +32,7 @@ template <size_t count, class Result, class... Parameters>
 struct Pool {
   static inline Slot slots[count];
 
-  [[gnu::noinline]] static Result forward(Parameters... arguments, Slot& slot) {
+  CUDAKIT_NOINLINE static Result forward(Parameters... arguments, Slot& slot) {
     void* address = slot.address.load(std::memory_order_acquire);
     long long status[8] = {};
     if (address || (address = find(slot, status[0])))

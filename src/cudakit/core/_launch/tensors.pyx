@@ -75,9 +75,11 @@ cdef int read_cupy_layout(const TensorForm* form, rule, array, int64_t* shape, i
 
 cdef extern from *:
     """
+    #include "cudakit/core/_native/platform.h"
+
     // A division takes as long as all the rest, and nearly every element's size is a power of two.
     static inline int64_t in_elements(int64_t bytes, int64_t size) {
-        return size & (size - 1) ? bytes / size : bytes >> __builtin_ctzll(size);
+        return size & (size - 1) ? bytes / size : bytes >> platform::trailing_zeros(size);
     }
     """
     int64_t in_elements(int64_t, int64_t) noexcept

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <Python.h>
-#include <pthread.h>
 
 #include <atomic>
 
 #include "driver.h"
+#include "platform.h"
 
 namespace cu {
 
@@ -17,12 +17,12 @@ class Address {
  protected:
   void* get() {
     void* address = address_.load(std::memory_order_relaxed);
-    return __builtin_expect(address != nullptr, 1) ? address : find();
+    return CUDAKIT_LIKELY(address != nullptr) ? address : find();
   }
 
  private:
   // A failure is dropped here: `raise_for` looks again, and raises it.
-  __attribute__((noinline, cold)) void* find() {
+  CUDAKIT_COLD void* find() {
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
@@ -33,7 +33,7 @@ class Address {
     Py_XDECREF(module);
     PyErr_Restore(type, value, traceback);
     if (address && !address_.exchange(address)) {
-      if (!found_) pthread_atfork(nullptr, nullptr, forget_all);
+      if (!found_) platform::after_fork_in_child(forget_all);
       next_ = found_;
       found_ = this;
     }

@@ -60,7 +60,7 @@ class Wait {
   // It yields only when told to: on a shared core, a yield gives a whole time slice away.
   void pause(Time waited) const {
     if (must_sleep_ || waited > longest_spin) {
-      std::this_thread::sleep_for(std::clamp(waited / (must_sleep_ ? 8 : 200), shortest_sleep, longest_sleep));
+      platform::sleep_for(std::clamp(waited / (must_sleep_ ? 8 : 200), shortest_sleep, longest_sleep));
     } else if (must_yield_) {
       std::this_thread::yield();
     }

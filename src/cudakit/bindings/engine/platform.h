@@ -1,0 +1,15 @@
+// All that the engine needs from one compiler or operating system.
+#pragma once
+#include <cstddef>
+
+#ifdef _MSC_VER
+#define CUDAKIT_NOINLINE __declspec(noinline)
+#else
+#define CUDAKIT_NOINLINE [[gnu::noinline]]
+#endif
+
+// Has the system do the copying, which turns a bad address into a failure.
+bool copy_if_readable(void* target, void* source, size_t size);
+
+// Whether an address lies in executable memory.
+bool is_code(const void* address);
