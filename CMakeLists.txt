@@ -8,6 +8,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 if(MINGW AND CMAKE_CROSSCOMPILING)
   # Cython runs on the building machine's Python, which is not the one that the modules are for.
   find_package(Python 3.11 REQUIRED COMPONENTS Development.Module)
+  set(Python_SOABI cp${Python_VERSION_MAJOR}${Python_VERSION_MINOR}-win_amd64)
   add_executable(Python::Interpreter IMPORTED)
   set_target_properties(Python::Interpreter PROPERTIES IMPORTED_LOCATION ${Python_EXECUTABLE})
 else()

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 import re
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
 from operator import index
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cudakit._kernels.occupancy import Occupancy, is_known, occupancy_of
@@ -88,12 +90,10 @@ class Report:
         """Its machine code. Raises FileNotFoundError, with the install command, if there is no nvdisasm."""
         if not (tool := find_nvidia_binary_utility("nvdisasm") or shutil.which("nvdisasm")):
             raise FileNotFoundError("sass needs nvdisasm. Install it with: pip install nvidia-cuda-nvdisasm")
-        with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-            file.write(self._build.cubin.code)
-            file.flush()
-            done = subprocess.run(
-                [tool, "--print-code", file.name], capture_output=True, text=True, errors="replace"
-            )
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "kernel.cubin").write_bytes(self._build.cubin.code)
+            command = [os.path.abspath(tool), "--print-code", "kernel.cubin"]
+            done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
         if done.returncode:
             raise RuntimeError(f"{tool} failed: {done.stderr.strip()}")
         section = re.search(rf"(?ms)^\.text\.{re.escape(self._symbol)}:\n(.*?)(?=^//-|\Z)", done.stdout)

@@ -58,8 +58,9 @@ _STANDARD_HEADERS = {
 _DEFINITIONS = {
     "uint": "typedef unsigned int uint;",
     "ushort": "typedef unsigned short ushort;",
-    "ulong": "typedef unsigned long ulong;",
-    "ssize_t": "typedef long ssize_t;",
+    # Source with these two was written for Linux, and a `long` on Windows would be half as wide.
+    "ulong": "typedef size_t ulong;",
+    "ssize_t": "typedef ptrdiff_t ssize_t;",
     "C10_HOST_DEVICE": "#define C10_HOST_DEVICE __host__ __device__",
     "C10_DEVICE": "#define C10_DEVICE __device__",
     "gpuAtomicAdd": "#define gpuAtomicAdd atomicAdd",

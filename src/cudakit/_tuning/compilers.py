@@ -21,6 +21,7 @@ from cudakit.core._compiler.backends.interface import Output
 from cudakit.core._compiler.caching import lookup
 from cudakit.core._compiler.job import Job
 from cudakit.core._native.errors import NVRTCError
+from cudakit.core._native.platform import WITHOUT_CTRL_C, usable_cores
 
 # None leaves the job to be compiled where it is needed.
 Outcome = Output | NVRTCError | None
@@ -85,7 +86,7 @@ class Compilers:
         wanted = {repr(job): job for job in jobs}
         for job in wanted.values():
             self._jobs.put(job)
-        while len(self._feeders) < min(len(wanted), len(os.sched_getaffinity(0)), _MOST_PROCESSES) - 1:
+        while len(self._feeders) < min(len(wanted), usable_cores(), _MOST_PROCESSES) - 1:
             self._feeders.append(threading.Thread(target=self._feed, args=(job,), daemon=True))
             self._feeders[-1].start()
         token = lookup.stand_in.set(None)
@@ -112,7 +113,7 @@ class Compilers:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 env=os.environ | variables,
-                start_new_session=True,  # Ctrl-C is for this process to handle.
+                **WITHOUT_CTRL_C,  # Ctrl-C is for this process to handle.
             ) as process,
         ):
             self._processes.append(process)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from cudakit.core._compiler.folders import cache_folder, make_private, open_private
 from cudakit.core._native.errors import CUDAWarning
+from cudakit.core._native.platform import publish
 
 # It is part of each file's name too, so that releases with other formats can share a folder.
 FORMAT_VERSION = 1
@@ -78,9 +79,10 @@ def save(record: Record) -> None:
     partial = f"{path}.{os.urandom(8).hex()}.partial"
     try:
         make_private(folder())
-        with open(partial, "x", encoding="ascii", opener=open_private) as file:
-            json.dump({"version": FORMAT_VERSION, **record._asdict(), "key": record.key._asdict()}, file)
-        os.replace(partial, path)
+        stored = {"version": FORMAT_VERSION, **record._asdict(), "key": record.key._asdict()}
+        with open(partial, "xb", opener=open_private) as file:
+            file.write(json.dumps(stored).encode())
+            publish(file, path)
     except OSError as error:
         message = (
             f"Tuning results cannot be stored in {folder()}, so the search will be repeated: {error.strerror}"

@@ -8,6 +8,7 @@ from cudakit import cpu, pathfinder
 from cudakit.bindings._environment import uses_per_thread_stream
 from cudakit.bindings._generated.entry_points import CUDA_VERSION, DRIVER
 from cudakit.pathfinder._floors import as_version, dotted
+from cudakit.pathfinder._installs import library_files
 
 _PATHFINDER_NAMES = {"driver": "cuda", "runtime": "cudart", "nvjitlink": "nvJitLink"}
 # The function that gives a library's version. Those with a second output give the major and the minor.
@@ -90,7 +91,9 @@ def runtime_major() -> int:
     global _runtime_major
     if not _runtime_major:
         filename = os.path.basename(os.path.realpath(_library("runtime")._name))
-        _runtime_major = 12 if filename.startswith("libcudart.so.12") else CUDA_VERSION // 1000
+        _runtime_major = (
+            12 if filename.startswith(tuple(library_files("cudart", 12))) else CUDA_VERSION // 1000
+        )
     return _runtime_major
 
 

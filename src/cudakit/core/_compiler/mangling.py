@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from .._native.platform import LONG_BYTES, WCHAR_BYTES
 from .signature import Kind, Parameter, TensorLayout
 
 _BUILTINS: dict[str, tuple[str, Kind, int]] = {
@@ -22,13 +23,13 @@ _BUILTINS: dict[str, tuple[str, Kind, int]] = {
     "t": ("unsigned short", "integer", 2),
     "i": ("int", "integer", 4),
     "j": ("unsigned int", "integer", 4),
-    "l": ("long", "integer", 8),
-    "m": ("unsigned long", "integer", 8),
+    "l": ("long", "integer", LONG_BYTES),
+    "m": ("unsigned long", "integer", LONG_BYTES),
     "x": ("long long", "integer", 8),
     "y": ("unsigned long long", "integer", 8),
     "n": ("__int128", "integer", 16),
     "o": ("unsigned __int128", "integer", 16),
-    "w": ("wchar_t", "integer", 4),
+    "w": ("wchar_t", "integer", WCHAR_BYTES),
     "Du": ("char8_t", "integer", 1),
     "Ds": ("char16_t", "integer", 2),
     "Di": ("char32_t", "integer", 4),

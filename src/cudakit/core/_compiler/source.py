@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
+
+from .._native.platform import decode_message, encode_path
 
 MOST_CHARACTERS = 2**30
 
@@ -36,10 +39,13 @@ def decode(text: str | bytes) -> str:
 
 def line_directive(number: int, path: str) -> bytes:
     """Returns the line that makes the next one this line of this file, for messages and debuggers."""
-    quoted = b"".join(b"\\%03o" % byte if byte in b'"\\\n' else b"%c" % byte for byte in encode(path))
+    encoded = encode(path)
+    with suppress(ValueError):  # Only a debugger would open it.
+        encoded = encode_path(path)
+    quoted = b"".join(b"\\%03o" % byte if byte in b'"\\\n' else b"%c" % byte for byte in encoded)
     return b'#line %d "%s"\n' % (number, quoted)
 
 
 def decode_log(log: bytes | bytearray) -> str:
     """Returns a compiler's zero-terminated log as text that can be printed."""
-    return log.partition(b"\0")[0].decode(errors="replace")
+    return decode_message(log.partition(b"\0")[0])

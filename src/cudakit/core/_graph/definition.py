@@ -15,6 +15,7 @@ from .._native import cu
 from .._native.driver import driver_version
 from .._native.errors import ArgumentRangeError, UsageError
 from .._native.options import as_options
+from .._native.platform import encode_path
 from .._native.resource import Handle
 from .._stream.open_captures import keep_with_graph
 from .condition import GraphCondition, new_condition
@@ -92,9 +93,9 @@ class GraphDefinition(Origin):
     ) -> None:
         """Writes the graph to a file in Graphviz's DOT language. Raises OSError if the file cannot be written."""
         graph, flags = self._use(), dot_flags(as_options(GraphDebugPrintOptions, options))
-        name = os.fsencode(path)
+        path = os.fspath(path)
         open(path, "ab").close()  # The driver would not say what is wrong with the path.
-        cu.cuGraphDebugDotPrint(graph.value, name, flags)
+        cu.cuGraphDebugDotPrint(graph.value, encode_path(path), flags)
 
     @property
     def is_valid(self) -> bool:

@@ -7,7 +7,6 @@ So a wrong index is no fault, and the context stays usable.
 from __future__ import annotations
 
 import ctypes
-import mmap
 import threading
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from .._context.current import context_on, within
 from .._native import cu
 from .._native.driver import started
 from .._native.errors import BoundsError
+from .._native.platform import private_pages
 from .._stream import waiting
 
 _PAGE = 4096
@@ -51,7 +51,7 @@ _unused: list[tuple[_Report, int]] = []
 
 
 def _more_pages() -> None:
-    memory = mmap.mmap(-1, _PAGE * _PAGES_AT_ONCE, flags=mmap.MAP_PRIVATE)
+    memory = private_pages(_PAGE * _PAGES_AT_ONCE)
     reports = [_Report.from_buffer(memory, page * _PAGE) for page in range(_PAGES_AT_ONCE)]
     # Otherwise the first launch of a kernel inside a capture would spoil it.
     mode = cu.cuThreadExchangeStreamCaptureMode(started().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)

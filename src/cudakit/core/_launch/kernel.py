@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, SupportsInt
 
@@ -15,6 +14,7 @@ from .._native import cu
 from .._native.arguments import as_handle, wrong_type
 from .._native.companions import same_while_held
 from .._native.driver import INVALID_VALUE, driver_version, error_for, note_code, started
+from .._native.platform import encode_path
 from .._native.resource import Handle
 from .launcher import Launchable
 
@@ -34,7 +34,7 @@ class Library:
     def __init__(self, image: bytes | str) -> None:
         no_options = (None, None, 0, None, None, 0)
         if isinstance(image, str):
-            library = cu.cuLibraryLoadFromFile(os.fsencode(image), *no_options)
+            library = cu.cuLibraryLoadFromFile(encode_path(image), *no_options)
         else:
             note_code(image)
             library = cu.cuLibraryLoadData(image, *no_options)

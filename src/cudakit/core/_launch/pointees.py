@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from .._arrays import dtypes
+from .._native.platform import LONG_BYTES
 
 
 class Pointee(NamedTuple):
@@ -55,7 +56,7 @@ _SCALARS: dict[str, tuple[str, ...]] = {
 _LANES = {"float": "float", "double": "double", "char": "signed char", "uchar": "unsigned char"}
 # A pointer to one of these takes any array, so they serve only as lanes.
 BYTES = dict(zip(("signed char", "unsigned char"), _integers(8), strict=True))
-for _name, _bits in {"short": 16, "int": 32, "long": 64, "long long": 64}.items():
+for _name, _bits in {"short": 16, "int": 32, "long": 8 * LONG_BYTES, "long long": 64}.items():
     _stem = _name.replace(" ", "")
     _LANES[_stem], _LANES[f"u{_stem}"] = _name, f"unsigned {_name}"
     _SCALARS[_name], _SCALARS[f"unsigned {_name}"] = _integers(_bits)

@@ -14,6 +14,8 @@ from cudakit.core._stream.queueing cimport POOLED, TENSOR, Operand
 
 import sys
 
+from cudakit.core._native.platform import TORCH_KEY_TEST
+
 ctypedef cpp_bool (*KeyTest)(uint16_t key) noexcept
 
 cdef object torch = None, increment_version
@@ -29,8 +31,8 @@ cdef int find_torch() except -1:
     found = sys.modules["torch"]
     increment_version = found._C._increment_version
     tracing_keys = [int(found._C._dispatch_key_parse(name)) for name in ("Python", "PreDispatch", "Tracer")]
-    name = "_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE"
-    if function := getattr(ctypes.CDLL(found._C.__file__), name, None):
+    library, symbol = TORCH_KEY_TEST
+    if function := getattr(ctypes.CDLL(library or found._C.__file__), symbol, None):
         is_key_on = <KeyTest><uintptr_t>ctypes.cast(function, ctypes.c_void_p).value
     torch = found
     return 0

@@ -17,6 +17,7 @@ from .._native.arguments import in_range
 from .._native.companions import same_while_held
 from .._native.driver import relaxed
 from .._native.errors import ArgumentTypeError, CUDAError, UsageError
+from .._native.platform import require_file_descriptors
 from .._native.resource import Handle
 from .._stream.stream import stream_handle
 from .locations import HANDLE_TYPES
@@ -56,6 +57,8 @@ class PoolResource(Pool, DriverResource):
 
     def _create(self, where: CUmemLocation, kind: int, ipc_enabled: bool = False, max_size: int = 0) -> None:
         max_size = in_range(max_size, "max_size", 0, sys.maxsize)
+        if ipc_enabled:
+            require_file_descriptors()
         properties = CUmemPoolProps()
         properties.allocType, properties.location, properties.maxSize = kind, where, max_size
         properties.handleTypes = HANDLE_TYPES["posix_fd" if ipc_enabled else None]

@@ -18,6 +18,7 @@ from .._native import cu
 from .._native.arguments import as_handle
 from .._native.driver import relaxed
 from .._native.errors import UsageError
+from .._native.platform import require_file_descriptors
 from .._native.resource import Handle, Resource
 from .buffer import Buffer
 from .locations import HANDLE_TYPES
@@ -54,6 +55,7 @@ class IPCAllocationHandle(Resource):
 
     @classmethod
     def _copy_of(cls, given: int | IPCAllocationHandle) -> IPCAllocationHandle:
+        require_file_descriptors()
         if isinstance(given, IPCAllocationHandle):
             return cls._of(os.dup(int(given)), given.uuid)
         if isinstance(given, Integral) and given < 0:

@@ -16,6 +16,7 @@ from .._native.arguments import as_address, in_range
 from .._native.driver import relaxed
 from .._native.errors import CUDAError, CUDAOutOfMemoryError
 from .._native.options import as_member, as_options
+from .._native.platform import IS_WINDOWS, require_file_descriptors
 from .._native.resource import Handle
 from .._stream.stream import LEGACY_DEFAULT_STREAM, stream_handle, stream_of
 from . import kinds, locations
@@ -34,6 +35,7 @@ _MOST_RETRIES = 256
 
 # Each buffer reserves this many times its size in addresses. They cost nothing, and can seldom be extended later.
 _GROWTH_IN_PLACE = 16
+_DEFAULT_HANDLE_TYPE = None if IS_WINDOWS else kinds.VirtualMemoryHandleType.POSIX_FD
 
 
 @dataclass
@@ -44,6 +46,7 @@ class VirtualMemoryResourceOptions:
         allocation_type: "pinned".
         location_type: "device", "host" (with `handle_type=None`), or "host_numa" (with `numa_id`).
         handle_type: "posix_fd" or "fabric" lets other processes map a device's buffers; None does not.
+            On Windows the default is None.
         granularity: Whether sizes round up to the "minimum" that works, or to what is "recommended".
         gpu_direct_rdma: Whether network cards may use the memory directly.
         addr_hint: The address to try first, or 0.
@@ -56,7 +59,7 @@ class VirtualMemoryResourceOptions:
 
     allocation_type: kinds.VirtualMemoryAllocationType | str = kinds.VirtualMemoryAllocationType.PINNED
     location_type: kinds.VirtualMemoryLocationType | str = kinds.VirtualMemoryLocationType.DEVICE
-    handle_type: kinds.VirtualMemoryHandleType | str | None = kinds.VirtualMemoryHandleType.POSIX_FD
+    handle_type: kinds.VirtualMemoryHandleType | str | None = _DEFAULT_HANDLE_TYPE
     granularity: kinds.VirtualMemoryGranularityType | str = kinds.VirtualMemoryGranularityType.RECOMMENDED
     gpu_direct_rdma: bool = False
     addr_hint: int | None = 0
@@ -210,6 +213,8 @@ class VirtualMemoryResource(DriverResource):
             raise ValueError("the location_type 'host' cannot be exported: pass handle_type=None")
         if chosen.gpu_direct_rdma and not abilities.gpu_direct_rdma_with_cuda_vmm_supported:
             raise RuntimeError(f"device {self._home.device_id} does not support GPUDirect RDMA")
+        if chosen.handle_type == "posix_fd":
+            require_file_descriptors()
         if chosen.handle_type == "fabric" and not abilities.handle_type_fabric_supported:
             raise RuntimeError(f"device {self._home.device_id} does not support fabric handles")
         return chosen

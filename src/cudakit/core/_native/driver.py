@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from functools import cache
 
 from .errors import CUDAError, CUDAOutOfMemoryError
+from .platform import IS_WINDOWS, after_fork_in_child
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ LEGACY_STREAM, PER_THREAD_STREAM, HOST = 1, 2, -1
 KERNEL_FAULTS = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})
 
 _RELAXED = 2  # CUstreamCaptureMode
-_NO_GPU = "To run kernels with no GPU, set CUDAKIT_DEVICE=cpu."
+_NO_GPU = f"To run kernels with no GPU, set CUDAKIT_DEVICE=cpu{' under WSL' * IS_WINDOWS}."
 _FORKED = (
     "CUDA cannot be used in a process that was forked after CUDA was initialised. "
     "Start it with the 'spawn' method: multiprocessing.get_context('spawn')."
@@ -93,7 +93,7 @@ def _start() -> Any:
     if status:
         raise error_for(status, "cuInit")
     require_floor("driver", driver.cuDriverGetVersion()[1])
-    os.register_at_fork(after_in_child=_note_fork)
+    after_fork_in_child(_note_fork)
     return driver
 
 

@@ -13,6 +13,7 @@ from cudakit.bindings import nvml
 from .._native.arguments import wrong_type
 from .._native.driver import NO_DEVICE
 from .._native.errors import CUDAError
+from .._native.platform import LONG_BYTES
 from ._clocks import PSTATES, ClockInfo, GpuDynamicPstatesUtilization, utilizations_of
 from ._cooling import CoolerInfo, FanInfo, Temperature, cooler_of
 from ._events import DeviceEvents
@@ -264,8 +265,11 @@ class Device(Part):
         return self._nearest("cpu_affinity_within_scope", scope)
 
     def _nearest(self, what: str, scope: AffinityScope | str) -> list[int]:
-        words = self._get(what, -(-(os.cpu_count() or 1) // 64), code_of(AffinityScope, scope, "scope"))
-        return [64 * place + bit for place, word in enumerate(words) for bit in range(64) if word >> bit & 1]
+        bits = 8 * LONG_BYTES
+        words = self._get(what, -(-(os.cpu_count() or 1) // bits), code_of(AffinityScope, scope, "scope"))
+        return [
+            bits * place + bit for place, word in enumerate(words) for bit in range(bits) if word >> bit & 1
+        ]
 
     def set_cpu_affinity(self) -> None:
         """Binds this thread to the CPUs that are nearest."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from cudakit.pathfinder import _floors
 
+from ..._native import platform
 from ..._native.errors import NVRTCError
 from ..._native.resource import Handle
 from .. import flags, headers, logs, mangling, probes
@@ -18,7 +19,7 @@ from ..contents import NO_RECORD, Contents, internal_variables_in_ptx
 from ..folders import make_private
 from ..job import Job
 from ..kinds import CompilerBackendType, PCHStatusType
-from ..source import decode, decode_log, encode
+from ..source import decode, decode_log, encode, line_directive
 from .interface import Identity, Include, NativeBackend, Output, library_identity, require_real_arch
 
 if TYPE_CHECKING:
@@ -37,6 +38,10 @@ _PCH_STATUSES = {
     "NVRTC_ERROR_NO_PCH_CREATE_ATTEMPTED": PCHStatusType.NOT_ATTEMPTED,
 }
 _OLDEST_IN_CUDA_12 = 50
+_PATH_FLAG = re.compile(
+    r"(?s)(--(?:include-path|pre-include|use-bundled-headers|create-pch|use-pch|pch-dir|time|fdevice-time-trace)="
+    r"|-Xcudafe=--error_output=)(.*)"
+)
 # NVRTC's own headers, which it reads first and last. They are not files.
 _FIRST_HEADER, _LAST_HEADER = "__nv_nvrtc_builtin_header.h", "__nv_name_map"
 
@@ -95,7 +100,15 @@ def _fetch(program: Handle, what: str) -> bytes:
     return bytes(buffer)
 
 
-def _create(code: bytes, name: str) -> Handle:
+def _encode_flag(flag: str) -> bytes:
+    with_path = None if flag.isascii() else _PATH_FLAG.fullmatch(flag)
+    return encode(with_path[1]) + platform.encode_path(with_path[2]) if with_path else encode(flag)
+
+
+def _create(code: bytes, job: Job) -> Handle:
+    name = platform.program_name(job.name)
+    if name != job.name and ("lineinfo" in job.settings or "debug" in job.settings):
+        code = line_directive(1, job.name) + code
     program = _call("nvrtcCreateProgram", code, encode(name), 0, [], [])
     return Handle(int(program), lambda _: _call("nvrtcDestroyProgram", program))
 
@@ -125,7 +138,7 @@ def _read_trace(path: str, job: Job, is_precompiled: bool) -> set[Include] | Non
     """Reads a line for each include, indented by its depth. The flags that ask for it are undocumented."""
     try:
         with open(path, "rb") as file:
-            lines = os.fsdecode(file.read()).splitlines()
+            lines = platform.decode_path(file.read()).splitlines()
     except OSError:
         return None
     if is_precompiled and lines[:1] != [_FIRST_HEADER]:
@@ -139,7 +152,7 @@ def _read_trace(path: str, job: Job, is_precompiled: bool) -> set[Include] | Non
         included = line.lstrip(" ")
         del nearby[len(line) - len(included) + 1 :]
         includes.add(Include(included, nearby[-1]))
-        nearby.append((included.rpartition(os.sep)[0],))
+        nearby.append((os.path.dirname(included),))
     return includes
 
 
@@ -158,7 +171,7 @@ class Nvrtc(NativeBackend):
         return headers.automatic_folders(job.settings) if job.may_include else ()
 
     def open(self, job: Job) -> Handle:
-        return _create(job.code, job.name)
+        return _create(job.code, job)
 
     def wrap(self, value: int) -> object:
         return _bindings().nvrtcProgram(value)
@@ -177,8 +190,11 @@ class Nvrtc(NativeBackend):
                 make_private(folder)
         if "device_as_default_execution_space" in settings:
             more_flags = (*more_flags, "--define-macro=__CUDAKIT_DEFAULT_DEVICE__")
+        folder = os.path.dirname(job.name)
+        if platform.program_name(folder) != folder and "no_source_include" not in settings:
+            settings["include_path"] = (folder, *settings.get("include_path", ()))
         searched = (f"--include-path={folder}" for folder in self.automatic_folders(job))
-        options = [encode(flag) for flag in (*flags.render(settings, "nvrtc"), *searched, *more_flags)]
+        options = [_encode_flag(flag) for flag in (*flags.render(settings, "nvrtc"), *searched, *more_flags)]
         return nvrtc.nvrtcCompileProgram(program.value, len(options), options)[0]
 
     def compile(self, job: Job, *, trace_includes: bool) -> Output:
@@ -239,10 +255,10 @@ class Nvrtc(NativeBackend):
     def _build(self, job: Job, probed: Probed, more_flags: Sequence[str]) -> tuple[Handle, str, Probed]:
         """Returns the compiled program, its log, and the names that it holds probes of."""
         while True:
-            program = _create(job.code + probes.DECLARATION if probed else job.code, job.name)
+            program = _create(job.code + probes.DECLARATION if probed else job.code, job)
             expressions = (*job.expressions, *map(probes.expression, probed))
             status = self.run(program, job._replace(expressions=expressions), more_flags)
-            log = decode_log(_fetch(program, "ProgramLog"))
+            log = decode_log(_fetch(program, "ProgramLog")).replace(platform.program_name(job.name), job.name)
             if not status and not (probed and probes.NAME in log):
                 return program, log, probed
             if more_flags and log.startswith("Command-line error"):  # The trace may not be writable.

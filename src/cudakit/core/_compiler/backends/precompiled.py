@@ -13,6 +13,7 @@ import threading
 import weakref
 from collections.abc import Iterable
 
+from ..._native.platform import changed_ns
 from ..job import Job
 from .interface import Include
 
@@ -39,7 +40,7 @@ def _stamp(path: str) -> tuple[int, int] | None:
         status = os.stat(path)
     except OSError:
         return None
-    return status.st_size, status.st_ctime_ns
+    return status.st_size, changed_ns(status)
 
 
 class Precompiled:

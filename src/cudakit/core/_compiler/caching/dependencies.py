@@ -11,6 +11,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
+from ..._native.platform import changed_ns, decode_path
 from ..backends.interface import Include
 from ..job import Job
 from ..source import encode
@@ -55,7 +56,7 @@ def _earlier_places(path: str, folders: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def _named_places(pattern: re.Pattern[bytes], text: bytes, folders: list[str]) -> Iterator[tuple[str, str]]:
-    return ((folder, os.fsdecode(name)) for name in pattern.findall(text) for folder in folders)
+    return ((folder, decode_path(name)) for name in pattern.findall(text) for folder in folders)
 
 
 def record(
@@ -108,6 +109,6 @@ def _any_changed_since(moment_ns: int, states: States, exempt: tuple[str, ...]) 
     """If one did, the compiler may have seen other text than was hashed."""
     try:
         files = (path for path, state in states.items() if state and not path.startswith(exempt))
-        return any(os.stat(path).st_ctime_ns >= moment_ns for path in files)
+        return any(changed_ns(os.stat(path)) >= moment_ns for path in files)
     except OSError:
         return True

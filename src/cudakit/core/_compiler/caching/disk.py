@@ -7,7 +7,6 @@ locks its own file only to show that it is alive.
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import os
 import re
@@ -17,6 +16,7 @@ import zlib
 from contextlib import suppress
 from typing import NamedTuple
 
+from ..._native import platform
 from ..entry import FORMAT_VERSION, Entry
 from ..folders import cache_folder, make_private, open_private
 from .stores import Key, ProgramCacheResource, Value, as_entry, checked_cap, key_bytes
@@ -38,18 +38,12 @@ class _File(NamedTuple):
     path: str
 
 
-def _touch(file: int | str) -> None:
-    # The file system's own clock ticks too slowly to order uses.
-    now = time.time_ns()
-    os.utime(file, ns=(now, now))
-
-
 def _use(path: str) -> bytes:
     """Reads a file and marks it as used, in half the system calls of a file object: they are most of a hit."""
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = os.open(path, platform.READ_BINARY)
     try:
         with suppress(OSError):  # A folder that is read-only still gives hits.
-            _touch(descriptor)
+            platform.mark_as_used(descriptor, path)
         data = os.read(descriptor, _FIRST_READ)
         if len(data) == _FIRST_READ:
             data += os.read(descriptor, os.fstat(descriptor).st_size)
@@ -58,18 +52,8 @@ def _use(path: str) -> bytes:
         os.close(descriptor)
 
 
-def _remove(path: str) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(path)
-
-
 def _is_abandoned(partial: _File) -> bool:
-    try:
-        with open(partial.path, "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError:
-        return time.time_ns() - partial.last_use > _ABANDONED_AFTER_NS
-    return True
+    return not platform.is_held(partial.path) or time.time_ns() - partial.last_use > _ABANDONED_AFTER_NS
 
 
 class FileStreamProgramCache(ProgramCacheResource):
@@ -116,7 +100,7 @@ class FileStreamProgramCache(ProgramCacheResource):
         (path, seed), entry = self._locate(key), as_entry(value)
         body = entry + entry.notes
         if len(body) > self._cap:
-            return _remove(path)
+            return platform.remove(path)
         checksum = zlib.crc32(body, (seed + len(entry.notes)) & 0xFFFFFFFF)
         make_private(self._entries.rstrip(os.sep))
         if self._entries not in _swept:
@@ -124,18 +108,15 @@ class FileStreamProgramCache(ProgramCacheResource):
         partial = f"{path}.{os.urandom(8).hex()}.partial"
         try:
             with open(partial, "xb", opener=open_private) as file:
-                with suppress(OSError):  # Some file systems have no locks.
-                    fcntl.flock(file, fcntl.LOCK_EX)
+                platform.hold(file)
                 file.write(body + _TRAILER.pack(len(entry.notes), checksum, _MAGIC, FORMAT_VERSION))
-                file.flush()
-                _touch(file.fileno())
-                os.replace(partial, path)
+                platform.publish(file, path)
         except FileNotFoundError:
             if not os.path.isdir(self._entries):
                 raise
-            return self.__setitem__(key, value)  # It was swept in the instant before it was locked.
+            return self.__setitem__(key, value)  # It was swept in an instant when it was not held.
         except BaseException:
-            _remove(partial)
+            platform.remove(partial)
             raise
         self._count(len(body))
 
@@ -144,7 +125,7 @@ class FileStreamProgramCache(ProgramCacheResource):
         _swept.add(self._entries)
         for file in self._files(partial=True):
             if _is_abandoned(file):
-                _remove(file.path)
+                platform.remove(file.path)
 
     def _count(self, size: int) -> None:
         """Keeps to the cap without listing the folder at each write.
@@ -167,7 +148,7 @@ class FileStreamProgramCache(ProgramCacheResource):
         goal = self._cap * 0.9 if len(files) > 100 else self._cap
         while size > goal:
             oldest = files.pop()
-            _remove(oldest.path)
+            platform.remove(oldest.path)
             size -= oldest.size
         return size
 
@@ -194,6 +175,6 @@ class FileStreamProgramCache(ProgramCacheResource):
 
     def clear(self) -> None:
         for file in self._files():
-            _remove(file.path)
+            platform.remove(file.path)
         self._evict()
-        _remove(self._tally)
+        platform.remove(self._tally)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from cudakit import cpu
 from cudakit.pathfinder._toolkit import nvrtc_version, toolkit
 
+from ..._native.platform import DATA_MODEL_MACRO
 from ..flags import Settings, capability
 from ..source import decode, encode, read_source
 from .macros import Macros, is_true
@@ -27,7 +28,8 @@ _QUESTION = re.compile(rb"\bdefined\b\s*(?:\(\s*(\w+)\s*\)|(\w+))|\b__has_includ
 _NAME_OR_CALL = re.compile(rb"(" + WORD + rb")(?:\s*\([^()]*\))?")
 _VERSIONS = (b"__CUDACC_VER_MAJOR__", b"__CUDACC_VER_MINOR__", b"CUDA_VERSION", b"CUDART_VERSION")
 _ON_BOTH_DEVICES = (
-    b"true __CUDACC__ __CUDACC_RTC__ __LP64__ __STDC__ __has_include __has_builtin NULL assert".split()
+    *b"true __CUDACC__ __CUDACC_RTC__ __STDC__ __has_include __has_builtin NULL assert".split(),
+    DATA_MODEL_MACRO,
 )
 _STANDARDS = {"03": 199711, "11": 201103, "14": 201402, "17": 201703, "20": 202002}
 # They are large, and declare no kernel of the user's, wherever they are found.
