@@ -24,3 +24,14 @@ def test_a_launch_imports_neither_library(device, run_python):
         print([name for name in sys.modules if name.split(".")[0] in ("torch", "jax") or "_torch" in name])
     """
     assert run_python(program).stdout == "[]\n"
+
+
+def test_a_wrong_argument_does_not_import_torchs_compiler(device, torch, run_python):
+    program = """
+        import sys, torch, cudakit
+        try:
+            cudakit.kernel("__global__ void f(double* x) {}")[1, 1]("text")
+        except cudakit.KernelArgumentError:
+            print("torch._dynamo" in sys.modules)
+    """
+    assert run_python(program).stdout == "False\n"

@@ -22,7 +22,9 @@ def scaled(x, a=3.0):
 
 
 @pytest.mark.parametrize(
-    "transform", [lambda f: f, jax.jit, jax.vmap, lambda f: jax.jit(jax.vmap(jax.vmap(f)))]
+    "transform",
+    [lambda f: f, jax.jit, jax.vmap, lambda f: jax.jit(jax.vmap(jax.vmap(f)))],
+    ids=["eager", "jit", "vmap", "jit of two vmaps"],
 )
 def test_it_works_eagerly_and_transformed(transform):
     close(transform(lambda x: scaled(x + 1) - 1)(jnp.array(X)), 3 * X + 2)
@@ -89,6 +91,12 @@ def test_each_module_keeps_its_own_variables():
 
     first, second = cudakit.module(COUNTER), cudakit.module(COUNTER)
     assert [function(each) for each in (first, first, second)] == [1, 3, 1]
+
+
+def test_a_launch_that_writes_a_variable_runs_even_if_its_result_is_unused():
+    module = cudakit.module("__device__ int calls; __global__ void k(float* y) { *y = ++calls; }")
+    jax.jit(lambda x: (call(module.k[1, 1], x), x + 1)[1])(X).block_until_ready()
+    assert module.variable("calls").to_numpy() == 1
 
 
 WRONG = {

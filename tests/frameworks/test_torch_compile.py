@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -338,3 +339,22 @@ def test_reduce_overhead_takes_a_launch_inside_the_users_own_operator():
     function = torch.compile(lambda x: operator(x + 1) + 1, fullgraph=True, mode="reduce-overhead")
     for step in range(4):
         close(function(x := values(8) + step), 3 * x + 4)
+
+
+def test_a_path_or_an_array_wrapper_that_the_function_makes_breaks_the_graph_and_works(tmp_path):
+    class Wrapper:
+        def __init__(self, tensor):
+            self.tensor = tensor
+
+        def __dlpack__(self, **options):
+            return self.tensor.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return self.tensor.__dlpack_device__()
+
+    (tmp_path / "k.cu").write_text("__global__ void k(float* x) { *x += 1; }")
+    name, x = str(tmp_path / "k.cu"), torch.zeros(1, device=PLACE)
+    compiled(lambda x: cudakit.kernel(Path(name))[1, 1](x), fullgraph=False)(x)
+    wrapped = cudakit.zeros(1, "float32")
+    compiled(lambda x: ops.scale[1, 1](x + 1, 3.0, Wrapper(wrapped), 1), fullgraph=False)(x)
+    assert (x.item(), wrapped.to_numpy().item()) == (1, 6)

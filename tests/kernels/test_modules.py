@@ -297,3 +297,68 @@ def test_threads_may_make_the_first_launches_at_once(device, stream):
         stream, LaunchConfig(grid=1, block=1), module["put<int>"].kernel, out := cudakit.zeros(1, np.int32)
     )
     assert out.to_numpy() == 4
+
+
+def after_two_instances(declarations, first, second):
+    """Runs the statement `first` in one instance, and returns the expression `second` from another."""
+    module = cudakit.module(f"""{declarations}
+        template <class T> __global__ void put(T*) {{ {first}; }}
+        template <class T> __global__ void get(T* out) {{ *out = {second}; }}""")
+    for kernel in module.put, module.get:
+        kernel[1, 1](out := cudakit.zeros(1, np.int32))
+    return out.to_numpy().item()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_pointer_to_a_variable_follows_it_from_anywhere(device):
+    declarations = """
+        template <class T> struct Span { T *start, *end; long long count; };
+        __device__ int pool[2][4];
+        __device__ Span<const int> span{pool[0], pool[1] + 4, 1};
+        __device__ int (*rows)[4];"""
+    first = "pool[0][0] = 1, rows = pool + 1, span.count = 3000"
+    second = "(pool[0][0] = 2, pool[1][1] = 10, *span.start + rows[0][1] + 100 * (span.end - span.start) + span.count)"
+    assert after_two_instances(declarations, first, second) == 3812
+
+
+def test_addresses_of_functions_and_strings_start_afresh_with_a_warning(device):
+    declarations = """
+        __device__ int twice(int x) { return 2 * x; }
+        __device__ int (*function)(int) = twice;
+        struct Named { const char* name; long long number; };
+        __device__ Named named{"abc", 0};"""
+    with pytest.warns(UserWarning, match="functions and strings in function, named"):
+        found = after_two_instances(
+            declarations, "named.number = 500", "function(named.number) + named.name[1]"
+        )
+    assert found == 1000 + ord("b")
+
+
+def test_variables_that_instances_cannot_share_give_a_warning(device):
+    declarations = """
+        template <class T> __device__ T total;
+        template <class T> __device__ constexpr T fixed = 1;
+        __device__ int& counter() { static const int unused = 1; static int count; return count; }"""
+    with pytest.warns(UserWarning, match="do not share total, count:"):
+        after_two_instances(declarations, "total<T> = counter() = 7", "total<T> + counter()")
+
+
+def test_a_constant_reaches_an_instance_that_is_first_launched_in_a_capture(device, stream):
+    module, out = cudakit.module(f"__constant__ int value; {PUT}"), cudakit.zeros(1, np.float32)
+    module.variable("value").copy_from(3)
+    with stream.capture() as graph:
+        module.put[1, 1](out)
+    graph.launch(stream)
+    assert out.to_numpy() == 3
+
+
+def test_an_instance_that_would_move_variables_leaves_a_capture_intact(device, stream):
+    module, first, second = cudakit.module(COUNTING), cudakit.zeros(1, np.float32), cudakit.zeros(1)
+    module.put[1, 1](first)
+    device.sync()
+    with stream.capture() as graph:
+        with pytest.raises(RuntimeError, match=r"put<double> cannot be added.*captured"):
+            module.put[1, 1](second)
+        module.put[1, 1](first)
+    graph.launch(stream)
+    assert first.to_numpy() == 2

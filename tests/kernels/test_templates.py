@@ -189,3 +189,35 @@ def test_torchs_and_cupys_dtypes_are_deduced_and_taken_by_keyword(m, torch, cupy
         assert out.cpu().to(torch.complex64).tolist() == [1, 1]
     m.tuned[1, 1](out := cupy.zeros(4, cupy.int16), Sum=torch.bfloat16)
     assert out.tolist() == [2, ord("+"), 6, 0]
+
+
+def test_an_address_in_a_numpy_integer_says_nothing_of_its_type(m):
+    address = np.uint64((out := cudakit.zeros(1, np.float32)).buffer.handle)
+    with pytest.raises(KernelArgumentError, match="T cannot be deduced"):
+        m.first[1, 1](address, COUNT=1)
+    m.first[1, 1](address, COUNT=1, T="float")
+    assert out.to_numpy() == 1
+
+
+def test_a_value_has_its_parameters_type(device):
+    module = cudakit.module("""
+        template <unsigned A, long long B = A - 2, int LAST = 0> __global__ void later(long long* out) { *out = B; }
+        using Index = short;
+        __device__ int five() { return 5; }
+        template <int (*F)(), int LAST = 0> __global__ void pointer(long long* out) { *out = F(); }
+        template <Index VALUE> __global__ void narrow(long long* out) { *out = VALUE; }""")
+    assert result(module.later[1, 1], np.int64, 1, A=1, LAST=0) == [2**32 - 1]
+    assert result(module.pointer[1, 1], np.int64, 1, F="five") == [5]
+    assert result(module.narrow[1, 1], np.int64, 1, VALUE=np.array(-5)) == [-5]
+    with pytest.raises(NVRTCError, match="70000 does not fit the template parameter VALUE"):
+        result(module.narrow[1, 1], np.int64, 1, VALUE=70_000)
+
+
+@pytest.mark.parametrize("name", ["int64_t", "long long"])
+def test_an_int64_array_reaches_the_sources_special_case(device, name):
+    kernel = cudakit.kernel(f"""
+        #include <cstdint>
+        template <class T> struct Code {{ static constexpr int value = 1; }};
+        template <> struct Code<{name}> {{ static constexpr int value = 2; }};
+        template <class T> __global__ void k(T* out) {{ *out = Code<T>::value; }}""")
+    assert result(kernel[1, 1], np.int64, 1) == [2]

@@ -90,7 +90,9 @@ def program(tmp_path):
     return write
 
 
-@pytest.mark.parametrize("form", [{}, {"encoding": "utf-8-sig", "newline": "\r\n"}])
+@pytest.mark.parametrize(
+    "form", [{}, {"encoding": "utf-8-sig", "newline": "\r\n"}], ids=["plain", "from Windows"]
+)
 def test_a_program_for_nvcc_runs(device, program, form):
     out, line, numbers = cudakit.zeros(3, np.float32), cudakit.zeros(1, np.uint8), cudakit.zeros(2)
     cudakit.module(program(**form)).fill[1, 32](out, 3)
@@ -131,6 +133,51 @@ def test_a_name_that_the_source_declares_is_not_supplied(device):
     assert out.to_numpy() == 1.5
 
 
+def test_what_takes_effect_without_being_named_is_kept(device):
+    source = """
+        #include <cublas_v2.h>
+        #include <cuda/std/utility>
+        #include <cuda/std/limits>
+        enum Flag { one = 1, two = 2 };
+        constexpr int operator+(Flag, Flag) { return 7; }
+        struct Host { cublasHandle_t handle; };
+        constexpr bool operator==(Host a, Flag) { return !a.handle; }
+        _Pragma("pack(push, 1)") struct Packed { char c; int i; };
+        _Pragma("pack(pop)") void run(Host) {}
+        struct Padded { char c; int i; };
+        struct Item { int value; };
+        __host__ __device__ inline void swap(Item& a, Item&) { a.value = 9; }
+        template <> struct cuda::std::tuple_size<Item> { static constexpr int value = 4; };
+        __global__ void k(int* out) {
+            cuda::std::pair<Item, int> a{{1}, 1}, b{{2}, 2};
+            a.swap(b);
+            out[0] = one + two, out[1] = sizeof(Packed), out[2] = sizeof(Padded), out[3] = a.first.value;
+            out[4] = cuda::std::tuple_size_v<Item>;
+        }"""
+    cudakit.kernel(source)[1, 1](out := cudakit.zeros(5, np.int32))
+    assert out.to_numpy().tolist() == [7, 5, 8, 9, 4]
+
+
+def test_a_projects_own_folder_may_be_named_cuda(device, tmp_path):
+    (tmp_path / "cuda").mkdir()
+    (tmp_path / "k.cu").write_text('#include "cuda/n.cuh"\n__global__ void k(int* out) { *out = n; }')
+    for value in 1, 2:
+        (tmp_path / "cuda/n.cuh").write_text(
+            f"#include <cublas_v2.h>\ncublasHandle_t h; const int n = {value};"
+        )
+        cudakit.kernel(tmp_path / "k.cu")[1, 1](out := cudakit.zeros(1, np.int32))
+        assert out.to_numpy() == value
+
+
+def test_a_missing_header_that_may_define_a_macro_warns_and_counts_once_it_is_there(device, tmp_path):
+    source = "#include <config.h>\n#ifndef N\n#define N 1\n#endif\n__global__ void k(int* p) { *p = N; } int main() {}"
+    with pytest.warns(UserWarning, match="without config.h"):
+        cudakit.kernel(source, include_path=tmp_path)[1, 1](out := cudakit.zeros(1, np.int32))
+    (tmp_path / "config.h").write_text("#define N 2")
+    cudakit.kernel(source, include_path=tmp_path)[1, 1](out)
+    assert out.to_numpy() == 2
+
+
 def test_torchs_half_mixes_with_floats(device):
     source = """
         #include <ATen/ATen.h>
@@ -152,6 +199,7 @@ def test_torchs_half_mixes_with_floats(device):
         ("#include <absent.h>\n__global__ void k(Thing) {} int main() {}", "left out: absent.h"),
         ("__global__ void k() {} __globl__ void other(int* p) { p[threadIdx.x] = 1; }", "__globl__"),
     ],
+    ids=["a host function", "a missing own header", "a missing library header", "a misspelled keyword"],
 )
 def test_a_mistake_is_not_taken_for_host_code(source, message, tmp_path, capsys):
     (tmp_path / "k.cu").write_text(source)

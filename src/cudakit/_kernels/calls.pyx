@@ -1,4 +1,4 @@
-"""Remembers which instance of a template, and which order of arguments, each call of a kernel came to."""
+"""Remembers the instance of a template, and the order of the arguments, that each kind of call leads to."""
 
 cimport cython
 from cpython.object cimport PyObject_TypeCheck, PyTypeObject

@@ -12,6 +12,7 @@ import sys
 from typing import Any
 
 from cudakit._kernels.prepared import PreparedLaunch, Subscriptable, put_in_dictionary
+from cudakit.core._launch.tracers import is_recording
 
 _launch = PreparedLaunch.__call__
 
@@ -19,6 +20,17 @@ _launch = PreparedLaunch.__call__
 def is_dynamo_tracing() -> bool:
     """Whether the caller is being traced, and not run."""
     return "torch._dynamo" in sys.modules and bool(sys.modules["torch"].compiler.is_dynamo_compiling())
+
+
+def is_traced(args: tuple[object, ...], kwargs: dict[str, object]) -> bool:
+    """Whether a launch that Dynamo does not see must be recorded. A fake tensor brings its own mode.
+
+    A failed launch asks this, so it must not import the stand-ins: they import Dynamo, which takes seconds.
+    """
+    from torch._subclasses.fake_tensor import is_fake
+    from torch.utils._pytree import tree_leaves
+
+    return is_recording() or any(map(is_fake, tree_leaves((args, kwargs))))
 
 
 def stand_ins() -> Any:

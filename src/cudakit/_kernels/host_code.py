@@ -18,6 +18,7 @@ from cudakit.core._compiler.syntax.outline import (
     core_of,
     declarators,
     function_in,
+    has_const,
     name_in,
     specifiers,
 )
@@ -30,6 +31,13 @@ _DEVICE_MARK = re.compile(
 _USED_WORD = re.compile(rb"(?<![.\w])(?<!->)" + tree.WORD)
 _IN_STD = re.compile(rb"(?<!cuda::)\bstd\s*::\s*(\w+)")
 _CONFIGURES_CUB = re.compile(rb"(?:define|undef)\s+_*(?:CUB|CCCL|THRUST|CUDA_NO)_")
+_PACKING = re.compile(rb'_Pragma\s*\(\s*"\s*pack\b[^"]*"\s*\)')
+# A test of a macro that a header might define. Reserved names and include guards are not such.
+_TEST_OF_A_MACRO = re.compile(
+    rb"(?m)^[ \t]*#[ \t]*(?:el)?if(?:n?def)?\b.*?\b(?!defined\b|\w+_(?:H|CUH|HPP)_*\b)[A-Za-z]\w*"
+)
+# The compiler and the libraries find these functions by their arguments' types, so a kernel need not name them.
+_FOUND_BY_ARGUMENTS = {"begin", "end", "get", "iter_swap", "swap"}
 _CLASSES = ("struct_specifier", "class_specifier", "union_specifier")
 _ONLY_ON_A_DEVICE = {"threadIdx", "blockIdx", "__syncthreads", "__global__"}
 _LIBRARY_NAMESPACES = {
@@ -51,22 +59,31 @@ class DeviceCode(NamedTuple):
     Attributes:
         text: The source, with its own headers in it. It is empty if there was nothing to change.
         host_functions: The names of the functions that were left out.
-        missing_headers: The includes that were left out only because they were not found.
+        missing_headers: The includes that were left out only because they were not found, each with whether that
+            deserves a warning. It does for the source's own headers, and for any if the source tests macros.
     """
 
     text: bytes
     host_functions: frozenset[str]
-    missing_headers: dict[str, bool]  # Whether each is in quotes
+    missing_headers: dict[str, bool]
 
 
 @dataclass(eq=False)
 class _Part:
-    """A declaration. It is kept if it is a root, or if a part that is kept uses one of its names."""
+    """A declaration. It is kept if it is a root, or if a part that is kept uses one of its names.
+
+    Attributes:
+        serves: For what takes effect without being named, such as an operator, the words that stand before its body.
+            It is kept if the source's own types among them are.
+        edits: What changes in it if it is kept.
+    """
 
     item: Item
     names: set[str] = field(default_factory=set)
     is_root: bool = False
-    edits: list[Edit] = field(default_factory=list)  # What changes in it if it is kept
+    is_function: bool = False
+    serves: set[str] = field(default_factory=set)
+    edits: list[Edit] = field(default_factory=list)
 
 
 def _plain(name: Node | None) -> list[str]:
@@ -102,6 +119,16 @@ class _Splitter:
     def words(self, node: Node) -> set[str]:
         return set(map(decode, _USED_WORD.findall(self.outline.text, node.start_byte, node.end_byte)))
 
+    def _words_before_body(self, node: Node) -> set[str]:
+        end = body.start_byte if (body := tree.field(node, "body")) else node.end_byte
+        return set(map(decode, _USED_WORD.findall(self.outline.text, node.start_byte, end)))
+
+    def removal(self, part: _Part) -> Edit:
+        """Leaves a part out, but not a `_Pragma("pack...")` before it, which holds for the structs that follow."""
+        start, node = part.item.start, part.item.node
+        pragmas = _PACKING.finditer(self.outline.source.text, start, node.start_byte)
+        return Edit(max((each.end() for each in pragmas), default=start), node.end_byte)
+
     def kept_text(self, part: _Part) -> bytes:
         starts = [part.item.start, *(edit.end for edit in part.edits)]
         ends = [*(edit.start for edit in part.edits), part.item.node.end_byte]
@@ -121,7 +148,7 @@ class _Splitter:
             if scope[:1] != ["namespace"]:
                 part.names = {last}
             elif not (last in self.outline.namespaces or {*scope, last} & _LIBRARY_NAMESPACES):
-                part.names = {last}  # It is an alias or the host's.
+                part.names = {last}  # The namespace is a host library's, unless the source has such an alias.
                 part.is_root = any(
                     last == text_of(tree.field(each.node, "name")) for each in self.outline.items
                 )
@@ -143,10 +170,12 @@ class _Splitter:
         if not (_is_marked(node) or self.has_default_device or "constexpr" in words):
             self.host_functions.update(name[-1:])
             return
-        part.edits = [*self._mark_constexpr(node)]
+        part.is_function, part.edits = True, [*self._mark_constexpr(node)]
         # A member that is defined outside its class goes with the class.
         owners = [each for each in name[:-1] if each not in self.outline.namespaces and each != "operator"]
         part.names = set(owners[:1] or name[-1:])
+        if not owners and (is_operator or part.names & _FOUND_BY_ARGUMENTS):
+            part.serves, part.names = self._words_before_body(node), part.names - {"operator"}
         is_exported = "__device__" in words and "__host__" not in words and self._is_in_main(node)
         part.is_root = "__global__" in words or (
             not owners and (is_exported or (is_operator and _is_marked(node)))
@@ -156,8 +185,12 @@ class _Splitter:
         words, declared = specifiers(node), node.children_by_field_name("declarator")
         part.names = _type_names(own_type)
         part.edits = [*self._host_members(own_type)]
+        name = tree.field(own_type, "name")
+        libraries = {*part.item.scope[:1], *_plain(name)[:-1][:1]} & _LIBRARY_NAMESPACES
+        if own_type and "<" in text_of(name) and libraries - {"std"}:  # It specializes a library's template.
+            part.serves = (self._words_before_body(own_type) | libraries) - part.names
         is_pointer = any(each.type == "pointer_declarator" for one in declared for each in declarators(one))
-        is_constant = "constexpr" in words or ("const" in words and not is_pointer)
+        is_constant = has_const(node) and ("constexpr" in words or not is_pointer)
         part.is_root = node.type == "declaration" and _is_marked(node)
         if part.is_root or is_constant or node.type == "type_definition" or self.has_default_device:
             part.names.update(name for each in declared for name in _plain(name_in(each))[-1:])
@@ -208,12 +241,19 @@ class _Splitter:
             for name in part.names:
                 by_name[encode(name)].append(part)
         kept = {part: self.kept_text(part) for part in self.parts if part.is_root}
-        unread = [wanted, *kept.values()]
+        types = {name for part in self.parts if not part.is_function for name in part.names}
+        serving = [part for part in self.parts if part.serves & {"operator", *types}]
+        unread, used = [wanted, *kept.values()], set[str]()
         while unread:
-            for word in set(_USED_WORD.findall(unread.pop())):
-                for part in by_name.pop(word, ()):
-                    if part not in kept:
-                        unread.append(kept.setdefault(part, self.kept_text(part)))
+            words = set(_USED_WORD.findall(unread.pop()))
+            used.update(map(decode, words))
+            found = [part for word in words for part in by_name.pop(word, ())]
+            found = [part for part in found if part not in kept]
+            if not (found or unread):
+                found = [part for part in serving if part.serves & (types | _LIBRARY_NAMESPACES) <= used]
+            for part in found:
+                if part not in kept:
+                    unread.append(kept.setdefault(part, self.kept_text(part)))
         declared = {name for part in kept for name in part.names} | {"static_assert", "sizeof", "alignof"}
         for part in self.parts:
             if part.item.node.type == "static_assert_declaration" and self.words(part.item.node) <= declared:
@@ -225,7 +265,7 @@ def device_code(outline: Outline, wanted: str, *, has_default_device: bool) -> D
     """Keeps the kernels, the device's functions and variables, and all that they or the C++ in `wanted` name."""
     splitter = _Splitter(outline, has_default_device=has_default_device)
     kept = splitter.reached(encode(wanted))
-    dropped = [Edit(part.item.start, part.item.node.end_byte) for part in splitter.parts if part not in kept]
+    dropped = [splitter.removal(part) for part in splitter.parts if part not in kept]
     edits = dropped + [edit for part in kept for edit in part.edits]
     text = b" ".join([encode(wanted), *kept.values()])
     words = set(map(decode, _USED_WORD.findall(text)))
@@ -236,7 +276,12 @@ def device_code(outline: Outline, wanted: str, *, has_default_device: bool) -> D
     inclusions = (each for file in outline.source.files for each in file.inclusions)
     libraries = {each.name: each.is_quoted for each in inclusions if not each.file}
     unneeded = {name for name in libraries if not supplies.is_needed(name, words)}
-    unknown = {name: libraries[name] for name in sorted(unneeded) if not supplies.is_for_the_host(name)}
+    tests_macros = any(_TEST_OF_A_MACRO.search(file.text) for file in outline.source.files)
+    unknown = {
+        name: libraries[name] or tests_macros
+        for name in sorted(unneeded)
+        if not supplies.is_for_the_host(name)
+    }
     if not dropped:  # With no host code to want it, a header that is missing is a mistake.
         unneeded, unknown = {name for name in unneeded - {*unknown} if not name.startswith("curand_")}, {}
     prelude = supplies.prelude(undeclared, in_std, libraries.keys() - unneeded)

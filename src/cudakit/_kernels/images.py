@@ -8,15 +8,18 @@ import gc
 import json
 import re
 import threading
+import warnings
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from cudakit._kernels.placement import is_capture_open
 from cudakit._kernels.recent import Recent
 from cudakit._kernels.source import Source
 from cudakit.core._compiler.mangling import parameters_in_probe
 from cudakit.core._compiler.object_code import ObjectCode
 from cudakit.core._compiler.signature import Parameter
+from cudakit.core._context.current import context_on, within
 from cudakit.core._native.errors import NVRTCError
 
 if TYPE_CHECKING:
@@ -24,15 +27,16 @@ if TYPE_CHECKING:
     from cudakit._kernels.prepared import Subscriptable
     from cudakit._kernels.variables import Variables
     from cudakit.core._arrays.array import Array
+    from cudakit.core._memory.buffer import Buffer
 
-# What may declare a variable that has no name outside a function or a template.
+# Matches what may declare a writable variable, also one that the outline does not list, such as a function's static.
 _STORAGE = re.compile(
     rb"(?:^|(?<=[;{}]))(?=[^;(){}=]*?\b(?:static|__device__|__constant__|__managed__)\b)"
     rb"(?![^;(){}=]*?\b(?:const|constexpr|__shared__|operator)\b)[^;(){}=]*+[;={]"
 )
 _TYPE_PROBE = "cudakit_type_of"
 
-# Unloading waits for all the device's work, so code that has no variables to tell its users apart stays loaded.
+# Unloading waits for all the device's work. So code with no variables stays loaded, and all its modules share it.
 _shared: Recent[tuple[object, ...], ObjectCode] = Recent()
 
 
@@ -44,15 +48,15 @@ _PROBE_DECLARATION = f"template <class> __device__ char {_TYPE_PROBE};\n"
 
 
 class Images:
-    """Compiles on demand, and keeps the images' variables as one.
+    """Compiles images on demand, and makes their variables behave as one set.
 
     Args:
         source: The module's source for this architecture.
         gives_variables: Whether `variable` can be called, so that the first compile should learn their types.
 
     Attributes:
-        devices: Those that may have run its code.
-        users: The kernels that may remember a part of it.
+        devices: The ordinals of the devices that may have run its code.
+        users: The kernels that may hold one of its images.
     """
 
     def __init__(self, source: Source, gives_variables: bool) -> None:
@@ -60,6 +64,7 @@ class Images:
         self._base: ObjectCode | None = None
         self._instances: dict[Instance, ObjectCode] = {}
         self._variables: Variables | None = None
+        self._warnings: set[str] = set()
         self.devices: set[int] = set()
         self.users: weakref.WeakSet[Subscriptable] = weakref.WeakSet()
         self._names = list(dict.fromkeys(each.qualified_name for each in source.outline.variables))
@@ -73,6 +78,8 @@ class Images:
         with self._lock:
             if self._base is None:
                 self._base = self._compile(())
+                if self._instances:
+                    self._warn_of_unshared_variables()
             return self._base
 
     def of(self, instance: Instance) -> ObjectCode:
@@ -86,10 +93,35 @@ class Images:
                 if not code:
                     self._extend(instance)
                 else:
+                    if self._base or self._instances:
+                        self._warn_of_unshared_variables()
                     if self._variables:
                         self._variables.set_in(code, self._variables.values)
                     self._instances[instance] = code
             return self._instances[instance]
+
+    def _warn_of_unshared_variables(self) -> None:
+        if not self.has_variables:
+            return
+        from cudakit._kernels.moving import unshared_variables
+
+        if names := ", ".join(unshared_variables(self.source.outline, is_one_image=self._is_one_image)):
+            self._warn_once(
+                f"The instances of this module's templates do not share {names}: each new one starts from the "
+                "initial value. To share a variable, declare it outside any function or template."
+            )
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            warnings.warn(message, stacklevel=2)
+            self._warnings.add(message)
+
+    def writable_variables(self, device: int) -> dict[str, Buffer]:
+        """Returns the memory of each variable that kernels can write. Holding it prevents a new instance."""
+        with self._lock, within(context_on(device)):
+            declared = self.source.outline.variables
+            names = [each.qualified_name for each in declared if each.is_writable]
+            return {name: self.base().get_variable(name) for name in names}
 
     def variable(self, name: str, device: int) -> Array:
         from cudakit._kernels.variables import Variables
@@ -155,14 +187,21 @@ class Images:
 
     def _extend(self, instance: Instance) -> None:
         """Replaces the one image by another that has this instance too."""
-        from cudakit._kernels.variables import carry_over
+        from cudakit._kernels.moving import carry_over
 
         instances = [*self._instances, instance]
         code = self._compile(instances)
         if self._base and self._base._loaded:
-            types = {name: self._type_of(name) for name in self._names}
-            for device in list(self.devices):
-                carry_over(self._base, code, types, device)
+            types, devices = {name: self._type_of(name) for name in self._names}, list(self.devices)
+            if any(is_capture_open(context_on(device)) for device in devices):
+                raise _cannot_add(instance, "which cannot be done while a graph is being captured. Launch")
+            self._warn_of_unshared_variables()
+            for device in devices:
+                if reset := ", ".join(carry_over(self._base, code, types, device)):
+                    self._warn_once(
+                        f"A new instance of a template sets the addresses of functions and strings in {reset} back "
+                        "to their initial values. Declare such a variable const, or set it after each new instance."
+                    )
             self._retire(instance)
         self._adopt(code, instances)
 
@@ -186,8 +225,14 @@ class Images:
         twin._loaded, twin._job = library(), job
         if twin._loaded:
             self._adopt(same() or twin, instances)
-            raise RuntimeError(
-                f"{instance.title} cannot be added to this module now. Its kernels can write a __device__ variable, "
-                "so a new instance moves the variables, and a graph, an exported array or a core object still uses "
-                "their old place. Drop that, or launch each instance once before making it."
+            raise _cannot_add(
+                instance,
+                "and a graph, an exported array or a core object still uses their old place. Drop that, or launch",
             )
+
+
+def _cannot_add(instance: Instance, reason: str) -> RuntimeError:
+    return RuntimeError(
+        f"{instance.title} cannot be added to this module now. Its kernels can write a __device__ variable, so a "
+        f"new instance moves the variables, {reason} each instance once beforehand."
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 
 from cudakit._kernels import templates
@@ -18,12 +19,16 @@ class Overloads:
     Args:
         declarations: All the kernels of that name, of which at least one is a template.
         written: The C++ of the first template arguments, as in `module["name<float>"]`.
+        spellings: The source's own names for some of the dtypes' C++ types.
     """
 
-    def __init__(self, declarations: list[KernelDeclaration], written: list[str]) -> None:
+    def __init__(
+        self, declarations: list[KernelDeclaration], written: list[str], spellings: Mapping[str, str]
+    ) -> None:
+        self._instance_for = functools.partial(templates.instance_for, spellings=spellings)
         self._templates = [each for each in declarations if each.template]
         self._written, self._is_overloaded = written, len(declarations) > 1
-        # Then the name is C++ for an instance, which needs no call.
+        # Whether the name gives all the template arguments that have no default, so that nothing is deduced.
         self.is_complete = bool(written) and any(
             all(each.default for each in one.template[len(written) :]) for one in self._templates
         )
@@ -37,14 +42,14 @@ class Overloads:
         if others or not all(each.default or each.is_pack for each in first.template[len(self._written) :]):
             example = f"{first.qualified_name}<{', '.join(each.name for each in first.template)}>"
             raise ValueError(f'{first.name} has no code until it is called: name an instance, "{example}"')
-        return templates.instance_for(first, self._written, (), {}, is_overloaded=False)
+        return self._instance_for(first, self._written, (), {}, is_overloaded=False)
 
     def instance_to_inspect(self, arguments: Sequence[object], keywords: Mapping[str, object]) -> Instance:
         """Returns the instance for a call, or for template arguments alone."""
         first, *others = self._templates
         if arguments or others or not {each.name for each in first.template}.issuperset(keywords):
             return self.choose([*arguments, *keywords.values()], tuple(keywords))[0]
-        return templates.instance_for(first, self._written, (), keywords, is_overloaded=self._is_overloaded)
+        return self._instance_for(first, self._written, (), keywords, is_overloaded=self._is_overloaded)
 
     def call_of(self, count: int, keywords: Sequence[str]) -> Call:
         """Returns which values decide the instance, in calls with these keywords and so many other arguments."""
@@ -83,7 +88,7 @@ class Overloads:
             named = {name: values[index] for index, name in enumerate(keywords, count) if index not in order}
             arguments = [values[index] for index in order]
             try:
-                instance = templates.instance_for(
+                instance = self._instance_for(
                     template, self._written, arguments, named, is_overloaded=self._is_overloaded
                 )
             except KernelArgumentError as error:

@@ -18,6 +18,9 @@ from cudakit.core._stream.queueing cimport (
     AFTER_ALL, ARRAY, BOTH_WAYS, BOTH_WAYS_WITH_DEFAULT, BUFFER, DEFAULT_STREAM, EXCHANGED, FOREIGN, Operand
 )
 
+from cudakit.core._context.current import within
+from cudakit.core._stream.open_captures import has_open_capture
+
 
 cdef Handle place(Arguments arguments, Handle given, Reading* reading, uintptr_t* stream, Order* order):
     """Returns the context, and sets the stream and the order. `given` is the named stream or our capture's, or None."""
@@ -80,6 +83,12 @@ def current_streams(int device):
     libraries.look_for_libraries()
     torchs, cupys = not_default(libraries.torch_stream(device)), not_default(libraries.cupy_stream(device))
     return [*filter(None, (capture and capture.value, torchs, cupys)), DEFAULT_STREAM]
+
+
+def is_capture_open(Handle context not None):
+    """Whether waiting for the context would spoil a capture, as far as can be known."""
+    with within(context):
+        return has_open_capture(context) or any([is_capturing(each) for each in current_streams(context.device)])
 
 
 cdef inline int rank_of(const Operand* operand) noexcept:

@@ -36,7 +36,7 @@ cdef tuple NO_KEYWORDS = ()
 cdef class Subscriptable:
     """The per-call part of SourceKernel. It remembers its Kernel for each device, and what each form of call means.
 
-    A template that takes a call to choose its instance never has a Kernel.
+    A template whose instance depends on the arguments has no Kernel itself. Its instances do.
     """
 
     cdef dict kernels
@@ -161,10 +161,10 @@ cdef object launch_prepared(object callable, PyObject* const* values, size_t fla
             is_traced = launch(self, self.source, values, count)
         else:
             is_traced = choose_and_launch(self, values, count, NO_KEYWORDS if keywords == NULL else <tuple>keywords)
-    except KernelArgumentError:  # As for a fake tensor or a symbolic number.
+    except KernelArgumentError:  # The packer refuses a fake tensor or a symbolic number, which a tracer must record.
         if libraries.tensor_type is None or self.is_operator:
             raise
-        if not (is_traced := stand_ins().is_traced(*as_arguments(values, count, keywords))):
+        if not (is_traced := tracing().is_traced(*as_arguments(values, count, keywords))):
             raise
     if is_traced:
         args, kwargs = as_arguments(values, count, keywords)
@@ -177,10 +177,14 @@ cdef tuple as_arguments(PyObject* const* values, Py_ssize_t count, PyObject* key
     return tuple(given[:count]), dict(zip(names, given[count:]))
 
 
-cdef object stand_ins():
+cdef object tracing():
     from cudakit._kernels import dynamo  # It imports this module.
 
-    return dynamo.stand_ins()
+    return dynamo
+
+
+cdef object stand_ins():
+    return tracing().stand_ins()
 
 
 cdef inline bint is_symbolic(size) except -1:
@@ -244,7 +248,8 @@ cdef inline int launch(PreparedLaunch self, Subscriptable source, PyObject* cons
     cdef Handle given = thread_capture() if self.stream is None else stream_handle(self.stream)
     if source.recent is None:
         switch(source, context_on(likely_device(given, [<object>values[number] for number in range(count)])))
-    # The arguments tell the device, and so the kernel, but only a kernel's plan can read them. Try the last.
+    # The arguments decide the device, and so the kernel, but it takes a kernel's plan to read them. So use the plan
+    # of the last launch, and pack again in the rare case that it was the wrong one.
     cdef Launchable kernel = source.recent
     cdef int kernel_device = source.recent_device
     cdef Plan plan = kernel.plan

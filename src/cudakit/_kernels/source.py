@@ -27,14 +27,18 @@ _DEVICE_RUNTIME = re.compile(rb"__cudaCDP\d|\0cuda[A-Z]\w+\0")
 
 
 class Source:
-    """CUDA C++ and its options, for one architecture."""
+    """CUDA C++ and its options, for one architecture.
+
+    Attributes:
+        lacks_headers: Whether it has been compiled without a header that was not found.
+    """
 
     def __init__(self, text: str, options: dict[str, Any], arch: str) -> None:
         self._job = make_job(text, "c++", {**options, "arch": arch})
         native_backend_for(self._job).check(self._job)
         self.code = self._job.code
         self._outline: Outline | None = None
-        self._has_host_code = False
+        self._has_host_code = self.lacks_headers = False
 
     @property
     def outline(self) -> Outline:
@@ -94,7 +98,7 @@ class Source:
             self.outline, " ".join([*job.expressions, addition]), has_default_device=has_default_device
         )
         stripped = job._replace(code=part.text + ending)
-        # What is in the cache got there after the whole had failed.
+        # If the cache has the stripped source, then the whole one has failed before, and need not be tried.
         output = fetch(stripped) if part.text else None
         if not (output or (self._has_host_code and part.text)):
             try:
@@ -109,9 +113,9 @@ class Source:
                 error.log = _quoting_the_file(error.log, job)
                 error.args = (_quoting_the_file(error.args[0], job) + _what_was_left_out(part, error.log),)
                 raise
-        self._has_host_code = True
-        if quoted := [name for name, is_quoted in part.missing_headers.items() if is_quoted]:
-            message = f"{job.name} was compiled without {', '.join(quoted)}, which is not beside it or in include_path"
+        self._has_host_code, self.lacks_headers = True, bool(part.missing_headers)
+        if missed := [name for name, matters in part.missing_headers.items() if matters]:
+            message = f"{job.name} was compiled without {', '.join(missed)}, which is not beside it or in include_path"
             warnings.warn(message, stacklevel=2)
         return stripped, output
 

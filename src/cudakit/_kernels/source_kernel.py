@@ -76,7 +76,7 @@ class SourceKernel(Subscriptable):
 
     @cached_property
     def _overloads(self) -> Overloads | None:
-        """The templates that its name could mean. A plain kernel of that name comes first."""
+        """The templates that its name could mean. It is None if a kernel of that name is not a template."""
         outline = self._unit.outline
         if self._chosen or (self._name is None and outline.has_instances):
             return None
@@ -88,11 +88,12 @@ class SourceKernel(Subscriptable):
         if len(names) > 1:
             raise _too_many(names)
         from cudakit._kernels.overloads import Overloads
+        from cudakit._kernels.type_names import specialized_spellings
 
-        return Overloads(found, written or [])
+        return Overloads(found, written or [], specialized_spellings(outline.text))
 
     def _deducing(self, keywords: Sequence[str] = ()) -> Overloads | None:
-        """Returns its templates, if it takes the call to tell which instance is meant."""
+        """Returns its templates, or None if a call with these keywords has no part in choosing the instance."""
         known = self._overloads
         return known if known and (not known.is_complete or known.has_parameter_among(keywords)) else None
 

@@ -21,7 +21,8 @@ from cudakit.core._memory.buffer import Buffer
 from cudakit.core._native.errors import KernelArgumentError
 
 _LITERAL = re.compile(r"true|false|-?\d+")
-_INTEGER_TYPE = re.compile(r"((un)?signed|char|short|int|long|bool|auto|(std::)?\w+_t| )+")
+_INTEGER_TYPE = re.compile(r"(((un)?signed|char|short|int|long|bool|auto|(std::)?\w+_t)\b ?)+")
+_CAST_NUMBER = re.compile(r"static_cast<.*>\((-?\d+(?:ULL)?)\)")
 
 
 class _Clue(NamedTuple):
@@ -38,7 +39,7 @@ def is_tensor(written: Type) -> bool:
 
 
 def named_by(written: Type) -> tuple[str, bool]:
-    """Returns the name that an argument's dtype would decide, and whether it stands for a complex number's part."""
+    """Returns the element type's name in a parameter's type, and whether it is the `T` of `complex<T>`."""
     element = written.arguments[0] if is_tensor(written) else written
     if element.name.rpartition("::")[2] == "complex" and element.arguments:
         return element.arguments[0].name, True
@@ -70,7 +71,9 @@ def ranks_fit(kernel: KernelDeclaration, arguments: Sequence[object]) -> bool:
 
 
 def _array_facts(value: Any) -> tuple[str, int] | None:
-    """Returns an array's dtype and number of axes. Its attributes cost least, and serve arrays with no memory too."""
+    """Returns an array's dtype and number of axes. Its attributes come first, since a traced array has no more."""
+    if isinstance(value, numpy.generic):  # It is an address, and its dtype says nothing of what is there.
+        return None
     try:
         if (name := dtype_name(getattr(value, "dtype", None))) and hasattr(value, "ndim"):
             return name, value.ndim
@@ -103,12 +106,16 @@ def _clues(kernel: KernelDeclaration, parameter: Declared, label: str, value: An
         yield _Clue(name, CPP_TYPES.get(meant or ""), f"{label} is {dtype}" if dtype else unhelpful, is_array)
 
 
-def _spelled(kernel: KernelDeclaration, parameter: TemplateParameter, value: Any) -> str:
+def _spelled(
+    kernel: KernelDeclaration, parameter: TemplateParameter, value: Any, types: dict[str, str]
+) -> str:
     """Returns the C++ for what the caller gave a template parameter."""
+    if isinstance(value, numpy.ndarray) and not value.ndim:  # torch.compile makes these of NumPy's scalars.
+        value = value[()]
     if isinstance(value, str) and value.strip() and value.isprintable():
-        return CPP_TYPES.get(value, value) if parameter.type == "class" else value
+        return types.get(value, value) if parameter.type == "class" else value
     if parameter.type == "class":
-        if cpp := CPP_TYPES.get(dtype_name(value) or ""):
+        if cpp := types.get(dtype_name(value) or ""):
             return cpp
         expected = "a dtype that C++ has, or a C++ type as a string"
     elif parameter.type == "template":
@@ -119,7 +126,7 @@ def _spelled(kernel: KernelDeclaration, parameter: TemplateParameter, value: Any
         number = f"{int(value)}{'ULL' * (int(value) >= 2**63)}"
         if parameter.type in ("float", "double"):
             return f"{parameter.type}({number})"
-        # Braces refuse a number that does not fit, but an enum may take none.
+        # The compiler refuses a plain number that does not fit. An enum needs a cast, which `_members` checks.
         return (
             number if _INTEGER_TYPE.fullmatch(parameter.type) else f"static_cast<{parameter.type}>({number})"
         )
@@ -162,6 +169,7 @@ def instance_for(
     keywords: Mapping[str, object],
     *,
     is_overloaded: bool,
+    spellings: Mapping[str, str],
 ) -> Instance:
     """Returns the instance for a call.
 
@@ -171,6 +179,7 @@ def instance_for(
         arguments: The kernel's arguments, in order.
         keywords: Template arguments by name.
         is_overloaded: Whether other kernels have its name.
+        spellings: The source's own names for some of the dtypes' C++ types.
     """
     if repeated := [each.name for each in kernel.template[: len(written)] if each.name in keywords]:
         raise KernelArgumentError(
@@ -182,6 +191,7 @@ def instance_for(
     ):
         label = f"argument {position + 1}" + (f" ({parameter.name})" if parameter.name else "")
         clues += _clues(kernel, parameter, label, value)
+    types = {dtype: spellings.get(cpp, cpp) for dtype, cpp in CPP_TYPES.items()}
     chosen: list[list[str] | None] = []
     for position, each in enumerate(kernel.template):
         if position < len(written):
@@ -189,10 +199,24 @@ def instance_for(
         elif each.name in keywords:
             given = keywords[each.name]
             values = given if each.is_pack and isinstance(given, list | tuple) else [given]
-            chosen.append([_spelled(kernel, each, value) for value in values])
+            chosen.append([_spelled(kernel, each, value, types) for value in values])
         else:
-            chosen.append(_deduced(kernel, each, [clue for clue in clues if clue.parameter == each.name]))
+            deduced = _deduced(kernel, each, [clue for clue in clues if clue.parameter == each.name])
+            chosen.append(deduced and [spellings.get(cpp, cpp) for cpp in deduced])
     return _instance(kernel, chosen, is_overloaded)
+
+
+def _members(parameter: TemplateParameter, name: str, text: str) -> list[str]:
+    """Declares one template argument. It has its parameter's type, since a later default may compute with it."""
+    if parameter.type in ("class", "template"):
+        return [f"using {name} = {text};"] * (parameter.type == "class")
+    if _INTEGER_TYPE.fullmatch(parameter.type):
+        return [f"static constexpr {parameter.type} {name}{{{text}}};"]
+    members = [f"static constexpr auto {name} = {text};"]
+    if cast := _CAST_NUMBER.fullmatch(text):
+        is_kept = f"static_cast<long long>({name}) == static_cast<long long>({cast[1]})"
+        members.append(f'static_assert({is_kept}, "{cast[1]} does not fit the template parameter {name}");')
+    return members
 
 
 def _instance(kernel: KernelDeclaration, chosen: list[list[str] | None], is_overloaded: bool) -> Instance:
@@ -211,11 +235,8 @@ def _instance(kernel: KernelDeclaration, chosen: list[list[str] | None], is_over
             name = (
                 parameter.name if parameter.name and not parameter.is_pack else f"cudakit_{position}_{number}"
             )
-            if parameter.type != "template":
-                members.append(
-                    f"{'using' if parameter.type == 'class' else 'static constexpr auto'} {name} = {text};"
-                )
-            # The compiler's messages show what is listed.
+            members += _members(parameter, name, text)
+            # The compiler's messages are clearer with the text itself, where that means the same in any scope.
             means_the_same = (
                 parameter.type == "template" or text in CPP_TYPES.values() or _LITERAL.fullmatch(text)
             )

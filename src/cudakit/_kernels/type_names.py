@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import re
 from typing import Any
 
 import numpy
@@ -37,6 +39,25 @@ _DTYPES = {cpp: name for name, cpp in CPP_TYPES.items()} | {
     "char16_t": "uint16",
     "char32_t": "uint32",
 }
+_SPECIAL_CASE = re.compile(rb"(?:\btemplate\s*<\s*>[^;{(<]*|\bis_same\w*\s*)<([^;{()<>]*)>")
+_HAS_WIDE_LONG = ctypes.sizeof(ctypes.c_long) == 8
+_64_BITS = {
+    "long long": ["int64_t", "std::int64_t", *["long"] * _HAS_WIDE_LONG],
+    "unsigned long long": ["uint64_t", "std::uint64_t", *["unsigned long"] * _HAS_WIDE_LONG],
+}
+
+
+def specialized_spellings(code: bytes) -> dict[str, str]:
+    """Returns the 64-bit types for which a source has special cases, by the type that they should replace.
+
+    `long`, `long long` and `int64_t` may be different types to the compiler. An instance for one would silently
+    pass by a specialization, or an `is_same`, that names another.
+    """
+    lists = _SPECIAL_CASE.findall(code)
+    named = {" ".join(each.decode(errors="replace").split()) for text in lists for each in text.split(b",")}
+    return {
+        usual: next(filter(named.__contains__, [usual, *others]), usual) for usual, others in _64_BITS.items()
+    }
 
 
 def dtype_name(dtype: Any) -> str | None:

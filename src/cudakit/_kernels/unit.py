@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from cudakit.core._compiler.syntax.outline import KernelDeclaration, Outline
 
 PICKLE_VERSION = 1
-# Declarations are read for this one, so that naming a kernel needs no driver.
+# Declarations are read for this architecture, so that naming a kernel needs no driver.
 _USUAL_ARCH = "sm_90"
 
 _shared: Recent[tuple[object, ...], Unit] = Recent()
@@ -30,13 +30,13 @@ def check_version(version: int, what: str) -> None:
 
 
 class Unit:
-    """A translation unit. Once it proves to have no variables or headers of its own, all who name it share it."""
+    """A translation unit. One with no variables and no headers of its own is shared by all modules of that source."""
 
     def __init__(
         self, text: str, options: dict[str, Any], gives_variables: bool, key: tuple[object, ...] = ()
     ) -> None:
         self.text, self.options, self._gives_variables = text, copy.deepcopy(options), gives_variables
-        # A wrong option is refused where it was written. With no `arch`, that would ask the driver for one.
+        # Wrong options are refused here, and not at the first launch. Giving an `arch` keeps the driver out of that.
         trial: dict[str, Any] = options | {"arch": options.get("arch") or _USUAL_ARCH}
         ProgramOptions(**trial)
         self._key = key
@@ -69,8 +69,12 @@ class Unit:
         return images
 
     def share(self, images: Images) -> None:
-        """Offers it to later callers, now that these images of it have compiled."""
-        if self._key and not images.has_variables and len(images.source.outline.source.files) == 1:
+        """Lets later modules of this source reuse it, unless it has state or could compile differently by then."""
+        source = images.source
+        reads_files = (
+            len(source.outline.source.files) > 1 or source.lacks_headers or "__has_include" in self.text
+        )
+        if self._key and not (images.has_variables or reads_files):
             self.is_shared = _shared.setdefault(self._key, self) is self
 
     @cached_property

@@ -1,10 +1,10 @@
-"""A module's variables as arrays, and their values on the way from one image to another."""
+"""A module's variables as arrays."""
 
 from __future__ import annotations
 
 import re
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from math import prod
 from typing import Any
 
@@ -19,8 +19,9 @@ from cudakit.core._compiler.signature import Parameter
 from cudakit.core._context.current import context_on, within
 from cudakit.core._memory.buffer import Buffer
 from cudakit.core._native import cu
+from cudakit.core._native.driver import relaxed
+from cudakit.core._stream.creation import create_stream
 from cudakit.core._stream.stream import default_stream, tied_to
-from cudakit.core._stream.waiting import sync_context
 
 
 def _memory(code: ObjectCode, name: str, device: int) -> Buffer:
@@ -28,16 +29,21 @@ def _memory(code: ObjectCode, name: str, device: int) -> Buffer:
         return code.get_variable(name)
 
 
-def _read(memory: Buffer) -> bytes:
+def read_bytes(memory: Buffer) -> bytes:
     host = numpy.empty(memory.size, numpy.uint8)
     cu.cuMemcpyDtoH(host.ctypes.data, int(memory.handle), memory.size)
     return host.tobytes()
 
 
-def _write(memory: Buffer, data: bytes) -> None:
-    cu.cuMemcpyHtoD(int(memory.handle), data, memory.size)
-    # A copy from pageable memory may return before it has arrived.
-    default_stream().sync()
+def write_bytes(memory: Buffer, data: bytes) -> None:
+    """Sets a variable of the current context's. It waits for no other work, and leaves an open capture intact."""
+
+    def copy() -> None:
+        with create_stream(context_on(-1), None) as stream:
+            cu.cuMemcpyHtoDAsync(int(memory.handle), data, memory.size, stream._value)
+            cu.cuStreamSynchronize(stream._value)
+
+    relaxed(copy)
 
 
 def _layout(declared: Parameter, size: int) -> tuple[tuple[int, ...], numpy.dtype[Any]]:
@@ -57,7 +63,7 @@ class Variable(Array):
     _name: str
     _device: int
     _is_const: bool
-    _is_readonly: bool  # To all but `copy_from`, which alone reaches every instance
+    _is_readonly: bool  # `copy_from` may still write it, since that reaches every instance's copy.
     _is_exported = False
     _mirror: Callable[[str, int, bytes], None]
 
@@ -81,7 +87,7 @@ class Variable(Array):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        self._is_exported = True  # Its reader keeps the address, and holds only this object.
+        self._is_exported = True  # The consumer keeps the address, so the variable must not move any more.
         return super().__cuda_array_interface__ | {"data": (self._use().value, self._is_readonly)}
 
 
@@ -113,10 +119,10 @@ class Variables:
     def set_in(self, code: ObjectCode, keys: Iterable[tuple[str, int]]) -> None:
         for name, device in keys:
             with within(context_on(device)):
-                _write(code.get_variable(name), self.values[name, device])
+                write_bytes(code.get_variable(name), self.values[name, device])
 
     def let_go(self) -> None:
-        """Takes the arrays off their image, until `move_to`."""
+        """Makes the arrays release their image, until `move_to` gives them another."""
         self._moving = [each for each in self._arrays if not (each.is_closed or each._is_exported)]
         for array in self._moving:
             Array.close(array)
@@ -126,24 +132,3 @@ class Variables:
             array = self._moving.pop()
             with within(context_on(array._device)):
                 array._place(code.get_variable(array._name))
-
-
-def carry_over(old: ObjectCode, new: ObjectCode, declared: Mapping[str, Parameter], device: int) -> None:
-    """Waits for a device, and copies its variables. A pointer into one of them follows it."""
-    with within(context := context_on(device)):
-        sync_context(context)
-        pairs = {name: (old.get_variable(name), new.get_variable(name)) for name in declared}
-        for name, (source, target) in pairs.items():
-            kind = declared[name]
-            if kind.is_const or "(*" in kind.pointee:  # A function's address means nothing in another image.
-                continue
-            data = _read(source)
-            if "*" in kind.pointee:
-                before = numpy.frombuffer(data, numpy.uint64)
-                after = before.copy()
-                for place, new_place in pairs.values():
-                    start = numpy.uint64(int(place.handle))
-                    is_inside = before - start < place.size
-                    after[is_inside] = before[is_inside] - start + numpy.uint64(int(new_place.handle))
-                data = after.tobytes()
-            _write(target, data)

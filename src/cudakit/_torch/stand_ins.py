@@ -10,10 +10,10 @@ from types import ModuleType
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import is_fake, unset_fake_temporarily
-from torch.utils._pytree import tree_leaves
+from torch._dynamo.variables import VariableTracker
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 
-from cudakit._kernels.dynamo import object_at
+from cudakit._kernels.dynamo import is_traced, object_at
 from cudakit._kernels.prepared import PreparedLaunch
 from cudakit._kernels.resolved import is_template_parameter
 from cudakit._torch.forms import Form, fixed, flatten, flatten_each
@@ -21,7 +21,6 @@ from cudakit._torch.operators import operator_for
 from cudakit._torch.shapes import PREPARERS, Shape, shape_of, shape_of_prepared
 from cudakit.core._context.devices import ordinal_of
 from cudakit.core._launch.config import LaunchConfig
-from cudakit.core._launch.tracers import is_recording
 from cudakit.cpu import is_selected
 
 _NAMED_STREAM = "a traced launch runs on torch's current stream: leave out the launch's own stream"
@@ -37,11 +36,25 @@ def _kernel_at(identity: int, name: str | None) -> Any:
     return object_at(identity) if name is None else object_at(identity)[name]
 
 
+def _exists(identity: int) -> bool:
+    """An object that the traced code makes does not exist yet. Its `id` is that of Dynamo's record of it."""
+    return not isinstance(object_at(identity), VariableTracker)
+
+
+def _all_exist(form: Form) -> bool:
+    kind, content = form[0], form[1:2]
+    if kind in ("tuple", "list", "dict"):
+        return all(map(_all_exist, *content))
+    return kind != "object" or _exists(*content)
+
+
 @torch.compiler.assume_constant_result
 def _make(
     maker: Callable[..., Any], source: str | int, rest: tuple[Any, ...], options: dict[str, Any]
 ) -> int:
-    """Returns the id of a new module or kernel, or 0 if it has variables. A `source` that is a path comes by its id."""
+    """Returns the id of a new module or kernel, or 0 if it must be made eagerly. A path comes by its id."""
+    if isinstance(source, int) and not _exists(source):
+        return 0
     made = maker(object_at(source) if isinstance(source, int) else source, *rest, **options)
     if made._unit.images(ordinal_of()).has_variables:
         return 0
@@ -50,7 +63,9 @@ def _make(
 
 
 # Dynamo looks through `functools.cache`, and so would make another set of variables than those that were set.
-@torch.compiler.disable(reason="make a module or kernel that has variables outside the compiled function")
+@torch.compiler.disable(
+    reason="make a module or kernel that has variables, or its path, outside the compiled function"
+)
 def _make_eagerly(
     maker: Callable[..., Any], source: object, rest: tuple[Any, ...], options: dict[str, Any]
 ) -> Any:
@@ -86,7 +101,9 @@ def _operator(
     index: int,
     tracer: str,
 ) -> tuple[str, str]:
-    """Returns the names of the operator and of its token, if it takes one."""
+    """Returns the names of the operator and of its token. Either is empty if there is none."""
+    if not all(map(_all_exist, call[1])):
+        return "", ""
     device = ordinal_of() if index < 0 else index
     operator, takes_token = operator_for(_kernel_at(identity, name), *call, device, tracer)
     token = f"of_device_{device}" if takes_token else ""
@@ -176,20 +193,22 @@ class TracedLaunch:
         devices = [each.device.index for each in arguments if isinstance(each, torch.Tensor) and each.is_cuda]
         call = shape, forms, tuple(kwargs)
         operator, token = _operator(identity, name, call, devices[0] if devices else -1, tracer)
+        if not operator:
+            return _launch_with_new_objects(self, args, kwargs)
         if token:
             arguments.append(getattr(_tokens, token))
         getattr(torch.ops.cudakit, operator).default(*arguments)
 
 
-@torch.compiler.disable(reason=_NAMED_STREAM)
-def _launch_eagerly(launch: TracedLaunch, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
+def _launch(launch: TracedLaunch, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
     (how, values), kernel = launch._shape, _kernel_at(launch._kernel._identity, launch._kernel._name)
     PREPARERS[how](kernel, launch._stream, *values)(*args, **kwargs)
 
 
-def is_traced(args: tuple[object, ...], kwargs: dict[str, object]) -> bool:
-    """Whether a launch that Dynamo does not see must be recorded. A fake tensor brings its own mode."""
-    return is_recording() or any(map(is_fake, tree_leaves((args, kwargs))))
+_launch_eagerly: Callable[..., None] = torch.compiler.disable(_launch, reason=_NAMED_STREAM)
+_launch_with_new_objects: Callable[..., None] = torch.compiler.disable(
+    _launch, reason="an argument of the kernel is an object that is made inside the compiled function"
+)
 
 
 def attribute_of(owner: object, name: str, identity: int = 0) -> TracedKernel:

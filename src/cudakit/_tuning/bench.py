@@ -11,8 +11,9 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 from cudakit import cpu
+from cudakit._kernels.placement import is_capture_open
 from cudakit._tuning import units
-from cudakit._tuning.timers import Streams, Subject, Timer, is_capture_open
+from cudakit._tuning.timers import Streams, Subject, Timer
 from cudakit.core._context.current import context_for_stream, context_on
 from cudakit.core._context.devices import device_at, properties_of
 from cudakit.core._launch.watching import watching

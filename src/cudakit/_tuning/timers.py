@@ -20,7 +20,7 @@ from cudakit.core._native import cu
 from cudakit.core._native.driver import reasons_for_plain_launches, started
 from cudakit.core._native.resource import Handle
 from cudakit.core._stream.event import borrow_event
-from cudakit.core._stream.open_captures import has_open_capture, is_stream_capturing
+from cudakit.core._stream.open_captures import is_stream_capturing
 from cudakit.core._stream.waiting import sync_context
 
 # It is PTX, so that timing another library needs no compiler. `hold` ends when the host writes its ticket, or after
@@ -65,12 +65,6 @@ _MOST_MISSES = 4
 _SHORTEST = 1e-7
 
 _overheads: dict[tuple[int, bool], float] = {}
-
-
-def is_capture_open(context: Handle) -> bool:
-    """Whether waiting for the context would spoil a capture, as far as can be known."""
-    with within(context):
-        return has_open_capture(context) or any(map(is_stream_capturing, current_streams(context.device)))
 
 
 class Streams(dict[tuple[int, int], tuple[int, Handle]]):

@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
 
+from cudakit._kernels.placement import is_capture_open
 from cudakit._tuning import code, keys, store
 from cudakit._tuning.backup import Backup, Region, regions_in
 from cudakit._tuning.comparison import Tolerance
 from cudakit._tuning.results import Results, Row, spelled
 from cudakit._tuning.search import Search
-from cudakit._tuning.timers import is_capture_open
 from cudakit.core._compiler.caching import lookup
 from cudakit.core._context.current import context_on, within
 from cudakit.core._context.devices import name_of, ordinal_of

@@ -109,7 +109,7 @@ def _operation(launch: PreparedLaunch, given: list[Any], keywords: tuple[str, ..
         results = jax.ffi.ffi_call(
             TARGET,
             [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in buffers.written],
-            has_side_effect=not buffers.written,
+            has_side_effect=resolved.writes_variables or not buffers.written,
             vmap_method="sequential",
             input_output_aliases=buffers.aliases,
         )(*buffers.operands, key=numpy.int64(key))

@@ -110,6 +110,11 @@ def specifiers(node: Node) -> set[str]:
     return set(re.findall(r"\w+", re.split(r"[({=](?![^<>]*>)", text_of(node), maxsplit=1)[0]))
 
 
+def has_const(node: Node) -> bool:
+    """Whether a declaration says `const` or `constexpr`, other than inside its type, as `span<const int>` does."""
+    return any(text_of(each) in ("const", "constexpr") for each in node.children)
+
+
 def _type(node: Node | None, declarator: Node | None = None) -> Type:
     marks = ("pointer_declarator", "reference_declarator", "array_declarator")
     chain = [each.type for each in declarators(declarator)]
@@ -151,7 +156,8 @@ def _template_parameter(node: Node, text: bytes) -> TemplateParameter:
         name = text_of(first) if first != field(node, "default_type") else ""
         return TemplateParameter(name, "class", default, is_pack)
     declarator = field(node, "declarator")
-    return TemplateParameter(text_of(name_in(declarator)), text_of(field(node, "type")), default, is_pack)
+    kind = text_of(field(node, "type")) + "*" * _type(None, declarator).depth
+    return TemplateParameter(text_of(name_in(declarator)), kind, default, is_pack)
 
 
 def _template_of(node: Node, text: bytes) -> tuple[TemplateParameter, ...]:
@@ -227,7 +233,7 @@ class Outline:
                 self._note_kernel(kernel, node.type == "function_definition")
             elif not function and words & _SPACES and not template and "__shared__" not in words:
                 is_pointer = any(each.type == "pointer_declarator" for each in declarators(declarator))
-                is_const = "constexpr" in words or ("const" in words and not is_pointer)
+                is_const = has_const(node) and ("constexpr" in words or not is_pointer)
                 is_writable = not (is_const or "__constant__" in words)
                 if "extern" not in words or declarator.type == "init_declarator":
                     qualified = "::".join([*filter(None, scope), last])

@@ -32,8 +32,11 @@ _ON_BOTH_DEVICES = (
     DATA_MODEL_MACRO,
 )
 _STANDARDS = {"03": 199711, "11": 201103, "14": 201402, "17": 201703, "20": 202002}
-# They are large, and declare no kernel of the user's, wherever they are found.
-_LIBRARY = re.compile(r"(ATen|boost|c10|cub|cuda|cudakit|cute|cutlass|nv|pybind11|thrust|torch)/.*|Python\.h")
+# These are large, and declare no kernel of the user's, wherever they are found. Many projects have a folder named
+# cuda, whose headers differ from libcu++'s in having a suffix.
+_LIBRARY = re.compile(
+    r"(ATen|boost|c10|cub|cudakit|cute|cutlass|nv|pybind11|thrust|torch)/.*|cuda/([^.]*|(std/)?__.*)|Python\.h"
+)
 _IN_A_LIBRARYS_FOLDER = ("cuda_runtime.h", "stdint.h")
 
 
