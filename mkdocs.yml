@@ -26,43 +26,62 @@ plugins:
             filters: ["!^_"]
             docstring_options: { warnings: false }
 nav:
-  - Start:
-      - index.md
+  - Get started:
+      - Overview: index.md
       - installation.md
-      - moving.md
-  - Guide:
-      - launching.md
-      - modules.md
-      - tuning.md
-      - streams.md
-      - memory.md
-      - compiling.md
-      - graphs.md
-      - torch-and-cupy.md
-      - torch-compile.md
-      - jax.md
-      - cpu-device.md
-      - clusters.md
-      - drop-in.md
-  - More of the GPU:
-      - textures.md
-      - tensor-maps.md
-      - green-contexts.md
-      - graphics.md
-      - checkpoints.md
-      - system.md
-      - bindings.md
-  - Facts:
+      - tutorial.md
+  - "How to: write kernels":
+      - how-to/launch.md
+      - how-to/templates.md
+      - how-to/variables.md
+      - how-to/cu-files.md
+      - how-to/test.md
+      - how-to/debug.md
+      - how-to/time.md
+      - how-to/tune.md
+      - how-to/graphs.md
+  - "How to: work with other code":
+      - how-to/torch-and-cupy.md
+      - how-to/torch-compile.md
+      - how-to/jax.md
+      - how-to/migrate.md
+      - how-to/drop-in.md
+  - "How to: control each step":
+      - how-to/compile.md
+      - how-to/streams.md
+      - how-to/memory.md
+      - how-to/arrays.md
+      - how-to/processes.md
+      - how-to/bindings.md
+      - how-to/find-libraries.md
+  - "How to: use more of the GPU":
+      - how-to/textures.md
+      - how-to/tensor-maps.md
+      - how-to/green-contexts.md
+      - how-to/opengl.md
+      - how-to/checkpoints.md
+      - how-to/system.md
+  - Reference:
+      - reference/arguments.md
+      - reference/ordering.md
+      - reference/compiler.md
+      - reference/cpu-device.md
+      - reference/commands.md
+      - reference/environment.md
+      - reference/limits.md
+      - reference/versions.md
       - compatibility.md
-      - limits.md
       - performance.md
   - API reference:
-      - cudakit: api/cudakit.md
-      - core: api/core.md
-      - core.graph: api/graph.md
-      - core.texture: api/texture.md
-      - core.system: api/system.md
-      - pathfinder: api/pathfinder.md
-  - Development:
-      - architecture.md
-      - contributing.md
+      - cudakit: reference/api/cudakit.md
+      - Returned objects: reference/api/objects.md
+      - core: reference/api/core.md
+      - core.graph: reference/api/graph.md
+      - core.texture: reference/api/texture.md
+      - core.system: reference/api/system.md
+      - bindings: reference/api/bindings.md
+      - pathfinder: reference/api/pathfinder.md
+  - Design:
+      - design/architecture.md
+      - design/generator.md
+      - design/contributing.md

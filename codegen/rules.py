@@ -1,6 +1,6 @@
 """Reads a library's TOML file: how its names are spelled in Python, and what its C types do not say.
 
-docs/bindings.md describes the keys and the roles.
+docs/design/generator.md describes the keys and the roles.
 """
 
 import keyword

@@ -1,7 +1,7 @@
 """The oldest versions that work, and the version that each optional feature needs.
 
 A floor moves only when code needs more. A test holds the package's extras and the tables in
-docs/installation.md to these.
+docs/reference/versions.md to these.
 """
 
 from cudakit.pathfinder._catalogue import LIBRARIES, MAJORS
