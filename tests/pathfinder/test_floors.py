@@ -14,7 +14,9 @@ ROOT = Path(__file__).parents[2]
 
 
 def table_after(heading):
-    section = (ROOT / "docs/reference/versions.md").read_text().partition(f"# {heading}\n")[2].partition("\n#")[0]
+    section = (
+        (ROOT / "docs/reference/versions.md").read_text().partition(f"# {heading}\n")[2].partition("\n#")[0]
+    )
     rows = [line.strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| ")]
     return sorted(rows[1:])
 
