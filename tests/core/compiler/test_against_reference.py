@@ -156,7 +156,7 @@ def test_every_program_option_with_each_code_type_and_target():
         "nvvm": nvvm_kernel("%result = fadd float %x, %x"),
     }
     kinds = [("c++", "cubin"), ("c++", "ltoir"), ("ptx", "cubin"), ("nvvm", "ptx"), ("nvvm", "ltoir")]
-    # NVRTC would go on listing what it inlines, in every later compile of this process.
+    # After the reference's compile, NVRTC would list what it inlines in every later one of this process.
     names = [name for name in fields(ProgramOptions) if name != "optimization_info"]
     check(
         (

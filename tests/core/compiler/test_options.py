@@ -52,6 +52,7 @@ NVRTC_EFFECTS = {
     "builtin_move_forward": (False, "__device__ int f(int a) { return std::move(a); }", ERROR, {}),
     "builtin_initializer_list": (False, "using List = std::initializer_list<int>;", ERROR, {}),
     "disable_warnings": (True, UNUSED, "warning", {}),
+    "restrict": (True, "__global__ void k(int* p, const int* q) { *p = *q; }", "ld.global.nc", {}),
     "device_as_default_execution_space": (True, "int f() { return 1; }", ERROR, {}),
     "device_int128": (True, "__device__ __int128 wide;", ERROR, {}),
     "device_float128": (True, "__device__ __float128 wide;", ERROR, {"arch": "sm_100"}),
@@ -163,7 +164,7 @@ def outcome(source, target="ptx", **options):
 
 
 def test_the_tables_here_cover_every_option():
-    covered = {*NVRTC_EFFECTS, *NVRTC_ACCEPTS, *NVRTC_ELSEWHERE, "extra_sources", "use_libdevice", "restrict"}
+    covered = {*NVRTC_EFFECTS, *NVRTC_ACCEPTS, *NVRTC_ELSEWHERE, "extra_sources", "use_libdevice"}
     assert covered == names(ProgramOptions)
     assert {*LINKER_EFFECTS, *LINKER_ACCEPTS, *LINKER_ELSEWHERE} == names(LinkerOptions)
 
@@ -173,17 +174,6 @@ def test_an_option_takes_effect_in_nvrtc(name):
     needs_nvrtc(*FIRST_NVRTC.get(name, (12, 4)))
     value, source, marker, others = NVRTC_EFFECTS[name]
     assert (marker in outcome(source, **others)) != (marker in outcome(source, **{**others, name: value}))
-
-
-def test_restrict_takes_effect_in_nvrtc(run_python):
-    # NVRTC 13.5 keeps this option for the rest of the process.
-    program = """
-        from cudakit.core import Program
-        source = "__global__ void k(int* p, const int* q) { *p = *q; }"
-        for options in ({}, {"restrict": True}):
-            print(b"ld.global.nc" in Program(source, "c++", {"arch": "sm_90", **options}).compile("ptx").code)
-    """
-    assert run_python(program, CUDAKIT_DEVICE=None, CUDAKIT_CACHE=0).stdout == "False\nTrue\n"
 
 
 @pytest.mark.parametrize("name", NVRTC_ACCEPTS)
@@ -284,7 +274,7 @@ def test_fields_defaults_and_flags_are_the_references():
             (f.name, f.default) for f in dataclasses.fields(theirs)
         ]
     as_theirs = {"define_macro": ("A", "3"), "include_path": ".", "pre_include": "here.h"}
-    for name in names(ProgramOptions) - {"use_bundled_headers", "extra_sources", "use_libdevice", "restrict"}:
+    for name in names(ProgramOptions) - {"use_bundled_headers", "extra_sources", "use_libdevice"}:
         given = {"arch": "sm_80", name: as_theirs.get(name) or sample(name)}
         assert ProgramOptions(**given).as_bytes("nvrtc") == core.ProgramOptions(**given).as_bytes("nvrtc")
     for name in [*NVVM_EFFECTS, "debug", "numba_debug"]:

@@ -20,6 +20,7 @@ from ..folders import make_private
 from ..job import Job
 from ..kinds import CompilerBackendType, PCHStatusType
 from ..source import decode, decode_log, encode, line_directive
+from . import sticky_options
 from .interface import Identity, Include, NativeBackend, Output, library_identity, require_real_arch
 
 if TYPE_CHECKING:
@@ -113,6 +114,26 @@ def _create(code: bytes, job: Job) -> Handle:
     return Handle(int(program), lambda _: _call("nvrtcDestroyProgram", program))
 
 
+def _compile(program: Handle, *options: str) -> Any:
+    return _bindings().nvrtcCompileProgram(program.value, len(options), list(map(_encode_flag, options)))[0]
+
+
+def _compile_apart(program: Handle, options: Sequence[str], sticky: frozenset[str]) -> Any:
+    """Compiles so that no other compile's `restrict` reaches this one, and its own reaches no other."""
+    clearing = () if "restrict" in sticky else sticky_options.CLEAR_RESTRICT
+    try:
+        with sticky_options.turns.take(sticky):
+            status = _compile(program, *options, *clearing)
+            if clearing and sticky_options.refuses_clearing(_fetch(program, "ProgramLog")):
+                status = _compile(program, *options)
+        return status
+    finally:
+        if sticky:  # Other libraries in the process do not clear them before they compile.
+            with sticky_options.turns.take(frozenset()):
+                empty = _create(b"", Job(b"", "c++", "empty", {}))
+                _compile(empty, "--minimal", *sticky_options.CLEAR_RESTRICT, *sticky_options.CLEAR_REMARKS)
+
+
 def _symbol(program: Handle, expression: str) -> str:
     return decode(_call("nvrtcGetLoweredName", program.value, encode(expression)))
 
@@ -165,7 +186,9 @@ class Nvrtc(NativeBackend):
             _floors.require("a precompiled header", version())
 
     def identity(self, job: Job) -> Identity:
-        return library_identity("nvrtc")
+        portable, local = library_identity("nvrtc")
+        # Earlier releases may have cached code that another compile's `restrict` had reached.
+        return Identity(f"{portable} with restrict cleared", local)
 
     def automatic_folders(self, job: Job) -> tuple[str, ...]:
         return headers.automatic_folders(job.settings) if job.may_include else ()
@@ -194,8 +217,8 @@ class Nvrtc(NativeBackend):
         if platform.program_name(folder) != folder and "no_source_include" not in settings:
             settings["include_path"] = (folder, *settings.get("include_path", ()))
         searched = (f"--include-path={folder}" for folder in self.automatic_folders(job))
-        options = [_encode_flag(flag) for flag in (*flags.render(settings, "nvrtc"), *searched, *more_flags)]
-        return nvrtc.nvrtcCompileProgram(program.value, len(options), options)[0]
+        options = (*flags.render(settings, "nvrtc"), *searched, *more_flags)
+        return _compile_apart(program, options, sticky_options.given_in(settings))
 
     def compile(self, job: Job, *, trace_includes: bool) -> Output:
         from ..syntax.names import parameter_names
