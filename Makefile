@@ -89,7 +89,7 @@ build/wheels/tools/installed:
 # A later GCC needs a later libstdc++ than manylinux_2_28 allows. The specs file would put this folder on each
 # library's search path.
 build/wheels/compiler/installed:
-	$(CONDA_CREATE) gxx_impl_$(CONDA_PLATFORM)=10 sysroot_$(CONDA_PLATFORM)=2.28
+	$(CONDA_CREATE) gxx_impl_$(CONDA_PLATFORM)=10 libstdcxx-ng=10 sysroot_$(CONDA_PLATFORM)=2.28
 	rm $(@D)/lib/gcc/*/*/specs
 	touch $@
 
