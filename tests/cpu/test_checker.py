@@ -8,6 +8,7 @@ import pytest
 
 from cudakit import kernel, zeros
 from cudakit.core import CUDAError
+from cudakit.cpu import _headers
 
 pytestmark = pytest.mark.cpu
 
@@ -33,49 +34,70 @@ def report(device, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize(
-    ("body", "expected"),
-    [
-        (
-            "x[t] = 0; __syncthreads();\nx[t + 37] = 1; // here",
-            "(63, 0, 0): out-of-bounds write of 4 bytes at offset 400",
-        ),
-        ("x[t] = x[t - 1]; // here", "(0, 0, 0): out-of-bounds read of 4 bytes at offset -4 of a 400-byte"),
-        ("x[1] = 1;\natomicAdd(x + 2 * t, 1); // here", "(50, 0, 0): out-of-bounds atomic update"),
-        ("int v = __ldg(x + 2 * t); // here\nx[t] = v;", "(50, 0, 0): out-of-bounds read"),
-        ("memset(x, 0, 340 + t); // here", "(61, 0, 0): out-of-bounds write of 401 bytes"),
-        ("memset(x + 96, 0, 20); // here", "out-of-bounds write of 20 bytes at offset 384"),
-        ("memcpy(x, x + 96, 20); // here", "out-of-bounds read of 20 bytes at offset 384"),
-        ("((long long*)(x + 1))[t] = 1; // here", "(0, 0, 0): misaligned write of 8 bytes"),
-        ("float4 v = *(float4*)(x + 2); // here\nx[t] = v.x + v.w;", "misaligned access of 16 bytes"),
-        ("int4 v = __ldg((int4*)(x + 2)); // here\nx[t] = v.x;", "misaligned access of 16 bytes"),
-        ("*(int2*)(x + 1) = make_int2(t, t); // here", "misaligned write of 8 bytes"),
-        (
-            "struct alignas(16) P { int a, b; };\nx[0] = ((P*)(x + 2))->b; // here",
-            "misaligned access of 16 bytes",
-        ),
-        (
-            "__shared__ int s[8];\n*(int4*)(s + 1) = {}; // here\n*x = s[t % 8];",
-            "misaligned write of 16 bytes",
-        ),
-        (
-            "table[t] = 1; // here",
-            "4 bytes at offset 32 of the 32-byte variable",
-        ),
-        (
-            "__shared__ int a[63], b[64];\nb[t] = 1;\na[t] = t; // here\n__syncthreads(); x[t] = *a + *b;",
-            "write of 4 bytes at offset 252 of the 252 bytes of the shared variable 'a'",
-        ),
-        (
-            "extern __shared__ int s[];\ns[t] = 1; // here",
-            "(10, 0, 0): out-of-bounds write of 4 bytes at offset 40",
-        ),
-        (
-            "int* p = new int[t + 1]; *(int**)x = p; delete[] p;\nx[2] = **(int**)x; // here",
-            "read",
-        ),
-    ],
-)
+BAD_ACCESSES = {
+    "write past the end": (
+        "x[t] = 0; __syncthreads();\nx[t + 37] = 1; // here",
+        "(63, 0, 0): out-of-bounds write of 4 bytes at offset 400",
+    ),
+    "read before the start": (
+        "x[t] = x[t - 1]; // here",
+        "(0, 0, 0): out-of-bounds read of 4 bytes at offset -4 of a 400-byte",
+    ),
+    "atomic": ("x[1] = 1;\natomicAdd(x + 2 * t, 1); // here", "(50, 0, 0): out-of-bounds atomic update"),
+    "cached read": ("int v = __ldg(x + 2 * t); // here\nx[t] = v;", "(50, 0, 0): out-of-bounds read"),
+    "memset of a varying size": (
+        "memset(x, 0, 340 + t); // here",
+        "(61, 0, 0): out-of-bounds write of 401 bytes",
+    ),
+    "memset of a constant size": (
+        "memset(x + 96, 0, 20); // here",
+        "out-of-bounds write of 20 bytes at offset 384",
+    ),
+    "memcpy of a constant size": (
+        "memcpy(x, x + 96, 20); // here",
+        "out-of-bounds read of 20 bytes at offset 384",
+    ),
+    "misaligned long long": (
+        "((long long*)(x + 1))[t] = 1; // here",
+        "(0, 0, 0): misaligned write of 8 bytes",
+    ),
+    "misaligned float4": (
+        "float4 v = *(float4*)(x + 2); // here\nx[t] = v.x + v.w;",
+        "misaligned access of 16 bytes",
+    ),
+    "misaligned cached read": (
+        "int4 v = __ldg((int4*)(x + 2)); // here\nx[t] = v.x;",
+        "misaligned access of 16 bytes",
+    ),
+    "misaligned int2": ("*(int2*)(x + 1) = make_int2(t, t); // here", "misaligned write of 8 bytes"),
+    "member of a misaligned struct": (
+        "struct alignas(16) P { int a, b; };\nx[0] = ((P*)(x + 2))->b; // here",
+        "misaligned access of 16 bytes",
+    ),
+    "misaligned shared int4": (
+        "__shared__ int s[8];\n*(int4*)(s + 1) = {}; // here\n*x = s[t % 8];",
+        "misaligned write of 16 bytes",
+    ),
+    "device variable": (
+        "table[t] = 1; // here",
+        "4 bytes at offset 32 of the 32-byte variable",
+    ),
+    "shared variable": (
+        "__shared__ int a[63], b[64];\nb[t] = 1;\na[t] = t; // here\n__syncthreads(); x[t] = *a + *b;",
+        "write of 4 bytes at offset 252 of the 252 bytes of the shared variable 'a'",
+    ),
+    "dynamic shared memory": (
+        "extern __shared__ int s[];\ns[t] = 1; // here",
+        "(10, 0, 0): out-of-bounds write of 4 bytes at offset 40",
+    ),
+    "deleted array": (
+        "int* p = new int[t + 1]; *(int**)x = p; delete[] p;\nx[2] = **(int**)x; // here",
+        "read",
+    ),
+}
+
+
+@pytest.mark.parametrize(("body", "expected"), BAD_ACCESSES.values(), ids=BAD_ACCESSES)
 def test_a_bad_access_is_reported(report, body, expected):
     assert expected in report(body, shared=40)
 
@@ -108,15 +130,24 @@ def test_a_race_is_reported_with_both_threads(report, race):
     )
 
 
-@pytest.mark.parametrize(
-    ("body", "expected"),
-    [
-        ("if (t < 40)\n__syncthreads(); // here", "thread (40, 0, 0) has returned"),
-        ("if (t % 2 == 0) __syncthreads(); // here\nelse __syncthreads();", "thread (1, 0, 0) waits at"),
-        ("if (t % 2 == 0) __syncthreads(); else __syncthreads(); // here", "thread (1, 0, 0) waits at"),
-        ("if (t < 16) x[t] = __shfl_sync(~0u, t, 0); // here\n__syncthreads();", "its mask 0xffffffff"),
-    ],
-)
+MISSED_BARRIERS = {
+    "some have returned": ("if (t < 40)\n__syncthreads(); // here", "thread (40, 0, 0) has returned"),
+    "two barriers": (
+        "if (t % 2 == 0) __syncthreads(); // here\nelse __syncthreads();",
+        "thread (1, 0, 0) waits at",
+    ),
+    "two barriers on one line": (
+        "if (t % 2 == 0) __syncthreads(); else __syncthreads(); // here",
+        "thread (1, 0, 0) waits at",
+    ),
+    "half of a shuffle": (
+        "if (t < 16) x[t] = __shfl_sync(~0u, t, 0); // here\n__syncthreads();",
+        "its mask 0xffffffff",
+    ),
+}
+
+
+@pytest.mark.parametrize(("body", "expected"), MISSED_BARRIERS.values(), ids=MISSED_BARRIERS)
 def test_a_barrier_that_part_of_the_block_misses_is_reported(report, body, expected):
     assert expected in report(body)
 
@@ -157,23 +188,56 @@ def test_clang_checks_too(report, monkeypatch):
     assert "waits at" in report("if (t % 2 == 0) __syncthreads(); else __syncthreads(); // here")
 
 
-@pytest.mark.parametrize(
-    ("body", "status", "text"),
-    [
-        ("int* p = *(int**)x;\np[t] = 1; // here", "ILLEGAL_ADDRESS", "illegal address 0x0"),
-        ("__syncthreads();\nassert(t != 9); // here", "ASSERT", "(9, 0, 0): assertion `t != 9` failed"),
-        ("if (t == 3) __trap(); // here", "LAUNCH_FAILED", "(3, 0, 0): __trap()"),
-        (
-            "struct R { static void f(int* x) { if (!*x) f(x); __threadfence(); } }; R::f(x); // here",
-            "ILLEGAL_ADDRESS",
-            "stack overflow",
-        ),
-    ],
-)
+FAULTS = {
+    "null pointer": ("int* p = *(int**)x;\np[t] = 1; // here", "ILLEGAL_ADDRESS", "illegal address 0x0"),
+    "assertion": (
+        "__syncthreads();\nassert(t != 9); // here",
+        "ASSERT",
+        "(9, 0, 0): assertion `t != 9` failed",
+    ),
+    "trap": ("if (t == 3) __trap(); // here", "LAUNCH_FAILED", "(3, 0, 0): __trap()"),
+    "endless recursion": (
+        "struct R { static void f(int* x) { if (!*x) f(x); __threadfence(); } }; R::f(x); // here",
+        "ILLEGAL_ADDRESS",
+        "stack overflow",
+    ),
+    "huge local array": (
+        "struct L { static __attribute__((noinline)) void f(int* x) { int big[1 << 21]; big[*x] = 1; "
+        "__threadfence(); *x = big[x[1]]; } }; L::f(x); // here",
+        "ILLEGAL_ADDRESS",
+        "stack overflow",
+    ),
+}
+
+
+@pytest.mark.parametrize(("body", "status", "text"), FAULTS.values(), ids=FAULTS)
 def test_a_fault_is_an_error_even_unchecked(report, body, status, text):
     message = report(body, grid=4, checked=False)
     assert status in message
     assert text in message
+
+
+@pytest.mark.parametrize("checked", [0, 1], ids=["unchecked", "checked"])
+def test_a_file_may_have_host_objects_with_constructors_and_destructors(run_python, checked):
+    source = """
+    #include <vector>
+    std::vector<float> on_host(1000);
+    struct Timer { volatile int ticks = 0; ~Timer() { ticks = on_host.size(); } } timer;
+    __global__ void k(int* x) { *x = 7; }"""
+    program = f"""
+        import cudakit
+        x = cudakit.zeros(1, "int32")
+        cudakit.kernel({source!r})[1, 1](x)
+        print(x.to_numpy())
+    """
+    assert run_python(program, CUDAKIT_CHECK=checked).stdout == "[7]\n"
+
+
+def test_a_report_names_the_users_line_when_cudakit_is_in_a_folder_with_accents(
+    report, monkeypatch, tmp_path, each_compiler
+):
+    monkeypatch.setattr(_headers, "INCLUDE", shutil.copytree(_headers.INCLUDE, tmp_path / "josé's/include"))
+    assert "atomic update" in report(f"x[1] = 1;\natomicAdd(x + 2 * t, 1); // here, in {tmp_path.name}")
 
 
 def test_a_crash_outside_a_kernel_still_ends_the_process(run_python):

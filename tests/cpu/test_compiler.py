@@ -106,21 +106,33 @@ def test_an_error_gives_the_users_line_and_none_of_our_rewriting(each_compiler):
     assert "cudakit" not in log
 
 
-@pytest.mark.parametrize(
-    ("source", "message"),
-    [
-        ("__global__ void k(cudaTextureObject_t t) { texCubemap<float>(t, 0, 0, 1); }", "lacks cube maps"),
-        ("__global__ void k() { __cluster_barrier_wait(); }", "lacks thread block clusters"),
-        ('__global__ void k(int* x) { asm("mov.u32 %0, 1;" : "=r"(*x) oops); }', "mine.cu:1"),
-        (KERNEL + "__global__ void outer() { k<<<1, 1>>>(0); }", "lacks launches from a kernel"),
-        ("#include <nowhere.h>", "nowhere.h"),
-        ("__global__ void k(int* x) { if (x) { ", "mine.cu:1"),
-        ("__global__ void k(", "mine.cu:1"),
-        ("__device__ int absent(); __global__ void k() { absent(); }", "absent"),
-        ("__global__ void k(int* x) { __shared__ int s[12289]; s[*x] = 1; *x = s[0]; }", "49156 bytes"),
-        ("__global__ void k(int* x) { __shared__ int s = 3; *x = s++; }", "'s' cannot have an initial value"),
-    ],
-)
+REFUSED = {
+    "cube map": (
+        "__global__ void k(cudaTextureObject_t t) { texCubemap<float>(t, 0, 0, 1); }",
+        "lacks cube maps",
+    ),
+    "cluster": ("__global__ void k() { __cluster_barrier_wait(); }", "lacks thread block clusters"),
+    "malformed asm": ('__global__ void k(int* x) { asm("mov.u32 %0, 1;" : "=r"(*x) oops); }', "mine.cu:1"),
+    "launch from a kernel": (
+        KERNEL + "__global__ void outer() { k<<<1, 1>>>(0); }",
+        "lacks launches from a kernel",
+    ),
+    "missing header": ("#include <nowhere.h>", "nowhere.h"),
+    "open brace": ("__global__ void k(int* x) { if (x) { ", "mine.cu:1"),
+    "open parenthesis": ("__global__ void k(", "mine.cu:1"),
+    "undefined function": ("__device__ int absent(); __global__ void k() { absent(); }", "absent"),
+    "too much shared memory": (
+        "__global__ void k(int* x) { __shared__ int s[12289]; s[*x] = 1; *x = s[0]; }",
+        "49156 bytes",
+    ),
+    "initialized shared variable": (
+        "__global__ void k(int* x) { __shared__ int s = 3; *x = s++; }",
+        "'s' cannot have an initial value",
+    ),
+}
+
+
+@pytest.mark.parametrize(("source", "message"), REFUSED.values(), ids=REFUSED)
 def test_what_cannot_run_is_refused_by_name(source, message):
     assert message in error_of(source)
 
@@ -155,6 +167,15 @@ def test_a_missing_compiler_gets_the_install_command(monkeypatch, tmp_path):
     monkeypatch.delenv("CUDAKIT_CXX", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "apt install g++" in error_of(KERNEL)
+
+
+def test_a_compiler_that_is_too_old_gets_the_install_command(monkeypatch):
+    monkeypatch.setenv("CUDAKIT_CXX", "c++ -w -U__clang_major__ -U__GNUC__ -D__GNUC__=8")
+    assert re.search(r"g\+\+ 11 .* is g\+\+ 8\. .*apt install g\+\+", error_of(KERNEL))
+
+
+def test_a_blank_include_path_takes_no_other_option_for_its_folder():
+    assert list(build(KERNEL, "mine.cu", include_paths=[""]).kernels) == ["_Z1kPi"]
 
 
 def test_the_compiler_may_have_a_launcher_and_options(monkeypatch, tmp_path):

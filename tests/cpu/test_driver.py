@@ -50,9 +50,17 @@ def test_work_waits_in_its_stream_while_other_streams_go_on(s):
     assert list(numbers) == [2, 3]
 
 
-@pytest.mark.parametrize(("first", "second"), [("blocking", 1), (1, "blocking"), (2, 1), (1, 2)])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("blocking", "legacy"), ("legacy", "blocking"), ("per-thread", "legacy"), ("legacy", "per-thread")],
+)
 def test_the_legacy_stream_and_blocking_streams_wait_for_each_other(s, first, second):
-    first, second = (s.new_stream(0) if stream == "blocking" else stream for stream in (first, second))
+    streams = {
+        "blocking": s.new_stream(0),
+        "legacy": cu.CU_STREAM_LEGACY,
+        "per-thread": cu.CU_STREAM_PER_THREAD,
+    }
+    first, second = streams[first], streams[second]
     gate = s.hold_up(first)
     event = s.recorded(second)
     ok(cu.cuEventSynchronize(s.recorded(s.stream)))

@@ -209,9 +209,14 @@ def test_memory_counts_as_written_once_anything_may_have_written_it(run, faulty,
     run(code, "read", 1, fresh)
 
 
-@pytest.mark.parametrize(
-    ("between", "skipped", "count"), [("", "", 1), ("__syncwarp();", "", 0), ("", "volatile-warps", 0)]
-)
+VOLATILE_WARPS = {
+    "unsynchronized": ("", "", 1),
+    "with __syncwarp": ("__syncwarp();", "", 0),
+    "check skipped": ("", "volatile-warps", 0),
+}
+
+
+@pytest.mark.parametrize(("between", "skipped", "count"), VOLATILE_WARPS.values(), ids=VOLATILE_WARPS)
 def test_a_warp_that_relies_on_volatile_gets_one_warning(run, monkeypatch, capfd, between, skipped, count):
     monkeypatch.setenv("CUDAKIT_CHECK_SKIP", skipped)
     name = f"warp{len(between)}_{len(skipped)}"

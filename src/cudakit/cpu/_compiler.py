@@ -6,7 +6,6 @@ to assembly, add the tables (`_assembly`), and link to the block runtime.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import re
@@ -19,7 +18,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from cudakit.cpu import _assembly, _checks, _entries, _headers, _lockstep, _messages, _ptx
+from cudakit.cpu import _assembly, _checks, _entries, _headers, _host_compiler, _lockstep, _messages, _ptx
+from cudakit.cpu._host_compiler import BuildError as BuildError
 
 _PACKAGE = Path(__file__).parent
 _MAX_STATIC_SHARED_BYTES = 48 * 1024
@@ -32,8 +32,8 @@ _CODE = (
     "-fvisibility=hidden -fdata-sections -fno-plt -fno-threadsafe-statics -fno-stack-protector "
     "-fno-sized-deallocation -fno-builtin-printf -fno-builtin-fmax -fno-builtin-fmaxf -fno-builtin-fmin "
     "-fno-builtin-fminf "
-    "-fno-delete-null-pointer-checks -ffp-contract=off -Wno-narrowing -Wno-attributes "
-    "-Wno-pragmas -Wno-psabi"
+    "-fno-delete-null-pointer-checks -fstack-clash-protection -ffp-contract=off -Wno-narrowing "
+    "-Wno-attributes -Wno-pragmas -Wno-psabi"
 )
 
 # The runtime has its own version of each of these.
@@ -46,44 +46,6 @@ _NOT_INLINED = "-fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset"
 # Bytes that are not UTF-8, in a header or a path, pass through unchanged.
 _encode = functools.partial(str.encode, errors="surrogateescape")
 _decode = functools.partial(bytes.decode, errors="surrogateescape")
-
-
-class _Family(NamedTuple):
-    preprocess: str
-    compile: str
-    instrument: str
-    check: str  # no read may move ahead of its condition, where it would look like a race, or off its line
-    lockstep: str  # a call starts each basic block, and unused functions are still dropped
-
-
-_GCC = _Family(
-    "-ftrack-macro-expansion=0",
-    "-fno-extern-tls-init -fno-ipa-icf -fno-gnu-unique -fno-section-anchors -fno-reorder-blocks-and-partition "
-    "-fno-aggressive-loop-optimizations -fno-diagnostics-show-caret -fmax-errors=20",
-    "--param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0 -Wno-tsan "
-    "-gstatement-frontiers -fno-tree-tail-merge -fno-crossjumping -fno-optimize-sibling-calls",
-    "-fno-tree-loop-im -fno-hoist-adjacent-loads -fno-tree-pre -fno-code-hoisting -fno-tree-vectorize "
-    "-fno-schedule-insns -fno-schedule-insns2 -fno-reorder-blocks",
-    "-fsanitize-coverage=trace-pc -ftoplevel-reorder",
-)
-_CLANG = _Family(
-    "",
-    "-fno-caret-diagnostics -fno-addrsig -fdebug-default-version=4 -fdebug-compilation-dir=. "
-    "-Wno-c++11-narrowing -Wno-unknown-warning-option -Wno-undefined-internal",
-    "-mllvm -tsan-distinguish-volatile -mllvm -tsan-instrument-func-entry-exit=0 "
-    "-mllvm -tsan-instrument-atomics=0 -mllvm -tsan-instrument-read-before-write "
-    "-fno-optimize-sibling-calls",
-    "-O0",
-    "-fsanitize-coverage=bb,trace-pc,no-prune",
-)
-
-
-class BuildError(Exception):
-    """The source did not compile, or there is no host compiler. `log` says why."""
-
-    @property
-    def log(self) -> str:
-        return str(self)
 
 
 class Build(NamedTuple):
@@ -106,7 +68,7 @@ class Build(NamedTuple):
 
 def identity() -> str:
     """Changes whenever the same source would give another image. Runs no compiler."""
-    command = _find_compiler()
+    command = _host_compiler.find()
     programs = [os.path.realpath(path) for path in map(shutil.which, command) if path]
     headers = [(folder, _stamp(folder)) for folder in _headers.nvidia_folders()]
     return f"{command} {programs} {[*map(_stamp, programs)]} {_our_files()} {headers} checks={_checks.selected():d}"
@@ -135,7 +97,7 @@ def build(
     text += "".join(f"auto* cudakit_name_{i} = {expression};\n" for i, expression in enumerate(expressions))
     options = [f"-iquote{os.path.dirname(name) or '.'}"]
     included = [f"-include{path}" for path in pre_includes]
-    options += [f"-I{path}" for path in include_paths] + included
+    options += [f"-I{path or '.'}" for path in include_paths] + included
     preamble = _headers.preamble(source, macros, undefined_macros, has_includes=bool(included))
 
     with tempfile.TemporaryDirectory(prefix="cudakit-") as folder:
@@ -174,8 +136,8 @@ class _Job:
 
     def __init__(self, folder: Path, name: str, source: str, std: str, warnings: bool) -> None:
         self.folder, self.name, self.source = folder, name, source
-        self.compiler = _find_compiler()
-        self.family = _family(self.compiler)
+        self.compiler = _host_compiler.find()
+        self.family = _host_compiler.family_of(self.compiler)
         # Our headers need C++17, which accepts nearly all older code.
         standard = "c++17" if std in ("c++03", "c++11", "c++14") else std
         self.language = [f"-std={standard}", *_LANGUAGE.split(), *_MESSAGES.split()]
@@ -189,7 +151,9 @@ class _Job:
     def log(self) -> str:
         return "".join(self.messages)
 
-    def is_users(self, file: str) -> bool:
+    def is_users(self, literal: str) -> bool:
+        """Takes a path as the compiler writes it between quotes."""
+        file = _unescape(literal)
         return file not in self.system_files and not file.startswith(
             (str(_headers.INCLUDE), str(self.folder))
         )
@@ -203,7 +167,7 @@ class _Job:
         output = _decode(self._run("source.cpp", text, ["-E", *self.language, *ours, *options]))
         for file, flags in dict(re.findall(r'(?m)^# \d+ "([^<].*)" 1\b(.*)', output)).items():
             if "3" in flags:
-                self.system_files.add(file)
+                self.system_files.add(_unescape(file))
             elif self.is_users(file):
                 self.includes.append(os.path.abspath(_unescape(file)))
         # Clang would obey these, and its preprocessor leaves the macros in them unexpanded.
@@ -271,33 +235,6 @@ def _seal(library: bytes) -> bytes:
     return words.tobytes()
 
 
-def _find_compiler() -> tuple[str, ...]:
-    """The command that runs the host compiler: a program's path, or words as a shell would split them."""
-    chosen = os.environ.get("CUDAKIT_CXX", "").strip()
-    for name in [chosen] if chosen else ["g++", "clang++", "c++"]:
-        if path := shutil.which(name):
-            return (path,)
-    with contextlib.suppress(ValueError):  # it has no words, or an open quote
-        program, *arguments = shlex.split(chosen)
-        if path := shutil.which(program):
-            return (path, *arguments)
-    problem = (
-        f"CUDAKIT_CXX names '{chosen}', which is no program"
-        if chosen
-        else "there is no g++ or clang++ on PATH"
-    )
-    raise BuildError(
-        f"The CPU device needs a C++ compiler, and {problem}. Install one with `sudo apt install g++` "
-        "(Debian, Ubuntu), `sudo dnf install gcc-c++` (Fedora, RHEL) or `conda install -c conda-forge gxx`."
-    )
-
-
-@functools.cache
-def _family(compiler: tuple[str, ...]) -> _Family:
-    version = subprocess.run([*compiler, "--version"], capture_output=True).stdout
-    return _CLANG if b"clang" in version else _GCC
-
-
 @functools.cache
 def _our_files() -> str:
     return " ".join(
@@ -314,5 +251,6 @@ def _escape(text: str) -> str:
     return re.sub(r'["\\\x00-\x1f]', lambda match: f"\\{ord(match[0]):03o}", text)
 
 
+@functools.lru_cache(maxsize=1024)
 def _unescape(literal: str) -> str:
-    return os.fsdecode(os.fsencode(literal).decode("unicode_escape").encode("latin-1"))
+    return os.fsdecode(_encode(literal).decode("unicode_escape").encode("latin-1"))

@@ -40,7 +40,7 @@ def sample(device):
     return run
 
 
-@pytest.mark.parametrize("shape", [(7,), (5, 7), (3, 5, 7)])
+@pytest.mark.parametrize("shape", [(7,), (5, 7), (3, 5, 7)], ids=["1D", "2D", "3D"])
 def test_each_address_mode_with_each_filter(sample, random, shape):
     texels = random.random((*shape, 4), np.float32)
     points = random.integers(-5, 12, (256, len(shape))) + random.uniform(0.01, 0.99, (256, len(shape)))

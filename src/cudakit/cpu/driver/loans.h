@@ -13,6 +13,7 @@ EXPORTED void cudakitLend(uintptr_t start, size_t size) {
 }
 
 EXPORTED void cudakitTakeBack(uintptr_t start, size_t size) {
+  if (is_forked) return;  // The child may have inherited the lock held.
   std::lock_guard held(driver_lock);
   loans.extract({start, size});
 }

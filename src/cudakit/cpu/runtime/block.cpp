@@ -77,8 +77,10 @@ void Block::run(uint64_t number) {
   started = stacks_used = ready_count = resumed = relaxations = spins = waiting = at_barrier = 0;
   if (checker) checker->start_block(number);
   running = this;
+  active = checker.get();
   switch_to_next(&host_fiber);
   running = nullptr;
+  active = nullptr;
 }
 
 void Block::start_threads() {

@@ -33,7 +33,7 @@ Checker::Checker(Block& block) : block(block), thread(block.current) {}
 void Checker::prepare(Block& block) {
   if (!block.grid->program.checks) block.checker.reset();
   else if (!block.checker) block.checker = std::make_unique<Checker>(block);
-  if ((active = block.checker.get())) active->start_launch();
+  if (block.checker) block.checker->start_launch();
 }
 
 void Checker::start_launch() {

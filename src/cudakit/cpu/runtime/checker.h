@@ -297,7 +297,7 @@ template <class Visit> void Checker::for_each_cell(size_t offset, size_t size, V
   }
 }
 
-// Null unless this host thread runs a checked launch.
+// Null unless this host thread is inside a checked kernel. An image's constructors and destructors run outside.
 extern CUDAKIT_PER_THREAD Checker* active;
 
 }  // namespace cudakit::runtime

@@ -140,12 +140,12 @@ int __wrap_printf(const char* pattern, ...) {
 
 void* __wrap_malloc(Size size) {
   void* memory = malloc(size);
-  if (memory && running->checker) Checker::note_malloc(memory, size);
+  if (memory && active) Checker::note_malloc(memory, size);
   return memory;
 }
 
 void __wrap_free(void* memory) {
-  if (memory && running->checker) running->checker->note_free(memory, __builtin_return_address(0));
+  if (memory && active) active->note_free(memory, __builtin_return_address(0));
   free(memory);
 }
 

@@ -33,29 +33,37 @@ CUDAKIT_INLINE Size shared_window() { return cudakit_shared_address() - 1024; }
 #define CUDAKIT_STORE(name, store) \
   template <class T> CUDAKIT_INLINE void name(T* address, cudakit::Same<T> value) { store; }
 CUDAKIT_LOAD(__ldg, *address)
-CUDAKIT_LOAD(__ldca, *address) CUDAKIT_LOAD(__ldcs, *address) CUDAKIT_LOAD(__ldlu, *address)
-    CUDAKIT_LOAD(__ldcg, cudakit::load_afresh(address)) CUDAKIT_LOAD(__ldcv, cudakit::load_afresh(address))
-        CUDAKIT_STORE(__stwb, *address = value) CUDAKIT_STORE(__stcs, *address = value)
-            CUDAKIT_STORE(__stcg, cudakit::store_through(address, value))
-                CUDAKIT_STORE(__stwt, cudakit::store_through(address, value))
-// A cluster is one block here, and constant memory is not told from global.
+CUDAKIT_LOAD(__ldca, *address)
+CUDAKIT_LOAD(__ldcs, *address)
+CUDAKIT_LOAD(__ldlu, *address)
+CUDAKIT_LOAD(__ldcg, cudakit::load_afresh(address))
+CUDAKIT_LOAD(__ldcv, cudakit::load_afresh(address))
+CUDAKIT_STORE(__stwb, *address = value)
+CUDAKIT_STORE(__stcs, *address = value)
+CUDAKIT_STORE(__stcg, cudakit::store_through(address, value))
+CUDAKIT_STORE(__stwt, cudakit::store_through(address, value))
+
+// A cluster is one block here, and constant memory counts as global.
 #define CUDAKIT_SPACE(name, result) CUDAKIT_INLINE unsigned __is##name(const void* address) { return result; }
-                    CUDAKIT_SPACE(Shared, cudakit::cudakit_is_shared(address))
-                        CUDAKIT_SPACE(CtaShared, __isShared(address))
-                            CUDAKIT_SPACE(ClusterShared, __isShared(address))
-                                CUDAKIT_SPACE(Local, cudakit::cudakit_is_local(address))
-                                    CUDAKIT_SPACE(Global, !__isShared(address) && !__isLocal(address))
-                                        CUDAKIT_SPACE(Constant, false) CUDAKIT_SPACE(GridConstant, false)
+CUDAKIT_SPACE(Shared, cudakit::cudakit_is_shared(address))
+CUDAKIT_SPACE(CtaShared, __isShared(address))
+CUDAKIT_SPACE(ClusterShared, __isShared(address))
+CUDAKIT_SPACE(Local, cudakit::cudakit_is_local(address))
+CUDAKIT_SPACE(Global, !__isShared(address) && !__isLocal(address))
+CUDAKIT_SPACE(Constant, false)
+CUDAKIT_SPACE(GridConstant, false)
 
 #define CUDAKIT_WINDOW(space, start)                                                                       \
   CUDAKIT_INLINE size_t __cvta_generic_to_##space(const void* address) { return size_t(address) - start; } \
   CUDAKIT_INLINE void* __cvta_##space##_to_generic(size_t address) { return (void*)(address + start); }
-                                            CUDAKIT_WINDOW(shared, cudakit::shared_window())
-                                                CUDAKIT_WINDOW(global, 0) CUDAKIT_WINDOW(local, 0)
-                                                    CUDAKIT_WINDOW(constant, 0)
-                                                        CUDAKIT_WINDOW(grid_constant, 0)
-    // Not inline, because NVIDIA's headers declare it again in a namespace.
-    extern "C" unsigned __nvvm_get_smem_pointer(void* address) {
+CUDAKIT_WINDOW(shared, cudakit::shared_window())
+CUDAKIT_WINDOW(global, 0)
+CUDAKIT_WINDOW(local, 0)
+CUDAKIT_WINDOW(constant, 0)
+CUDAKIT_WINDOW(grid_constant, 0)
+
+// Not inline, because NVIDIA's headers declare it again in a namespace.
+extern "C" unsigned __nvvm_get_smem_pointer(void* address) {
   return __cvta_generic_to_shared(address);
 }
 
