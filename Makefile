@@ -6,7 +6,7 @@ EDITABLE := --no-build-isolation --config-settings=build-dir=build/editable --ed
 PYTEST := $(PY) -m pytest --numprocesses=auto --quiet
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: wheels build demo test test-floor test-installs test-libraries stress docs lint generate check-generated benchmark clean
+.PHONY: wheels test-wheels build demo test test-floor test-installs test-libraries stress docs lint generate check-generated benchmark clean
 
 $(PY):
 	$(PYTHON) -m venv .venv
@@ -67,6 +67,9 @@ WHEEL_TOOLS := $(CURDIR)/build/wheels/tools
 WHEEL_COMPILER := $(CURDIR)/build/wheels/compiler
 
 wheels: $(addprefix wheel-,$(WHEELS))
+
+test-wheels: build/installed-dev wheels
+	WHEELS='$(WHEELS)' $(PY) -m pytest --timeout=0 --capture=no tests/wheels.py
 
 wheel-%: export PATH := $(WHEEL_TOOLS)/bin:$(PATH)
 wheel-%: build/wheels/%/installed build/wheels/tools/installed build/wheels/compiler/installed

@@ -2,6 +2,10 @@
 
 import sys
 
+# Free-threaded Python turns the GIL on when it imports our extension modules, unless it is told not to.
+if getattr(sys.flags, "gil", None) == 0:
+    raise ImportError("cudakit needs the GIL. Run Python without PYTHON_GIL=0 or -X gil=0.")
+
 # The release of NVIDIA's bindings whose interface these have.
 __version__ = "13.5.1"
 
