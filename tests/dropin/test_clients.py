@@ -1,6 +1,7 @@
 """Libraries written for NVIDIA's packages, unedited. The programs in clients/ also pass on NVIDIA's."""
 
 import functools
+import os
 from importlib import metadata
 from pathlib import Path
 
@@ -28,6 +29,8 @@ def case(value, *distributions, gpu=True):
             marks.append(pytest.mark.skip(reason=f"needs {name}"))
     if "numba-cuda" in distributions and not hasattr(numpy, "row_stack"):
         marks.append(pytest.mark.skip(reason="numba-cuda needs NumPy older than 2.5, on the reference too"))
+    if value in ("cupy_arrays", "nvmath_products") and os.environ.get("CUDAKIT_TOOLKIT") == "12":
+        marks.append(pytest.mark.skip(reason="needs CUDA 13's cuBLAS, which CUDAKIT_TOOLKIT=12 hides"))
     return pytest.param(value, marks=marks)
 
 

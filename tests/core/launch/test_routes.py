@@ -137,6 +137,7 @@ def test_torch_and_cupy_capture_a_kernel_that_has_run_on_their_stream(route, tor
         torch.cuda.CUDAGraph(),
         torch.cuda.Stream(),
     )
+    side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         step[1, 1](x, 0)
     with torch.cuda.graph(graph, stream=side):

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from core.compiler.compiling import nvrtc_version
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import cudakit
+import cudakit.cpu
 from cudakit import KernelArgumentError
-from cudakit.core import CUDAError, LaunchConfig, Program, launch
+from cudakit.core import CUDAError, LaunchConfig, LegacyPinnedMemoryResource, Program, launch
 from cudakit.core.graph import GraphDefinition
 
 SOURCE = """
@@ -159,17 +161,31 @@ def shift(device, monkeypatch):
 
 def test_with_checks_a_wrong_index_raises_and_touches_nothing(shift):
     x, y = cudakit.to_device(floats(2, 4)), Strided(np.zeros(80, np.float32)[:4])
+    has_lines = cudakit.cpu.is_selected() or nvrtc_version() > (12, 4)
+    third, fourth = (r"at \w+:3 ", r"at \w+:4 ") if has_lines else ("", "")
     expected = (
-        r"shift\(.*the index \(1, 4\) is outside x, whose shape is \(2, 4\), at \w+:3 in thread \(3, 0, 0\)"
+        rf"shift\(.*the index \(1, 4\) is outside x, whose shape is \(2, 4\), {third}in thread \(3, 0, 0\)"
     )
     with pytest.raises(CUDAError, match=expected):
         shift[1, 4](x, y, 1, 0)
     with pytest.raises(IndexError, match=r"\(1, 4294967296\)"):
         shift[1, 1](x, y, 2**32, 0)
-    with pytest.raises(IndexError, match=r"(?s)outside x.*outside y, whose shape is \(4,\), at \w+:4"):
+    with pytest.raises(
+        IndexError, match=rf"(?s)outside x.*outside y, whose shape is \(4,\), {fourth}in thread"
+    ):
         shift[1, 64](x, y, 0, 0)
     shift[1, 4](x, y, 0, 0)
     assert y.memory.to_numpy().tolist() == [5, 6, 7, 8] + [0] * 76
+
+
+def test_with_checks_freeing_memory_does_not_swallow_a_report(shift, stream):
+    x, y = cudakit.to_device(floats(2, 4)), cudakit.zeros(4, np.float32)
+    with stream.capture() as graph:
+        shift[1, 1](x, y, 0, -1)
+    graph.launch(stream)
+    LegacyPinnedMemoryResource().allocate(8, stream=stream).close()
+    with pytest.raises(IndexError, match="outside y"):
+        stream.sync()
 
 
 def test_with_checks_a_graphs_wrong_index_raises_at_the_next_sync(shift, stream):

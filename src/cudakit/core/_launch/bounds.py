@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from .._context.current import context_on, within
 from .._native import cu
-from .._native.driver import started
+from .._native.driver import relaxed
 from .._native.errors import BoundsError
 from .._native.platform import private_pages
 from .._stream import waiting
@@ -53,14 +53,9 @@ _unused: list[tuple[_Report, int]] = []
 def _more_pages() -> None:
     memory = private_pages(_PAGE * _PAGES_AT_ONCE)
     reports = [_Report.from_buffer(memory, page * _PAGE) for page in range(_PAGES_AT_ONCE)]
-    # Otherwise the first launch of a kernel inside a capture would spoil it.
-    mode = cu.cuThreadExchangeStreamCaptureMode(started().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
-    try:
-        with within(context_on(-1)):
-            cu.cuMemHostRegister(ctypes.addressof(reports[0]), len(memory), _PORTABLE_AND_MAPPED)
-            start = int(cu.cuMemHostGetDevicePointer(ctypes.addressof(reports[0]), 0))
-    finally:
-        cu.cuThreadExchangeStreamCaptureMode(mode)
+    with within(context_on(-1)):  # A kernel's first launch may be inside a capture.
+        relaxed(cu.cuMemHostRegister, ctypes.addressof(reports[0]), len(memory), _PORTABLE_AND_MAPPED)
+        start = int(relaxed(cu.cuMemHostGetDevicePointer, ctypes.addressof(reports[0]), 0))
     _unused.extend((report, start + page * _PAGE) for page, report in enumerate(reports))
 
 

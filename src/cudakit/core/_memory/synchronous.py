@@ -39,7 +39,9 @@ class _Unpooled(DriverResource):
         address = 0 if ptr is None else as_address(ptr, "ptr")
         try:
             if stream is not None:
-                stream_of(stream_handle(stream)).sync()
+                # This runs in destructors, where `Stream.sync` would swallow a failed bounds check's report.
+                with within((on := stream_handle(stream)).context):
+                    cu.cuStreamSynchronize(on.value)
         finally:
             if address:
                 relaxed(cu.cuMemFreeHost if self._is_on_host else cu.cuMemFree, address)
