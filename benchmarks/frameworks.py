@@ -19,6 +19,7 @@ using cudakit::tensor;
 __global__ void pointers(const float* x, float a, float* y, int n) { if (I < n) y[I] = a * x[I]; }
 __global__ void tensors(tensor<const float, 1> x, float a, tensor<float, 1> y) { if (y.contains(I)) y(I) = a * x(I); }
 __global__ void unwritten(tensor<const float, 1> x, float a, tensor<const float, 1> y) {}
+__global__ void writable(tensor<const float, 1> x, float a, tensor<float, 1> y) {}
 """)
 
 
@@ -61,7 +62,7 @@ def eager_launches(x):
     launches = {
         "neither": ops.unwritten[4, BLOCK]._for_operator(),
         "looking for tracers": ops.unwritten[4, BLOCK],
-        "also raising a version": ops.tensors[4, BLOCK],
+        "also raising a version": ops.writable[4, BLOCK],
     }
     names = {"x": x, "y": x.clone()}
     contenders = {name: statement("f(x, 2.0, y)", names | {"f": f}) for name, f in launches.items()}

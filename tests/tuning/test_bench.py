@@ -1,10 +1,13 @@
 import time
+import timeit
 
 import numpy as np
 import pytest
 
 import cudakit
-from cudakit._tuning.bench import Timing
+from cudakit import cpu
+from cudakit._tuning.bench import Timing, _throttling
+from cudakit.bindings import nvml
 
 SPIN = r"""
 __device__ unsigned long long now() {
@@ -105,7 +108,51 @@ def test_it_refuses_to_spoil_a_capture(stream):
 @pytest.mark.parametrize(
     ("function", "options", "error"),
     [(None, {}, TypeError), (int, {"bytes": "4"}, TypeError), (int, {"flops": -1}, ValueError)],
+    ids=["no function", "bytes as text", "negative flops"],
 )
 def test_bad_arguments_are_refused(function, options, error):
     with pytest.raises(error, match=next(iter(options), "lambda")):
         cudakit.bench(function, **options)
+
+
+def test_it_waits_for_the_arrays_that_a_jax_function_returns(device):
+    jax = pytest.importorskip("jax")
+    x = jax.numpy.ones((4096, 4096) if not cpu.is_selected() else (256, 256))
+    function = jax.jit(lambda x: {"product": x @ x @ x})
+    timing = cudakit.bench(lambda: function(x))
+    waited = timeit.repeat(lambda: jax.block_until_ready(function(x)), number=1, repeat=5)
+    assert timing.is_host_time and timing.median > min(waited) / 4
+    assert cpu.is_selected() or "JAX" in str(timing)
+
+
+@pytest.mark.gpu
+def test_work_on_a_stream_that_it_cannot_know_is_not_timed_as_nothing(stream):
+    spin = cudakit.kernel(SPIN)
+    with stream.capture() as graph:
+        spin[1, 1](20 * MILLISECOND)
+    timing = cudakit.bench(lambda: graph.launch(stream))
+    assert timing.minimum > 19e-3 and "another stream" in str(timing)
+
+
+@pytest.mark.parametrize(
+    ("bits", "expected"),
+    # The bits are those of nvmlClocksEventReason* and nvmlClocksThrottleReason* in nvml.h.
+    [(0x1, ()), (0x4, ("power",)), (0x4 | 0x20 | 0x40, ("power", "heat")), (0x8, ("a hardware slowdown",))],
+    ids=["idle", "a power cap", "power and heat", "a hardware slowdown"],
+)
+def test_it_reports_the_throttling_that_nvml_gives(device, monkeypatch, bits, expected):
+    from cudakit.core.system import _nvml
+
+    monkeypatch.setattr(_nvml, "_start", lambda pid: None)
+    monkeypatch.setattr(nvml, "device_get_handle_by_uuid", lambda uuid: 1)
+    monkeypatch.setattr(nvml, "device_get_current_clocks_event_reasons", lambda handle: bits)
+    assert _throttling(0) == expected
+    if not cpu.is_selected():
+        assert (f"throttled by {' and '.join(expected)}" in str(cudakit.bench(int))) == bool(expected)
+
+
+def test_the_first_timing_does_not_import_numpy(device, run_python):
+    assert (
+        run_python("import cudakit, sys; cudakit.bench(int); print('numpy' in sys.modules)").stdout
+        == "False\n"
+    )

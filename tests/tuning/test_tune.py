@@ -1,6 +1,7 @@
 """One module serves nearly all of these, since each compile for the CPU device takes a second."""
 
 import dataclasses
+import functools
 import os
 import pty
 import shutil
@@ -194,6 +195,7 @@ def test_a_returned_array_is_compared(x):
         (np.nan, {}, False),
         (np.inf, {}, False),
     ],
+    ids=["rounding", "no tolerance", "a wide atol", "ignored", "a NaN", "an infinity"],
 )
 def test_the_options_decide_what_differs(x, y, extra, options, is_kept):
     tuned = cudakit.tune(extra=[0.0, extra], **options)(add)
@@ -428,7 +430,9 @@ def test_an_edited_header_changes_a_kernels_digest(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda text: text[:50], lambda _: "[]", lambda text: text.replace(": 1,", ": 2,", 1)]
+    "damage",
+    [lambda text: text[:50], lambda _: "[]", lambda text: text.replace(": 1,", ": 2,", 1)],
+    ids=["cut short", "another shape", "a newer version"],
 )
 def test_a_damaged_or_newer_record_is_searched_again(x, y, damage):
     assert searches(*counting(add, block=[32, 64]), x, y)
@@ -483,7 +487,112 @@ def test_a_long_search_shows_a_bar_on_a_terminal(device):
         ({"block": [1], "rtol": -1}, ValueError, "rtol"),
         ({"block": [1], "ignore": [3]}, TypeError, "names and arrays"),
     ],
+    ids=lambda value: repr(value) if isinstance(value, dict) else None,
 )
 def test_bad_options_are_refused(options, error, words):
     with pytest.raises(error, match=words):
         cudakit.tune(**options)(add)
+
+
+def test_a_returned_count_is_compared_and_a_returned_choice_is_not(x):
+    def count(x, threads, block):
+        ops.append[1, threads](total := cudakit.zeros(1, "int32"), cudakit.zeros(8, "int32"))
+        return int(total.to_numpy()[0]) + 100, block
+
+    tuned = cudakit.tune(threads=[8, 7], block=[1, 2])(count)
+    with pytest.warns(RuntimeWarning, match="it is 107, not 108"):
+        assert tuned(x)[0] == 108
+    assert [row.reason is None for row in tuned.results] == [True, True, False, False]
+
+
+def test_a_returned_array_that_the_function_keeps_is_not_overwritten(x):
+    hidden = {"table": cudakit.to_device(np.arange(N))}
+    cudakit.tune(n=[1, 2])(lambda x, n: hidden["table"])(x)
+    assert hidden["table"].to_numpy().tolist() == list(range(N))
+
+
+ANSWERED = """
+__global__ void indices(int* out) { out[threadIdx.x] = threadIdx.x + 1; }
+__global__ void both(const float* x, float* y, float* total) {
+    y[threadIdx.x] = x[threadIdx.x];
+    if (!threadIdx.x) ++*total;
+}
+"""
+
+
+@pytest.mark.parametrize("output", ["integers", "one of two"])
+def test_other_outputs_that_hold_the_answer_do_not_hide_a_wrong_candidate(x, y, output):
+    module, out, total = cudakit.module(ANSWERED), cudakit.zeros(N, "int32"), cudakit.zeros(1, "float32")
+    kernel, arguments = (module.indices, [out]) if output == "integers" else (module.both, [x, y, total])
+    kernel[1, N](*arguments)
+    tuned = cudakit.tune(threads=[N, N // 2])(lambda *arguments, threads: kernel[1, threads](*arguments))
+    with pytest.warns(RuntimeWarning, match="threads=50 is dropped"):
+        tuned(*arguments)
+
+
+def test_device_variables_are_restored_even_as_new_instances_move_them(device):
+    module = cudakit.module("""
+        __device__ int counts[2];
+        __device__ int* cursor = counts + 1;
+        __global__ void once() { *cursor += 1; }
+        template <int N> __global__ void again() { *cursor += 10; }""")
+
+    @cudakit.tune(N=[1, 2])
+    def count(N):
+        module.once[1, 1]()
+        module.again[1, 1](N=N)
+
+    count()
+    assert module.variable("counts").to_numpy().tolist() == [0, 11]
+    assert all(row.time for row in count.results)
+
+
+def test_a_numpy_array_with_no_axes_is_restored(device):
+    cudakit.tune(n=[1, 2])(lambda steps, n: np.add(steps, 1, out=steps))(steps := np.zeros(()))
+    assert steps == 1
+
+
+class Tile:
+    def __init__(self, rows):
+        self.rows = rows
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [Tile, lambda n: functools.partial(max, n), lambda n: lambda n=n: n, lambda n: ops.fault[n, 1]],
+    ids=["a plain object", "a partial", "a lambda's default", "a prepared launch"],
+)
+def test_stored_results_do_not_serve_other_choices(device, choice):
+    found = [
+        searches(*counting(lambda option: None, option=[*map(choice, numbers)]))
+        for numbers in ((1, 2), (1, 2), (2, 1))
+    ]
+    assert found == [True, False, True]
+
+
+def test_functions_among_the_arguments_are_told_apart(device):
+    def using(kernel):
+        return lambda: kernel
+
+    tuned, calls = counting(lambda operation, block: None, block=[1, 2])
+    operations = [
+        np.sin,
+        np.cos,
+        min,
+        max,
+        using(ops.add),
+        using(ops.copy),
+        *map(functools.partial, (min, max)),
+    ]
+    assert all(searches(tuned, calls, each) for each in operations)
+    assert not any(searches(tuned, calls, each) for each in (*operations, using(ops.add)))
+
+
+def test_edited_options_and_constants_are_searched_again(x, y, monkeypatch):
+    def tuned_through(hidden):
+        return counting(lambda y, block: hidden["ops"].copy[1, N](x, y), block=[32, 64])
+
+    modules = [cudakit.module(SOURCE, define_macro=f"VERSION={number}") for number in (1, 1, 2)]
+    assert [searches(*tuned_through({"ops": each}), y) for each in modules] == [True, False, True]
+    monkeypatch.setitem(globals(), "N", N - 1)
+    assert searches(*tuned_through({"ops": modules[0]}), y)

@@ -15,7 +15,11 @@ __global__ void axpy(float a, cudakit::tensor<const float, 2> x, cudakit::tensor
     if (hash == 12345) y(0, 0) = 0;
     int column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y;
     if (y.contains(row, column)) y(row, column) += a * x(row, column);
-}""")
+}
+__global__ void fill(cudakit::tensor<float, 2> y) {
+    if (y.contains(blockIdx.y, threadIdx.x)) y(blockIdx.y, threadIdx.x) = 7;
+}
+""")
 SLOW = 3_000_000
 
 
@@ -94,3 +98,35 @@ def test_make_fx_does_not_search(device):
         with warnings.catch_warnings(record=True):
             graph = make_fx(lambda x: scale(x), tracing_mode=mode)(torch.ones(3, device=PLACE))
         assert graph(torch.ones(3, device=PLACE)).tolist() == [2] * 3 and scale.results is None
+
+
+EMPTY = {
+    "cudakit": lambda shape: cudakit.empty(shape, "float32"),
+    "torch": lambda shape: torch.empty(shape, device=PLACE),
+    "CuPy": lambda shape: pytest.importorskip("cupy").empty(shape, "float32"),
+}
+
+
+@pytest.mark.parametrize("name", ["cudakit", "torch", pytest.param("CuPy", marks=pytest.mark.gpu)])
+def test_reused_memory_does_not_hide_a_candidate_that_skips_some_of_its_result(device, name):
+    def fill(rows):
+        ops.fill.over(40, rows)(out := EMPTY[name]((4, 40)))
+        return out
+
+    store.clear()
+    earlier = [fill(4) for _ in range(3)]
+    device.sync()
+    del earlier
+    tuned = cudakit.tune(rows=[4, 3, 2, 4])(fill)
+    with pytest.warns(RuntimeWarning, match="is dropped"):
+        tuned()
+    assert [row.reason is None for row in tuned.results] == [True, False, False, True]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_memory_that_a_result_only_views_or_borrows_is_not_overwritten(device):
+    store.clear()
+    hidden = {"own": torch.ones(8, device=PLACE), "lent": torch.ones(8, device=PLACE)}
+    tuned = cudakit.tune(n=[1, 2])(lambda n: (hidden["own"].detach()[2:], torch.from_dlpack(hidden["lent"])))
+    tuned()
+    assert hidden["own"].tolist() == hidden["lent"].tolist() == [1] * 8

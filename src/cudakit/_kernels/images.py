@@ -21,13 +21,13 @@ from cudakit.core._compiler.object_code import ObjectCode
 from cudakit.core._compiler.signature import Parameter
 from cudakit.core._context.current import context_on, within
 from cudakit.core._native.errors import NVRTCError
+from cudakit.core._stream.waiting import sync_context
 
 if TYPE_CHECKING:
     from cudakit._kernels.instance import Instance
     from cudakit._kernels.prepared import Subscriptable
-    from cudakit._kernels.variables import Variables
+    from cudakit._kernels.variables import SavedVariables, Variables
     from cudakit.core._arrays.array import Array
-    from cudakit.core._memory.buffer import Buffer
 
 # Matches what may declare a writable variable, also one that the outline does not list, such as a function's static.
 _STORAGE = re.compile(
@@ -57,6 +57,7 @@ class Images:
     Attributes:
         devices: The ordinals of the devices that may have run its code.
         users: The kernels that may hold one of its images.
+        is_one_image: Whether kernels can write a variable, so that all instances are compiled together.
     """
 
     def __init__(self, source: Source, gives_variables: bool) -> None:
@@ -64,6 +65,7 @@ class Images:
         self._base: ObjectCode | None = None
         self._instances: dict[Instance, ObjectCode] = {}
         self._variables: Variables | None = None
+        self._saved: weakref.WeakSet[SavedVariables] = weakref.WeakSet()
         self._warnings: set[str] = set()
         self.devices: set[int] = set()
         self.users: weakref.WeakSet[Subscriptable] = weakref.WeakSet()
@@ -71,7 +73,7 @@ class Images:
         # Where the preprocessor gave up or took the wrong branch, the files' own text may still show a variable.
         texts = source.outline.text, source.code, *(file.text for file in source.outline.source.files[1:])
         self.has_variables = bool(self._names) or any(map(_STORAGE.search, texts))
-        self._is_one_image = any(each.is_writable for each in source.outline.variables)
+        self.is_one_image = any(each.is_writable for each in source.outline.variables)
 
     def base(self) -> ObjectCode:
         """Returns the image with the kernels that are not templates."""
@@ -87,7 +89,7 @@ class Images:
         if known := self._instances.get(instance):
             return known
         # Outside the lock, instances can compile side by side.
-        code = None if self._is_one_image else self._compile([instance])
+        code = None if self.is_one_image else self._compile([instance])
         with self._lock:
             if instance not in self._instances:
                 if not code:
@@ -105,7 +107,7 @@ class Images:
             return
         from cudakit._kernels.moving import unshared_variables
 
-        if names := ", ".join(unshared_variables(self.source.outline, is_one_image=self._is_one_image)):
+        if names := ", ".join(unshared_variables(self.source.outline, is_one_image=self.is_one_image)):
             self._warn_once(
                 f"The instances of this module's templates do not share {names}: each new one starts from the "
                 "initial value. To share a variable, declare it outside any function or template."
@@ -116,12 +118,14 @@ class Images:
             warnings.warn(message, stacklevel=2)
             self._warnings.add(message)
 
-    def writable_variables(self, device: int) -> dict[str, Buffer]:
-        """Returns the memory of each variable that kernels can write. Holding it prevents a new instance."""
-        with self._lock, within(context_on(device)):
-            declared = self.source.outline.variables
-            names = [each.qualified_name for each in declared if each.is_writable]
-            return {name: self.base().get_variable(name) for name in names}
+    def save_variables(self, device: int) -> SavedVariables:
+        """Returns the values of the variables that kernels can write. They stay valid if the variables move."""
+        from cudakit._kernels.variables import SavedVariables
+
+        names = [each.qualified_name for each in self.source.outline.variables if each.is_writable]
+        with self._lock:
+            self._saved.add(saved := SavedVariables(device, names, self.base))
+        return saved
 
     def variable(self, name: str, device: int) -> Array:
         from cudakit._kernels.variables import Variables
@@ -137,9 +141,7 @@ class Images:
             raise KeyError(
                 f"the module has {problem} named {name}. It has: {', '.join(self._names) or 'no variables'}"
             )
-        is_mirrored = not self._is_one_image and any(
-            kernel.template for kernel in self.source.outline.kernels
-        )
+        is_mirrored = not self.is_one_image and any(kernel.template for kernel in self.source.outline.kernels)
         with self._lock:
             self._variables = self._variables or Variables()
             return self._variables.array(
@@ -187,23 +189,38 @@ class Images:
 
     def _extend(self, instance: Instance) -> None:
         """Replaces the one image by another that has this instance too."""
-        from cudakit._kernels.moving import carry_over
-
         instances = [*self._instances, instance]
         code = self._compile(instances)
         if self._base and self._base._loaded:
-            types, devices = {name: self._type_of(name) for name in self._names}, list(self.devices)
+            devices = list(self.devices)
             if any(is_capture_open(context_on(device)) for device in devices):
                 raise _cannot_add(instance, "which cannot be done while a graph is being captured. Launch")
             self._warn_of_unshared_variables()
-            for device in devices:
-                if reset := ", ".join(carry_over(self._base, code, types, device)):
-                    self._warn_once(
-                        f"A new instance of a template sets the addresses of functions and strings in {reset} back "
-                        "to their initial values. Declare such a variable const, or set it after each new instance."
-                    )
+            saved = [pair for device in devices for pair in self._carry_over(code, device)]
             self._retire(instance)
+            for each, values in saved:
+                each.values = values
         self._adopt(code, instances)
+
+    def _carry_over(self, code: ObjectCode, device: int) -> list[tuple[SavedVariables, dict[str, bytes]]]:
+        """Waits for a device, and copies its variables. Returns what the saved values will be in the new image."""
+        from cudakit._kernels.moving import Move
+
+        with within(context := context_on(device)):
+            sync_context(context)
+            move = Move(self.base(), code, {name: self._type_of(name) for name in self._names})
+            saved = [
+                (each, {name: move.translated(name, data) for name, data in each.values.items()})
+                for each in self._saved
+                if each.device == device
+            ]
+            move.carry_over()
+        if move.reset:
+            self._warn_once(
+                f"A new instance of a template sets the addresses of functions and strings in {', '.join(move.reset)} "
+                "back to their initial values. Declare such a variable const, or set it after each new instance."
+            )
+        return saved
 
     def _adopt(self, code: ObjectCode, instances: list[Instance]) -> None:
         self._base, self._instances = code, dict.fromkeys(instances, code)

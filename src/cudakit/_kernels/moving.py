@@ -23,11 +23,10 @@ from cudakit.core._compiler.syntax.outline import (
     name_in,
     specifiers,
 )
-from cudakit.core._context.current import context_on, within
 from cudakit.core._memory.buffer import Buffer
-from cudakit.core._stream.waiting import sync_context
 
 _ADDRESS_BYTES = 8
+_FUNCTION_POINTER = re.compile(r"\(\*[^()]*\) ?\(")
 _LOCAL_STATIC = re.compile(
     rb"\bstatic\b(?![^;(){}=]*\b(?:const|constexpr|__shared__)\b)[^;(){}=\[]*?(\w+)\s*[;={\[]"
 )
@@ -52,34 +51,43 @@ def _relocated(words: NDArray[numpy.uint64], moves: Sequence[tuple[Buffer, Buffe
     return result
 
 
-def carry_over(old: ObjectCode, new: ObjectCode, declared: Mapping[str, Parameter], device: int) -> list[str]:
-    """Waits for a device, and copies its variables. A pointer to one of them follows it, in a struct too.
+class Move:
+    """From one image to the next, on the current device.
 
-    The address of a function or of a string literal means nothing in another image, so the new one keeps its initial
-    value there. Returns the names of the variables in which that happened.
+    A pointer to a variable follows it, in a struct too. The address of a function or of a string literal means
+    nothing in another image, so the new image's initial value takes its place.
+
+    Attributes:
+        reset: The names of the variables in which that has happened.
     """
-    reset = []
-    unused = copy.copy(old)  # If it is loaded, it shows the old image's initial values.
-    with within(context := context_on(device)):
-        sync_context(context)
-        moves = {name: (old.get_variable(name), new.get_variable(name)) for name in declared}
-        for name, (source, target) in moves.items():
-            if declared[name].is_const:
-                continue
-            element = declared[name].pointee.partition("[")[0]
-            if source.size % _ADDRESS_BYTES or ("*" not in element and elements_of(element)):
-                write_bytes(target, read_bytes(source))
-                continue
-            values, initial = _relocated(_words(source), [*moves.values()]), _words(target)
-            is_stale = numpy.full(len(values), bool(re.search(r"\(\*[^()]*\) ?\(", declared[name].pointee)))
-            if initial.any() and not is_stale.any():
-                is_stale = initial != _words(unused.get_variable(name))
-                for _, place in moves.values():
-                    is_stale &= _offsets(initial, place) > place.size
-            if (is_stale := is_stale & (values != 0)).any():
-                reset.append(name)
-            write_bytes(target, numpy.where(is_stale, initial, values).tobytes())
-    return reset
+
+    def __init__(self, old: ObjectCode, new: ObjectCode, declared: Mapping[str, Parameter]) -> None:
+        self._declared = declared
+        self._places = {name: (old.get_variable(name), new.get_variable(name)) for name in declared}
+        self._unused = copy.copy(old)  # Once loaded, it shows the old image's initial values.
+        self.reset: dict[str, None] = {}
+
+    def translated(self, name: str, data: bytes) -> bytes:
+        """Returns a value of the old image's variable as the new one's. Call it before `carry_over`."""
+        spelling = self._declared[name].pointee
+        element = spelling.partition("[")[0]
+        if len(data) % _ADDRESS_BYTES or ("*" not in element and elements_of(element)):
+            return data
+        values = _relocated(numpy.frombuffer(data, numpy.uint64), [*self._places.values()])
+        initial = _words(self._places[name][1])
+        is_stale = numpy.full(len(values), bool(_FUNCTION_POINTER.search(spelling)))
+        if initial.any() and not is_stale.any():
+            is_stale = initial != _words(self._unused.get_variable(name))
+            for _, place in self._places.values():
+                is_stale &= _offsets(initial, place) > place.size
+        if (is_stale := is_stale & (values != 0)).any():
+            self.reset[name] = None
+        return numpy.where(is_stale, initial, values).tobytes()
+
+    def carry_over(self) -> None:
+        for name, (source, target) in self._places.items():
+            if not self._declared[name].is_const:
+                write_bytes(target, self.translated(name, read_bytes(source)))
 
 
 def unshared_variables(outline: Outline, *, is_one_image: bool) -> Iterator[str]:

@@ -132,3 +132,23 @@ class Variables:
             array = self._moving.pop()
             with within(context_on(array._device)):
                 array._place(code.get_variable(array._name))
+
+
+class SavedVariables:
+    """The values that a module's writable variables had on a device, which must be idle to save or restore them.
+
+    Args:
+        device: Its ordinal.
+        names: Those of the variables.
+        image: Returns the image that has them now.
+    """
+
+    def __init__(self, device: int, names: Iterable[str], image: Callable[[], ObjectCode]) -> None:
+        self.device, self._image = device, image
+        with within(context_on(device)):
+            self.values = {name: read_bytes(image().get_variable(name)) for name in names}
+
+    def restore(self) -> None:
+        with within(context_on(self.device)):
+            for name, data in self.values.items():
+                write_bytes(self._image().get_variable(name), data)

@@ -1,11 +1,12 @@
-"""Saves the arrays that trials may change, and puts their bytes back."""
+"""Saves the arrays and variables that trials may change, and puts their bytes back."""
 
 from __future__ import annotations
 
 import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
 
 import numpy
 from numpy.typing import NDArray
@@ -24,15 +25,28 @@ from cudakit.core._native.errors import CUDAError, CUDAOutOfMemoryError
 from cudakit.core._native.resource import Handle
 from cudakit.core._stream.waiting import sync_context
 
+if TYPE_CHECKING:
+    from cudakit._kernels.images import Images
+    from cudakit._kernels.variables import SavedVariables
+    from cudakit.core._compiler.signature import Parameter
+
 _POINTEES = {"float": "float32", "double": "float64", "__half": "float16", "__nv_bfloat16": "bfloat16"}
 
 
 class Region:
-    """The memory from an array's lowest element to its highest, which it keeps allocated."""
+    """The memory from an array's lowest element to its highest, which it keeps allocated.
 
-    def __init__(self, label: str, array: Description) -> None:
-        self.label, self._array, self.dtype = label, array, array.dtype
-        self.is_ignored = self.is_written = False
+    Attributes:
+        source: The array.
+        is_ignored: Whether it is scratch memory, which is not compared.
+        is_written: Whether a run has changed it, or a launch could have.
+        is_output: Whether a kernel whose inputs are `const` can write it. Other kernels may lack `const` by habit.
+        is_only_output: Whether a launch could write nothing else.
+    """
+
+    def __init__(self, label: str, source: object, array: Description) -> None:
+        self.label, self.source, self._array, self.dtype = label, source, array, array.dtype
+        self.is_ignored = self.is_written = self.is_output = self.is_only_output = False
         self.start, self.end = array.address, array.address + array.nbytes
         if array.strides and array.size:
             reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
@@ -70,10 +84,18 @@ class Region:
         """Returns its elements as they are, or as they were saved."""
         return self._values_in(self._bytes(self._copy_address if saved else self.start))
 
-    def scale(self, factor: float) -> None:
-        """Multiplies its elements if they are floats. That keeps their signs and order, in case they are an input."""
-        if scale(self._values_in(data := self._bytes(self.start)), factor):
-            self._transfer(self.start, data.ctypes.data)
+    def disguise(self, factor: float) -> None:
+        """Changes its elements in a way that is harmless if they turn out to be an input.
+
+        Floats are multiplied, which keeps their signs and order. Integers may be indices or sizes, so they are
+        changed, to zeros, only where they are certainly an output.
+        """
+        values = self._values_in(data := self._bytes(self.start))
+        if not scale(values, factor):
+            if not self.is_only_output:
+                return
+            values.elements[...] = numpy.zeros((), values.elements.dtype)
+        self._transfer(self.start, data.ctypes.data)
 
     def _bytes(self, address: int) -> NDArray[Any]:
         data = numpy.empty(self.end - self.start, "uint8")
@@ -95,27 +117,28 @@ class Region:
 def regions_in(value: object, label: str, *, only_writable: bool = True) -> Iterator[Region]:
     """Yields the arrays in a value, which may be a container."""
     for name, part in keys.leaves(value, label):
-        if keys.is_array(part) and not (isinstance(part, numpy.ndarray) and part.dtype.hasobject):
+        if not part.dtype.hasobject if isinstance(part, numpy.ndarray) else keys.is_array(part):
             try:
                 array = describe(part)
             except (BufferError, RuntimeError, TypeError) as error:
                 error.add_note(f"The tuner has to read {name}, to restore or compare it.")
                 raise
             if array and not (only_writable and (array.is_readonly or not array.size)):
-                yield Region(name, array)
+                yield Region(name, part, array)
 
 
 class Backup:
     """Regions in the order that they were saved. Where they overlap, the earlier one has the original bytes.
 
     Attributes:
-        touched: Those that a launch could write, since this was last emptied.
+        touched: The regions that a launch could write, since this set was last emptied.
     """
 
     def __init__(self, context: Handle) -> None:
         self.regions: list[Region] = []
         self.touched: set[Region] = set()
         self._contexts = {context.value: context}
+        self._variables: dict[tuple[Images, int], SavedVariables] = {}
 
     def wait(self) -> None:
         for context in self._contexts.values():
@@ -132,30 +155,44 @@ class Backup:
     def guard(self, launch: Launch) -> None:
         """Saves what a launch can write, unless it is saved already."""
         self._contexts.setdefault(launch.context.value, launch.context)
+        self._guard_variables(launch)
         signature = launch.kernel._signature
-        for place, value in enumerate(launch.values):
-            parameter = (
-                signature.parameters[place] if signature and place < len(signature.parameters) else None
-            )
+        parameters = signature.parameters if signature else ()
+        written: list[tuple[Region, Parameter | None]] = []
+        has_const_input = False
+        for place, (value, parameter) in enumerate(zip_longest(launch.values, parameters)):
             if parameter and parameter.is_const and keys.is_array(value):
+                has_const_input = True
                 continue
             label = f"{(parameter and parameter.name) or f'argument {place + 1}'} of {launch.kernel._name}"
-            for region in regions_in(value, label):
-                if not any(each.covers(region) for each in self.regions):
-                    self.add(region)
-                for each in self.regions:
-                    if each.start < region.end and region.start < each.end:
-                        each.is_written = True
-                        self.touched.add(each)
-                        # A Buffer has no type of its own, and its numbers should be compared as numbers.
-                        is_same = (
-                            isinstance(value, Buffer) and region.covers(each) and each.dtype == region.dtype
-                        )
-                        if is_same and parameter and parameter.pointee in _POINTEES:
-                            each.dtype = dtypes.KEYS[_POINTEES[parameter.pointee]]
+            written += [(region, parameter) for region in regions_in(value, label)]
+        writable = [each for each in parameters if each.kind in ("pointer", "tensor") and not each.is_const]
+        for region, parameter in written:
+            if not any(each.covers(region) for each in self.regions):
+                self.add(region)
+            for each in self.regions:
+                if each.start < region.end and region.start < each.end:
+                    each.is_written = True
+                    self.touched.add(each)
+                if parameter and region.covers(each):
+                    each.is_output |= has_const_input or parameter.kind == "tensor"
+                    each.is_only_output |= len(written) == len(writable) == 1
+                    # A Buffer has no type of its own, and its numbers should be compared as numbers.
+                    is_untyped = isinstance(region.source, Buffer) and each.dtype == region.dtype
+                    if is_untyped and parameter.pointee in _POINTEES:
+                        each.dtype = dtypes.KEYS[_POINTEES[parameter.pointee]]
+
+    def _guard_variables(self, launch: Launch) -> None:
+        if launch.source:
+            images = launch.source._unit.images(device := launch.context.device)
+            if images.is_one_image and (images, device) not in self._variables:
+                self.wait()
+                self._variables[images, device] = images.save_variables(device)
 
     def restore(self, *, only_written: bool = False) -> None:
         self.wait()
+        for variables in self._variables.values():
+            variables.restore()
         for region in reversed(self.regions):
             if region.is_written or not only_written:
                 region.restore()
@@ -163,7 +200,7 @@ class Backup:
 
     @contextmanager
     def trial(self) -> Iterator[None]:
-        """Afterwards restores all, and lets go of what was first saved in the block: it may have been temporary."""
+        """Restores everything after the block, and releases what was first saved in it, which may be temporary."""
         count = len(self.regions)
         try:
             yield
@@ -174,4 +211,5 @@ class Backup:
         else:
             self.restore()
         del self.regions[count:]
+        self._variables.clear()
         self.touched.clear()

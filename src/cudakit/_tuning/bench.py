@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from cudakit import cpu
 from cudakit._kernels.placement import is_capture_open
 from cudakit._tuning import units
-from cudakit._tuning.timers import Streams, Subject, Timer
+from cudakit._tuning.timers import Streams, Subject, Timer, wait_for_jax
 from cudakit.core._context.current import context_for_stream, context_on
 from cudakit.core._context.devices import device_at, properties_of
 from cudakit.core._launch.watching import watching
@@ -105,7 +105,7 @@ def bench(
     """Times the GPU work that `function()` queues, without the host's time. It calls the function many times.
 
     The work may be any library's. The host's clock is used, and the result says so, if the function waits for the
-    GPU or returns a JAX array, and on the CPU device.
+    GPU, returns a JAX array or leaves work on a stream that is not timed, and on the CPU device.
 
     Args:
         function: It takes no arguments: `lambda: kernel[grid, block](x)`.
@@ -143,12 +143,12 @@ def bench(
 
 
 def _subject_of(function: Callable[[], object], stream: IsStreamType | None) -> Subject:
-    """Runs a function, which may compile and tune, and then twice more to see what it usually does."""
+    """Calls a function once, so that it can compile and tune, and then twice more to see what it usually does."""
     given = None if stream is None else stream_handle(stream)
     context = context_on(-1) if given is None else context_for_stream(given)
     if is_capture_open(context):
         raise RuntimeError("bench cannot time work while a graph is being captured. Time the graph's launch.")
-    function()
+    wait_for_jax(function())
     runs = Streams(), Streams()
     for streams in runs:
         if given is not None:
@@ -157,6 +157,7 @@ def _subject_of(function: Callable[[], object], stream: IsStreamType | None) -> 
             start = time.perf_counter()
             result = function()
             seconds = time.perf_counter() - start
+        wait_for_jax(result)
     subject = Subject(function, runs, seconds, result)
     subject.wait()
     return subject

@@ -39,8 +39,6 @@ def _digest(*parts: str | bytes) -> str:
 
 def digest_of(kernel: Any) -> str:
     """Covers a source and its own headers, whatever the instance and the options, or else the compiled code."""
-    if isinstance(kernel, Launch):
-        kernel = kernel.source or kernel.kernel
     if isinstance(kernel, Module | SourceKernel):
         if (unit := kernel._unit) not in _of_units:
             headers = unit.outline.source.files[1:] if "include" in unit.text or unit.options else []
@@ -51,6 +49,21 @@ def digest_of(kernel: Any) -> str:
         owner.image if isinstance(owner, Library) else owner.code if isinstance(owner, ObjectCode) else b""
     )
     return _digest(Path(image).read_bytes() if isinstance(image, str) else image)
+
+
+def digests_of(kernel: Any) -> set[str]:
+    """Returns the digest of a kernel or of a launch's kernel, and if it has options, one that covers those too."""
+    if isinstance(kernel, Launch):
+        kernel = kernel.source or kernel.kernel
+    given = kernel._unit.options if isinstance(kernel, Module | SourceKernel) else {}
+    options = sorted((name, repr(value)) for name, value in given.items() if name != "name")
+    return {digest := digest_of(kernel), _digest(digest, repr(options)) if options else digest}
+
+
+def _is_constant(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_constant, value))
+    return isinstance(value, int | float | str)
 
 
 def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -64,7 +77,7 @@ class Reach:
     """What a function names, itself or through the other functions of its package. It finds this without a call.
 
     Attributes:
-        digest: Covers those functions' code, and the kernels.
+        digest: Covers those functions' code, their constants, and the kernels.
         kernels: The digest of each kernel.
         values: Its own globals and closure, by name.
         globals: The variables that hold kernels, each as its namespace, name and value.
@@ -85,10 +98,9 @@ class Reach:
         if isinstance(value, PreparedLaunch):
             return self._visit(value._source)
         if is_kernel(value):
-            self.kernels.add(digest_of(value))
-            if isinstance(value, Module | SourceKernel):
-                options = {name: each for name, each in value._unit.options.items() if name != "name"}
-                self._parts.append(repr((vars(value).get("_name"), options)))
+            self.kernels |= digests_of(value)
+            if isinstance(value, SourceKernel | Kernel):
+                self._parts.append(repr(value._name))
             return True
         if isinstance(value, str) and "__global__" in value:
             self.kernels.add(_digest(value))
@@ -98,13 +110,18 @@ class Reach:
                 self._parts.append(Path(value).read_bytes())
         elif isinstance(value, functools.partial):
             for part in (value.func, *value.args, *value.keywords.values()):
-                self._visit(part)
+                self._visit_setting(part)
         elif isinstance(value, types.MethodType):
             self._visit(value.__func__)
         elif isinstance(value, types.FunctionType) and id(value) not in self._seen:
             self._seen.add(id(value))
             self._visit_function(value)
         return False
+
+    def _visit_setting(self, value: object) -> None:
+        """Visits a value that is bound to a function. A number or a string may set a kernel's size or variant."""
+        if not self._visit(value) and _is_constant(value):
+            self._parts.append(repr(value))
 
     def _visit_function(self, function: types.FunctionType) -> None:
         if inner := vars(function).get("__wrapped__"):
@@ -131,12 +148,14 @@ class Reach:
             for name in names:
                 if name in space and self._visit(space[name]):
                     self.globals.append((space, name, space[name]))
+                # Other globals, such as a step or a rank, would start a search in every process.
+                elif name.isupper() and _is_constant(space.get(name)):
+                    self._parts.append(repr((name, space[name])))
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # It has no value yet.
                 found[name] = value = cell.cell_contents
-                if not self._visit(value) and isinstance(value, int | float | str):
-                    self._parts.append(repr(value))
+                self._visit_setting(value)
         for default in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
-            self._visit(default)
+            self._visit_setting(default)
         if is_first:
             self.values = found

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cudakit.core._arrays import dtypes
 
-# A few units in the last place for the narrow types. For the wide ones, what a long sum changes by with its order.
+# The narrow types get a few units in the last place. The wide ones get what a long sum changes by with its order.
 _RELATIVE = {
     "float64": 1e-9,
     "complex128": 1e-9,
@@ -29,6 +29,7 @@ class Values(NamedTuple):
 
     elements: NDArray[Any]
     dtype: str
+    is_number: bool = False  # Whether it stands for one Python integer
 
     @classmethod
     def of(
@@ -48,7 +49,7 @@ class Values(NamedTuple):
 
 
 class Tolerance(NamedTuple):
-    """None is the default for the dtype, and for `atol` that times the typical size of an element."""
+    """An `rtol` of None is the dtype's default. An `atol` of None is `rtol` times the size of a typical element."""
 
     rtol: float | None
     atol: float | None
@@ -69,8 +70,8 @@ def _numbers(elements: NDArray[Any], dtype: str) -> NDArray[Any]:
 
 
 def scale(values: Values, factor: float) -> bool:
-    """Multiplies floats in place, and returns whether they are such."""
-    elements, dtype = values
+    """Multiplies the elements in place if they are floats, and returns whether they are."""
+    elements, dtype = values.elements, values.dtype
     if elements.dtype.type is numpy.void or not _is_float(dtype):
         return False
     with numpy.errstate(all="ignore"):

@@ -51,10 +51,11 @@ def _compile(job: Job) -> Outcome:
 
 
 class Compilers:
-    """This thread, and other processes from when they have started. So it is never slower than this thread alone."""
+    """Compiles on this thread, and in other processes once they have started, so it never waits for their start."""
 
     def __init__(self) -> None:
         self._outcomes: dict[str, Outcome] = {}
+        self._pending: set[str] = set()
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._done: queue.SimpleQueue[tuple[Job, Outcome]] = queue.SimpleQueue()
         self._processes: list[subprocess.Popen[bytes]] = []
@@ -73,6 +74,7 @@ class Compilers:
                 raise pickle.loads(pickle.dumps(outcome))  # Its catchers add to it.
             if outcome or not may_postpone() or (outcome := lookup.fetch(job)):
                 return outcome
+            self._submit(job)  # The processes can start while the other candidates are being tried.
             raise Postponed(job)
 
         token = lookup.stand_in.set(answer)
@@ -81,23 +83,28 @@ class Compilers:
         finally:
             lookup.stand_in.reset(token)
 
-    def compile(self, jobs: Iterable[Job], report: Callable[[int, int], None]) -> None:
-        """`report` gets how many are done, and how many there are."""
-        wanted = {repr(job): job for job in jobs}
-        for job in wanted.values():
+    def _submit(self, job: Job) -> None:
+        if repr(job) not in self._pending:
+            self._pending.add(repr(job))
             self._jobs.put(job)
-        while len(self._feeders) < min(len(wanted), usable_cores(), _MOST_PROCESSES) - 1:
+        if len(self._feeders) < min(len(self._pending), usable_cores(), _MOST_PROCESSES) - 1:
             self._feeders.append(threading.Thread(target=self._feed, args=(job,), daemon=True))
             self._feeders[-1].start()
-        token = lookup.stand_in.set(None)
+
+    def compile(self, jobs: Iterable[Job], report: Callable[[int, int], None]) -> None:
+        """Finishes these jobs and the postponed ones. `report` gets how many are done, and how many there are."""
+        for job in jobs:
+            self._submit(job)
+        total, token = len(self._pending), lookup.stand_in.set(None)
         try:
-            for count in range(len(wanted)):
-                report(count, len(wanted))
+            for count in range(total):
+                report(count, total)
                 with suppress(queue.Empty):
                     if self._done.empty() and (own := self._jobs.get_nowait()):
                         self._done.put((own, _compile(own)))
                 job, outcome = self._done.get()
                 self._outcomes[repr(job)] = outcome
+                self._pending.remove(repr(job))
         finally:
             lookup.stand_in.reset(token)
 

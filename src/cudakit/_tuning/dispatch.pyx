@@ -1,10 +1,11 @@
 """The per-call part of a tuned function. It remembers each decision under a key that is quick to make.
 
-That key tells apart at least the calls that the words of `keys.py` do.
+Calls that `keys.py` describes differently have different keys here, except for numbers in a function's closure.
 """
 
 cimport cython
 from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
+from cpython.tuple cimport PyTuple_GET_ITEM
 from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 
@@ -26,6 +27,7 @@ cdef extern from "cudakit/core/_native/platform.h" namespace "platform":
 cdef enum:
     MOST_KEYS = 4096
     MOST_CUPY_AXES = 64
+    MOST_STACKED = 32
 
 cdef int NUMBER = keys.NUMBER, OPAQUE = keys.OPAQUE, WHOLE = keys.WHOLE
 cdef object function_type = FunctionType
@@ -57,6 +59,7 @@ cdef class Dispatcher:
 
     cdef object tuner, function, key_function
     cdef Entry latest
+    cdef vector[int64_t] spare  # Room for a call's words. A call takes it away, since another may start meanwhile.
     cdef tuple exact_places
     cdef frozenset exact_names, tuned
     cdef dict entries
@@ -79,6 +82,8 @@ cdef class Dispatcher:
                 self.entries, self.watched, entry = {}, [], None
                 self.tuner.forget()
                 break
+        words.swap(self.spare)
+        words.clear()
         try:
             self.read_key(args, kwargs, &words, objects)
             is_latest = entry is not None and entry.words == words and entry.objects == objects
@@ -95,11 +100,11 @@ cdef class Dispatcher:
                 self.entries[key] = entry = Entry(decision, kwargs)
                 entry.words, entry.objects = words, objects
             return result
+        words.swap(self.spare)
         if entry is not self.latest:
             self.tuner.show(entry.decision)
             self.latest = entry
-        values = (*args, *kwargs.values(), *entry.values) if kwargs else args + entry.values
-        return PyObject_Vectorcall(self.function, PySequence_Fast_ITEMS(values), len(args), <PyObject*>entry.keywords)
+        return call_with(self.function, args, kwargs, entry)
 
     cdef int read_key(self, tuple args, dict kwargs, vector[int64_t]* words, list objects) except -1:
         cdef Progress progress = Progress(words, reading_for(NOT_CHOSEN, None), False)
@@ -119,6 +124,19 @@ cdef class Dispatcher:
             context = current_on(-1)
             words.push_back(0 if context is None else context.device)
         return 0
+
+
+cdef inline object call_with(function, tuple args, dict kwargs, Entry entry):
+    cdef (PyObject*)[MOST_STACKED] stack
+    cdef Py_ssize_t place, count = len(args), chosen = len(entry.values)
+    if kwargs or count + chosen > MOST_STACKED:
+        values = (*args, *kwargs.values(), *entry.values)
+        return PyObject_Vectorcall(function, PySequence_Fast_ITEMS(values), count, <PyObject*>entry.keywords)
+    for place in range(count):
+        stack[place] = PyTuple_GET_ITEM(args, place)
+    for place in range(chosen):
+        stack[count + place] = PyTuple_GET_ITEM(entry.values, place)
+    return PyObject_Vectorcall(function, stack, count, <PyObject*>entry.keywords)
 
 
 cdef int add(value, bint is_exact, Progress* progress, list objects) except -1:
@@ -142,7 +160,7 @@ cdef int add(value, bint is_exact, Progress* progress, list objects) except -1:
         for part in value:
             add(part, is_exact, progress, objects)
     elif kind is function_type:
-        objects.append(value.__code__)
+        objects.append(value.__code__ if value.__closure__ is None else keys.function_key(value))
     else:
         if (known := kinds.get(kind)) is None:
             libraries.look_for_libraries()

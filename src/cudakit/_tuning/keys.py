@@ -6,16 +6,19 @@
 from __future__ import annotations
 
 import enum
+import functools
 import inspect
 import os
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from numbers import Number
 from typing import Any
 
 import numpy
 
+from cudakit._kernels.prepared import PreparedLaunch
 from cudakit._tuning import code
 from cudakit.core._arrays import dtypes
 from cudakit.core._arrays.reader import describe
@@ -24,7 +27,8 @@ from cudakit.core._stream.stream import Stream
 
 Leaf = Callable[[Any, bool], str]
 
-# How much of a value is in the key: nothing, as of a number; its type; all of it; or its parts.
+# How much of a value is in the key. A number adds nothing, an opaque object its type, a whole value all of itself,
+# and a compound one its parts.
 NUMBER, OPAQUE, WHOLE, COMPOUND = range(4)
 
 _VALUES = (
@@ -39,6 +43,8 @@ _VALUES = (
     os.PathLike,
     range,
     frozenset,
+    types.BuiltinFunctionType,
+    numpy.ufunc,
 )
 
 
@@ -52,12 +58,14 @@ def is_array(value: Any) -> bool:
 
 
 def kind_of(value: object) -> int:
-    """It is the same for all the values of a type."""
+    """Returns how much of a value is in the key. That is the same for all the values of a type."""
     if isinstance(value, _VALUES) or code.is_kernel(value) or type(value).__name__ == "dtype":  # torch's
         return WHOLE
     if isinstance(value, Number | numpy.generic):
         return NUMBER
-    is_compound = isinstance(value, numpy.ndarray | types.FunctionType) or _parts(value) is not None
+    is_compound = (
+        isinstance(value, numpy.ndarray | types.FunctionType | functools.partial) or _parts(value) is not None
+    )
     return COMPOUND if is_compound or is_array(value) else OPAQUE
 
 
@@ -66,7 +74,9 @@ def _parts(value: Any) -> list[tuple[Any, Any]] | None:
         return list(enumerate(value))
     if isinstance(value, dict):
         return list(value.items())
-    if not isinstance(value, numpy.ndarray) and hasattr(type(value), "__dataclass_fields__"):  # For Dynamo
+    if not isinstance(value, numpy.ndarray) and hasattr(
+        type(value), "__dataclass_fields__"
+    ):  # Dynamo can trace this test.
         return [(name, getattr(value, name)) for name in value.__dataclass_fields__]
     return None
 
@@ -95,19 +105,50 @@ def words_for(value: Any, is_exact: bool, leaf: Leaf) -> str:
 def leaf_words(value: Any, is_exact: bool) -> str:
     if is_array(value):
         return _array_words(value, is_exact)
+    if isinstance(value, functools.partial):
+        return f"partial{words_for((value.func, value.args, value.keywords), is_exact, leaf_words)}"
     if code.is_kernel(value) or isinstance(value, types.FunctionType):
-        return f"{getattr(value, '__name__', 'kernel')} {code.Reach(value).digest[:12]}"
+        shape = (
+            f" {value._threads or value._config}" if is_exact and isinstance(value, PreparedLaunch) else ""
+        )
+        return f"{getattr(value, '__name__', 'kernel')} {code.Reach(value).digest[:12]}{shape}"
+    if isinstance(value, types.BuiltinFunctionType):  # Its repr may have an address.
+        return f"{value.__module__}.{value.__qualname__}"
     kind = kind_of(value)
     if kind == WHOLE:
         return repr(sorted(value, key=repr) if isinstance(value, frozenset) else value)
     if kind != OPAQUE or type(value).__name__ in ("SymInt", "SymFloat"):
         return str(_known(value)) if is_exact else "number"
-    has_words = " at 0x" not in repr(value) if is_exact and not isinstance(value, Stream) else False
-    return repr(value) if has_words else type(value).__name__
+    if not is_exact or isinstance(value, Stream):
+        return type(value).__name__
+    return repr(value) if " at 0x" not in repr(value) else _attribute_words(value)
+
+
+def _attribute_words(value: object) -> str:
+    """Describes an object whose repr is its address. Objects inside it count only by their types."""
+
+    def shallow(part: object, is_exact: bool) -> str:
+        return leaf_words(part, not is_array(part) and kind_of(part) != OPAQUE)
+
+    return type(value).__name__ + words_for(getattr(value, "__dict__", {}), True, shallow)
+
+
+def function_key(function: types.FunctionType) -> tuple[object, ...]:
+    """Quickly tells apart functions that have other code, or whose closures hold other kernels or functions."""
+    key: list[object] = [function.__code__]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # It has no value yet.
+            if isinstance(value := cell.cell_contents, types.FunctionType):
+                key.append(value.__code__)
+            elif isinstance(value, PreparedLaunch):
+                key.append(value._source)
+            elif isinstance(value, str) or code.is_kernel(value):
+                key.append(value)
+    return tuple(key)
 
 
 def _known(number: Any) -> Any:
-    """A symbolic number of torch's is the one that it was traced with. Reading that adds no guard."""
+    """Returns a number, or the value that a symbolic one of torch's was traced with, which adds no guard."""
     return (number.node.hint or 0) if hasattr(number, "node") else number
 
 

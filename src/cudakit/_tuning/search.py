@@ -13,11 +13,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy
+from numpy.typing import NDArray
 
 from cudakit._tuning import code, keys
 from cudakit._tuning.backup import Backup, Region, regions_in
 from cudakit._tuning.comparison import Tolerance, Values, are_identical, difference
 from cudakit._tuning.compilers import Compilers, Postponed
+from cudakit._tuning.leftovers import Leftovers, is_filler
 from cudakit._tuning.progress import ProgressBar
 from cudakit._tuning.results import Results, Row, spelled
 from cudakit._tuning.timers import Streams, Subject, Timer
@@ -27,25 +29,31 @@ from cudakit.core._native.driver import KERNEL_FAULTS
 from cudakit.core._native.errors import BoundsError, CUDAError, NVRTCError
 from cudakit.core._native.resource import Handle
 
-# In each round: how many times the fastest time a candidate may have, its runs, and the seconds that those may take.
+# For each round of timing: how many times slower than the fastest a candidate may be to enter it, how many runs the
+# candidate gets, and the seconds that those may take.
 _ROUNDS = ((math.inf, 2, 0.02), (3, 3, 0.02), (1.25, 10, 0.03), (1.06, 25, 0.05), (1.03, 25, 0.05))
 _MOST_POSTPONEMENTS = 16
 
-# The arrays that the caller can see afterwards by their region, and what was returned by its label.
+# What the caller can see after a run. An array that it had before is known by its region, and a result by its label.
 Outputs = dict[Region | str, Values]
 
 
 @dataclass(eq=False)
 class _Candidate:
+    """One combination of choices.
+
+    Attributes:
+        launches: How many its latest run has made.
+        stops: For each time that a compile has stopped it, the launches that it had made, and the compile's job.
+    """
+
     choices: dict[str, Any]
     reason: str | None = None
     error: Exception | None = None
     subject: Subject | None = None
     streams: Streams = field(default_factory=Streams)
-    launches: int = 0  # In its latest run
-    stops: list[tuple[int, Job]] = field(
-        default_factory=list
-    )  # The launches before each postponement, and its job
+    launches: int = 0
+    stops: list[tuple[int, Job]] = field(default_factory=list)
 
 
 class Search:
@@ -73,11 +81,14 @@ class Search:
     ) -> None:
         self._title, self._call, self._regions, self._tolerance = title, call, regions, tolerance
         self._context, self._backup, self._bar = context, Backup(context), ProgressBar(title)
-        self._compilers = Compilers()
+        self._compilers, self._leftovers = Compilers(), Leftovers()
         self._baseline: _Candidate | None = None
         self._expected: Outputs = {}
-        self._disguised: list[Region] = []  # Their numbers are scaled down before each run that is checked.
+        self._disguised: list[Region] = []  # Their elements are changed before each run that is checked.
         self._unsteady: set[Region | str] = set()
+        self._unset: dict[
+            str, NDArray[numpy.bool_]
+        ] = {}  # The elements of results that the baseline leaves out
         self.kernels: set[str] = set()
         self.warnings: list[str] = []
 
@@ -89,6 +100,7 @@ class Search:
             with closing(self._compilers):
                 self._check_all(candidates)
             self._expected.clear()
+            self._leftovers.overwrite()
             self._time_all(candidates)
         rows = Results(
             Row(each.choices, None, each.reason, 0)
@@ -126,7 +138,7 @@ class Search:
     def _run(self, candidate: _Candidate) -> object:
         def watch(launch: Launch) -> None:
             self._backup.guard(launch)
-            self.kernels.add(code.digest_of(launch))
+            self.kernels.update(code.digests_of(launch))
             candidate.streams.note(launch)
             candidate.launches += 1
 
@@ -149,9 +161,13 @@ class Search:
                         self._check(each)
                     elif may_be_baseline:
                         self._make_baseline(each)
-                    else:
+                    else:  # An earlier candidate waits to be the baseline. This run only finds what to compile.
                         with self._attempt(each):
                             self._run(each)
+                    has_passed = self._baseline and not each.reason and len(each.stops) == stops
+                    if self._leftovers.overwrite() and has_passed:
+                        self._check(each)
+                        self._leftovers.overwrite()
                 jobs += [job for _, job in each.stops[stops:]]
                 if len(each.stops) > stops or not (each.reason or self._baseline):
                     again.append(each)
@@ -159,7 +175,7 @@ class Search:
             waiting = again
 
     def _is_worth_postponing(self, candidate: _Candidate) -> bool:
-        """It is not if the last job got it no further: a module's one image, for one, changes with each instance."""
+        """Not if its last compile got it no further, as when a module's one image changes with each new instance."""
         if not candidate.stops:
             return True
         launches, job = candidate.stops[-1]
@@ -170,57 +186,74 @@ class Search:
         backup, given = self._backup, list(self._backup.regions)
         lasting: list[Region] = []
         with self._attempt(candidate):
-            first, has_changed = self._outputs_of(candidate)
-            if not has_changed and any(isinstance(name, Region) for name in first):
-                # The outputs held the answer already, from an earlier call. A candidate that skipped some would pass.
-                self._disguised = [region for region in given if region in first] or given
+            first, unchanged = self._outputs_of(candidate)
+            # An output may hold the answer already, from an earlier call. A candidate that skipped some would pass.
+            disguised = [
+                each for each in unchanged if each in given and (each.is_output or each.is_only_output)
+            ]
+            if unchanged and len(unchanged) == sum(isinstance(name, Region) for name in first):
+                disguised = disguised or [each for each in unchanged if each in given] or given
+            if disguised:
+                self._disguised = disguised
                 backup.restore()
                 first, _ = self._outputs_of(candidate)
-            # All that it wrote is still allocated. What it writes again is not temporary, as a global array is not.
+            # All that it wrote is still allocated. So what it writes again is a lasting array, and not a temporary.
             held = list(backup.regions)
             backup.restore()
             backup.touched.clear()
-            result = self._run_to_check(candidate)
+            returned = self._run_to_check(candidate)
             lasting = [region for region in held if region not in given and region in backup.touched]
             self._expected = {
                 name: values
                 for name, values in first.items()
                 if isinstance(name, str) or name in given + lasting
             }
-            for name, problem in list(self._differences(result)):
-                self._unsteady.add(name)
-                self.warnings.append(
-                    f"{self._title} gives different results from run to run with {spelled(candidate.choices)}, so the "
-                    f"candidates are not compared on this: {problem}. If that is rounding, raise rtol or atol."
-                )
+            self._compare_with_itself(candidate, returned)
             self._baseline = candidate
         if self._baseline:
             backup.regions += lasting
 
-    def _run_to_check(self, candidate: _Candidate) -> object:
-        for number, region in enumerate(self._disguised):
-            region.scale(1 / (2 + number))
-        self._backup.wait()
-        return self._run(candidate)
+    def _compare_with_itself(self, baseline: _Candidate, returned: Outputs) -> None:
+        for name, values in returned.items():
+            if isinstance(name, str) and (is_unset := is_filler(values.elements)).any():
+                self._unset[name] = is_unset
+        for name, problem in list(self._differences(baseline, returned)):
+            self._unsteady.add(name)
+            self.warnings.append(
+                f"{self._title} gives different results from run to run with {spelled(baseline.choices)}, so the "
+                f"candidates are not compared on this: {problem}. If that is rounding, raise rtol or atol."
+            )
 
-    def _outputs_of(self, candidate: _Candidate) -> tuple[Outputs, bool]:
-        """Runs it, and returns all that it may have written, and whether any of that is new."""
-        result = self._run_to_check(candidate)
+    def _run_to_check(self, candidate: _Candidate) -> Outputs:
+        """Runs it to its end, and returns the values of its result."""
+        for number, region in enumerate(self._disguised):
+            region.disguise(1 / (2 + number))
         self._backup.wait()
-        outputs = self._returned(result)
-        has_changed = False
+        count = len(self._backup.regions)
+        result = self._run(candidate)
+        self._backup.wait()
+        for region in self._backup.regions[count:]:
+            self._leftovers.note(region)
+        return self._returned(result)
+
+    def _outputs_of(self, candidate: _Candidate) -> tuple[Outputs, list[Region]]:
+        """Runs it. Returns all that it may have written, and the regions among those that are as they were."""
+        outputs, unchanged = self._run_to_check(candidate), []
         for region in self._backup.regions:
             is_changed = not are_identical(now := region.read(), region.read(saved=True))
             region.is_written |= is_changed
             if region.is_written and not region.is_ignored:
                 outputs[region] = now
-                has_changed |= is_changed
-        return outputs, has_changed
+                unchanged += [region] * (not is_changed)
+        return outputs, unchanged
 
     def _check(self, candidate: _Candidate) -> None:
         assert self._baseline
         with self._attempt(candidate):
-            for _, problem in self._differences(self._run_to_check(candidate)):
+            returned = self._run_to_check(candidate)
+            if candidate is self._baseline:
+                return self._compare_with_itself(candidate, returned)
+            for _, problem in self._differences(candidate, returned):
                 candidate.reason = problem
                 self.warnings.append(
                     f"{self._title} with {spelled(candidate.choices)} is dropped, because its output differs from that "
@@ -231,24 +264,35 @@ class Search:
     def _returned(self, result: object) -> Outputs:
         found: Outputs = {}
         for label, part in keys.leaves(result, "the result"):
-            if isinstance(
-                part, float | complex | numpy.inexact
-            ):  # It may have been summed in single precision.
+            if isinstance(part, int | numpy.integer | numpy.bool_) and abs(int(part)) < 2**63:
+                found[label] = Values(numpy.array([part], "int64"), "int64", is_number=True)
+            elif isinstance(part, float | complex | numpy.inexact):
+                # It has the tolerance of float32, since it may have been summed in single precision.
                 found[label] = Values(numpy.array([part]), "float32")
             for region in regions_in(part, label, only_writable=False):
+                self._leftovers.note(region)
                 if not any(each.is_ignored and each.covers(region) for each in self._regions):
                     found[label] = region.read()
         return found
 
-    def _differences(self, result: object) -> Iterator[tuple[Region | str, str]]:
-        self._backup.wait()
-        returned, expected = self._returned(result), self._expected
+    def _differences(self, candidate: _Candidate, returned: Outputs) -> Iterator[tuple[Region | str, str]]:
+        expected = self._expected
         for region in self._regions:
             if region in self._backup.touched and not (region in expected or region.is_ignored):
                 expected[region] = region.read(saved=True)  # The baseline left it alone.
         for name, values in expected.items():
             if name not in self._unsteady:
                 found = returned.get(name) if isinstance(name, str) else name.read()
+                if found and isinstance(name, str):
+                    if (
+                        self._baseline
+                        and _is_a_choice(found, candidate)
+                        and _is_a_choice(values, self._baseline)
+                    ):
+                        continue
+                    if name in self._unset and found.elements.shape == values.elements.shape:
+                        elements = numpy.where(self._unset[name], values.elements, found.elements)
+                        found = found._replace(elements=elements)
                 if problem := difference(found, values, self._tolerance) if found else "is missing":
                     yield name, f"{name if isinstance(name, str) else name.label} {problem}"
 
@@ -282,6 +326,12 @@ class Search:
             timer.sample(candidate.subject, functools.partial(self._backup.restore, only_written=True))
             if time.perf_counter() - start > budget:
                 break
+
+
+def _is_a_choice(values: Values, candidate: _Candidate) -> bool:
+    """Whether a result is an integer among the candidate's choices, which a function may well return."""
+    numbers = [each for _, each in keys.leaves(candidate.choices) if isinstance(each, int | numpy.integer)]
+    return values.is_number and values.elements.item() in numbers
 
 
 def _is_fault(error: Exception) -> bool:

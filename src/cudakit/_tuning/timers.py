@@ -5,22 +5,25 @@ from __future__ import annotations
 import ctypes
 import functools
 import statistics
+import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 from cudakit import cpu
 from cudakit._kernels.placement import current_streams
-from cudakit.core._arrays.array import zeros
 from cudakit.core._compiler.object_code import ObjectCode
 from cudakit.core._context.current import context_on, within
 from cudakit.core._context.devices import properties_of
 from cudakit.core._launch.watching import Launch
+from cudakit.core._memory.allocator import allocator_of
 from cudakit.core._memory.synchronous import LegacyPinnedMemoryResource
 from cudakit.core._native import cu
 from cudakit.core._native.driver import reasons_for_plain_launches, started
 from cudakit.core._native.resource import Handle
 from cudakit.core._stream.event import borrow_event
 from cudakit.core._stream.open_captures import is_stream_capturing
+from cudakit.core._stream.stream import default_stream, tied_to
 from cudakit.core._stream.waiting import sync_context
 
 # It is PTX, so that timing another library needs no compiler. `hold` ends when the host writes its ticket, or after
@@ -61,7 +64,8 @@ AGAIN:
 _SWEEP_BLOCK = 256
 _SWEEP_BLOCK_BYTES = 16 * _SWEEP_BLOCK
 _SLACK = 0.005  # Seconds that the host may lose while it queues.
-_MOST_MISSES = 4
+_IDLE_WAIT = 2e-4  # Waiting for a context that has no work takes fewer seconds than this.
+_MOST_MISSES, _MOST_MISSES_AT_FIRST = 4, 3
 _SHORTEST = 1e-7
 
 _overheads: dict[tuple[int, bool], float] = {}
@@ -111,7 +115,7 @@ class Subject:
         self.caveat = ""
         if cpu.is_selected():
             self.caveat = "this is the CPU device"
-        elif _waits_of(result):
+        elif _jax_arrays_in(result):
             self.caveat = "JAX has its own stream"
         elif len(contexts) > 1:
             self.caveat = "it uses several contexts"
@@ -127,9 +131,15 @@ class Subject:
             sync_context(context)
 
 
-def _waits_of(result: object) -> list[Callable[[], object]]:
-    parts = result if isinstance(result, tuple | list) else [result]
-    return [each.block_until_ready for each in parts if hasattr(each, "block_until_ready")]
+def _jax_arrays_in(result: object) -> list[Any]:
+    jax = sys.modules.get("jax")
+    return [each for each in jax.tree.leaves(result) if isinstance(each, jax.Array)] if jax else []
+
+
+def wait_for_jax(result: object) -> None:
+    """JAX queues its work later and on another thread, so waiting for the device is not enough."""
+    for array in _jax_arrays_in(result):
+        array.block_until_ready()
 
 
 class Timer:
@@ -146,18 +156,18 @@ class Timer:
             self._clocks[context.value] = _GpuClock(context, self._cold)
         clock = self._clocks.get(context.value)
         if clock and not subject.caveat:
-            for _ in range(_MOST_MISSES if subject.samples else 2):
+            for _ in range(_MOST_MISSES if subject.samples else _MOST_MISSES_AT_FIRST):
                 prepare()
-                if (seconds := clock.time(subject.function, subject.streams, subject.patience)) is not None:
+                seconds, problem = clock.time(subject.function, subject.streams, subject.patience)
+                if not problem:
                     return subject.samples.append(max(seconds - clock.overhead, _SHORTEST))
-            subject.caveat, subject.samples = "it waits for the GPU", []
+            subject.caveat, subject.samples = problem, []
         prepare()
         if clock:
             clock.empty_cache(current_streams(context.device)[-1])
         subject.wait()
         start = time.perf_counter()
-        for wait in _waits_of(subject.function()):
-            wait()
+        wait_for_jax(subject.function())
         subject.wait()
         subject.samples.append(time.perf_counter() - start)
 
@@ -190,7 +200,10 @@ class _GpuClock:
                 Handle(cu.cuEventCreate(0), "cuEventDestroy", context=context) for _ in range(3)
             )
             self._page = LegacyPinnedMemoryResource().allocate(8)
-            self._filler = zeros((size // _SWEEP_BLOCK_BYTES, _SWEEP_BLOCK_BYTES), "uint8")
+            # It is no Array, since importing NumPy takes longer than all the rest of a process's first timing.
+            home = tied_to(default_stream()._use(), context)
+            self._filler = allocator_of(context.device).allocate(size, home)
+            self._filler.fill(0, stream=home)
             # Loading a kernel can wait for the device, which must not be held then.
             _launch("nothing", stream := current_streams(context.device)[-1])
         self._gate = ctypes.c_uint64.from_address(self._page.handle)
@@ -209,16 +222,16 @@ class _GpuClock:
                 for _ in range(count):
                     _launch("nothing", stream)
 
-        times = [seconds for _ in range(11) if (seconds := self.time(launch, [stream], _SLACK))]
-        return statistics.median(times or [0])
+        runs = [self.time(launch, [stream], _SLACK) for _ in range(11)]
+        return statistics.median([seconds for seconds, problem in runs if not problem] or [0])
 
     def empty_cache(self, stream: int) -> None:
-        if blocks := len(self._filler):
+        if blocks := self._filler.size // _SWEEP_BLOCK_BYTES:
             with within(self._context):
-                _launch("sweep", stream, self._filler.buffer.handle, grid=blocks, block=_SWEEP_BLOCK)
+                _launch("sweep", stream, self._filler.handle, grid=blocks, block=_SWEEP_BLOCK)
 
-    def time(self, function: Callable[[], object], streams: list[int], patience: float) -> float | None:
-        """Returns None if the hold ran out before the function returned, as it does if that waits for the GPU."""
+    def time(self, function: Callable[[], object], streams: list[int], patience: float) -> tuple[float, str]:
+        """Returns the seconds between the events, and why those are not the function's time, or "" if they are."""
         main, *others = streams
         ticket, reason = self._gate.value + 1, f"timer {id(self)}"
         self.empty_cache(main)
@@ -241,5 +254,10 @@ class _GpuClock:
             self._gate.value = ticket
             reasons_for_plain_launches.discard(reason)
         borrow_event(self._end.value, self._context).sync()  # Unlike the context's wait, Ctrl-C can end it.
+        end = time.perf_counter()
         sync_context(self._context)
-        return cu.cuEventElapsedTime(self._start.value, self._end.value) / 1000 if is_held else None
+        has_other_work = time.perf_counter() - end > _IDLE_WAIT
+        seconds = cu.cuEventElapsedTime(self._start.value, self._end.value) / 1000
+        if not is_held:  # The hold ran out before the function returned.
+            return seconds, "it waits for the GPU"
+        return seconds, "it has work on another stream, which stream= can name" if has_other_work else ""

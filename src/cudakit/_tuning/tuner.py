@@ -26,7 +26,7 @@ from cudakit.core._launch.watching import Launch, watching
 from cudakit.core._stream.open_captures import is_stream_capturing
 from cudakit.core._stream.stream import stream_handle
 
-# Under these, kernels are other code with other times.
+# These variables change the kernels' code, and so their times.
 _CHECKING = ("CUDAKIT_CHECK", "CUDAKIT_LINEINFO")
 _CALLER = 4  # The stack level of the code that called the tuned function, from `first_call`'s callees
 
@@ -162,10 +162,10 @@ class Tuner:
 
     @contextmanager
     def _unless_edited(self, record: store.Record, bound: dict[str, Any], device: int) -> Iterator[None]:
-        """For kernels that only a call reveals. If one is new, this undoes the call so far, and raises _Edited."""
+        """Watches for kernels that only a call reveals. At a new one, it undoes the call and raises _Edited."""
 
         def check(launch: Launch) -> None:
-            if code.digest_of(launch) not in record.kernels:
+            if not code.digests_of(launch).issubset(record.kernels):
                 raise _Edited
             backup.guard(launch)
 

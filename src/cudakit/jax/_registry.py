@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from cudakit.core._launch.kernel import Kernel
 
 TARGET = "cudakit"
-# Where a bounds check's report has its line number, which is written last. See include/cudakit/tensor.h.
-_REPORTED_LINE = 4
 
 _lock = threading.Lock()
 # For each hash, the kernels that it has been registered for. There are several if each has its own variables.
@@ -79,7 +77,9 @@ def key_for(
                 if config.shmem_size and arch_of(other) == arch_of(device):
                     kernel._make_shared_room(config.shmem_size, other)
             pages = [getattr(rule, "report_address", 0) for rule in plan_of(kernel, context).rules]
-            reports = [page + _REPORTED_LINE for page in pages if page]
+            reports = [
+                page for page in pages if page
+            ]  # A report starts with its state, which is 0 while it is unused.
             add_launch(key, kernel, config, parameters, bindings, reports, context.value * is_selected())
             known.append(kernel)
     return key
