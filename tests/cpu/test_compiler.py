@@ -169,9 +169,10 @@ def test_a_missing_compiler_gets_the_install_command(monkeypatch, tmp_path):
     assert "apt install g++" in error_of(KERNEL)
 
 
-def test_a_compiler_that_is_too_old_gets_the_install_command(monkeypatch):
+def test_a_failure_of_an_old_compiler_gets_the_install_command(monkeypatch):
+    assert "apt install" not in error_of("oops")
     monkeypatch.setenv("CUDAKIT_CXX", "c++ -w -U__clang_major__ -U__GNUC__ -D__GNUC__=8")
-    assert re.search(r"g\+\+ 11 .* is g\+\+ 8\. .*apt install g\+\+", error_of(KERNEL))
+    assert re.search(r"g\+\+ 11 .* is g\+\+ 8\. .*apt install g\+\+", error_of("oops"))
 
 
 def test_a_blank_include_path_takes_no_other_option_for_its_folder():

@@ -137,7 +137,7 @@ class _Job:
     def __init__(self, folder: Path, name: str, source: str, std: str, warnings: bool) -> None:
         self.folder, self.name, self.source = folder, name, source
         self.compiler = _host_compiler.find()
-        self.family = _host_compiler.family_of(self.compiler)
+        self.family, _ = _host_compiler.identify(self.compiler)
         # Our headers need C++17, which accepts nearly all older code.
         standard = "c++17" if std in ("c++03", "c++11", "c++14") else std
         self.language = [f"-std={standard}", *_LANGUAGE.split(), *_MESSAGES.split()]
@@ -223,7 +223,8 @@ class _Job:
             _messages.tidy(done.stderr.decode(errors="replace"), self.name, self.source)
         )
         if done.returncode:
-            raise BuildError(self.log or f"{shlex.join(self.compiler)} ended with status {done.returncode}")
+            log = self.log or f"{shlex.join(self.compiler)} ended with status {done.returncode}"
+            raise BuildError(_host_compiler.advice_if_old(self.compiler) + log)
         return output.read_bytes()
 
 

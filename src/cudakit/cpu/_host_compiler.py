@@ -83,15 +83,21 @@ def find() -> tuple[str, ...]:
 
 
 @functools.cache
-def family_of(compiler: tuple[str, ...]) -> Family:
-    """Raises BuildError if the compiler is too old."""
+def identify(compiler: tuple[str, ...]) -> tuple[Family, int | None]:
+    """The compiler's family, and its major version if it tells it."""
     macros = subprocess.run([*compiler, "-E", "-dM", "-xc++", os.devnull], capture_output=True).stdout
-    versions = dict(re.findall(rb"#define __(clang_major|GNUC)__ (\d+)", macros))
-    family = _CLANG if b"clang_major" in versions else _GCC
-    version = versions.get(b"clang_major") or versions.get(b"GNUC")
-    if version and int(version) < family.oldest:
-        raise BuildError(
-            f"The CPU device needs g++ {_GCC.oldest} or clang++ {_CLANG.oldest} or later, and {shlex.join(compiler)} "
-            f"is {family.name} {int(version)}. {_HOW_TO_INSTALL} To choose among several, set CUDAKIT_CXX."
-        )
-    return family
+    versions = {
+        name: int(major) for name, major in re.findall(rb"#define __(clang_major|GNUC)__ (\d+)", macros)
+    }
+    return (_CLANG, versions[b"clang_major"]) if b"clang_major" in versions else (_GCC, versions.get(b"GNUC"))
+
+
+def advice_if_old(compiler: tuple[str, ...]) -> str:
+    """A line for the log of a failed compile. An old compiler is still tried, since it can build some kernels."""
+    family, version = identify(compiler)
+    if version is None or version >= family.oldest:
+        return ""
+    return (
+        f"The CPU device needs g++ {_GCC.oldest} or clang++ {_CLANG.oldest} or later, and {shlex.join(compiler)} "
+        f"is {family.name} {version}. {_HOW_TO_INSTALL} To choose among several, set CUDAKIT_CXX.\n"
+    )
