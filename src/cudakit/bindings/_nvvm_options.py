@@ -9,9 +9,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+# CUDA 12.4 takes the data layout only in this long form.
 _EMPTY_MODULE = """
 target triple = "nvptx64-nvidia-cuda"
-target datalayout = "e-i64:64-i128:128-v16:16-v32:32-n16:32:64"
+target datalayout = "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128\
+-f32:32:32-f64:64:64-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64"
 !nvvmir.version = !{!0}
 !0 = !{i32 %d, i32 %d, i32 %d, i32 %d}
 """

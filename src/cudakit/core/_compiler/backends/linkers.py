@@ -21,6 +21,7 @@ from .. import flags
 from ..kinds import CompilerBackendType
 from ..source import decode_log, encode
 from .interface import require_real_arch, with_log
+from .kept_locale import keeping_locale
 
 
 class LinkTargetError(nvjitlink.nvJitLinkError, ValueError):
@@ -54,7 +55,7 @@ class Link(ABC):
             code = code.rstrip(b"\0") + b"\0"
         # nvJitLink reads an input's name as late as the link's end.
         self._inputs.append((code, label := encode(name)))
-        with self.logging_errors():
+        with self._calling_linker():
             self._add(code, code_type, label)
 
     @staticmethod
@@ -72,9 +73,11 @@ class Link(ABC):
         """Returns the "error" or the "info" log."""
 
     @contextmanager
-    def logging_errors(self) -> Iterator[None]:
+    def _calling_linker(self) -> Iterator[None]:
+        """Adds the log to the linker's errors."""
         try:
-            yield
+            with keeping_locale():
+                yield
         except self.failure as error:
             raise with_log(error, f"{self.kind} error log", self.log("error")) from None
 
@@ -120,7 +123,7 @@ class JitLink(Link):
 
     def finish(self, target: str) -> bytes:
         self._check(target)
-        with self.logging_errors():
+        with self._calling_linker():
             if not self._is_complete:
                 nvjitlink.complete(self.handle.value)
                 self._is_complete = True
@@ -197,7 +200,7 @@ class DriverLink(Link):
         if target != "cubin":
             raise ValueError(f"only nvJitLink can link to {target}, and it is not installed")
         if not self._cubin:
-            with self.logging_errors():
+            with self._calling_linker():
                 address, size = cu.cuLinkComplete(self.handle.value)
             self._cubin = ctypes.string_at(address, size)
         return self._cubin

@@ -22,6 +22,7 @@ from ..kinds import CompilerBackendType, PCHStatusType
 from ..source import decode, decode_log, encode, line_directive
 from . import sticky_options
 from .interface import Identity, Include, NativeBackend, Output, library_identity, require_real_arch
+from .kept_locale import keeping_locale
 
 if TYPE_CHECKING:
     from .precompiled import Precompiled
@@ -115,7 +116,9 @@ def _create(code: bytes, job: Job) -> Handle:
 
 
 def _compile(program: Handle, *options: str) -> Any:
-    return _bindings().nvrtcCompileProgram(program.value, len(options), list(map(_encode_flag, options)))[0]
+    encoded = [_encode_flag(option) for option in options]
+    with keeping_locale():
+        return _bindings().nvrtcCompileProgram(program.value, len(encoded), encoded)[0]
 
 
 def _compile_apart(program: Handle, options: Sequence[str], sticky: frozenset[str]) -> Any:

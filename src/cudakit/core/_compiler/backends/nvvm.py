@@ -12,6 +12,7 @@ from ..job import Job
 from ..kinds import CompilerBackendType
 from ..source import decode_log
 from .interface import Identity, NativeBackend, Output, file_identity, library_identity, with_log
+from .kept_locale import keeping_locale
 
 
 class Nvvm(NativeBackend):
@@ -41,8 +42,9 @@ class Nvvm(NativeBackend):
         options = flags.render(job.settings, "nvvm")
         try:
             # Compiling takes it on trust that the IR is valid.
-            nvvm.verify_program(program.value, len(options), options)
-            nvvm.compile_program(program.value, len(options), options)
+            with keeping_locale():
+                nvvm.verify_program(program.value, len(options), options)
+                nvvm.compile_program(program.value, len(options), options)
         except nvvm.nvvmError as error:
             return error
         return None
