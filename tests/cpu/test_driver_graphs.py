@@ -130,6 +130,7 @@ def test_each_kind_of_node_has_functions_of_its_own(s):
 @pytest.mark.parametrize(
     ("kind", "size", "value", "expected"),
     [("IF", 1, 0, 0), ("IF", 1, 7, 10), ("IF", 2, 0, 11), ("SWITCH", 3, 2, 12), ("SWITCH", 3, 3, 0)],
+    ids=["if, false", "if, true", "else", "switch", "switch past its cases"],
 )
 def test_a_conditional_runs_the_body_that_its_value_picks(s, kind, size, value, expected):
     condition = ok(cu.cuGraphConditionalHandleCreate(s.graph, s.context, value, 1))
