@@ -118,7 +118,9 @@ class Pair:
     x: float
 
 
-@pytest.mark.parametrize("pair", [(1.5, 2), {"y": 2, "x": 1.5}, Pair(2.0, 1.5)])
+@pytest.mark.parametrize(
+    "pair", [(1.5, 2), {"y": 2, "x": 1.5}, Pair(2.0, 1.5)], ids=["a tuple", "a dict", "a dataclass"]
+)
 def test_numbers_and_aggregates_arrive_whole(pair):
     out = values(5, dtype=torch.float64)
     compiled(lambda out: ops.numbers[1, 1](out, 0.1, 2**63, True, pair))(out)

@@ -86,7 +86,11 @@ def test_jit_records_an_autograd_function_whole(stream):
     assert torch.jit.trace(Whole.apply, ramp(2, 3))(-ramp(2, 3)).equal(1 - ramp(2, 3))
 
 
-@pytest.mark.parametrize("trace", [torch.jit.trace, make_fx, lambda f, x: make_fx(f, x, pre_dispatch=True)])
+@pytest.mark.parametrize(
+    "trace",
+    [torch.jit.trace, make_fx, lambda f, x: make_fx(f, x, pre_dispatch=True)],
+    ids=["jit", "make_fx", "before dispatch"],
+)
 def test_a_launch_inside_the_users_operator_is_not_recorded_again(trace):
     @torch.library.custom_op("test::add_one", mutates_args=())
     def add_one(x: torch.Tensor) -> torch.Tensor:

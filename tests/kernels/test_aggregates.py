@@ -93,7 +93,11 @@ def test_each_member_of_a_dict_reaches_its_place(kernels):
     assert given["out"].to_numpy().tolist() == [1, 2, 3, 4, 5, 2]
 
 
-@pytest.mark.parametrize("value", [(3, 4), [3, 4], Pair(low=3, high=4), {"high": 4, "low": 3}])
+@pytest.mark.parametrize(
+    "value",
+    [(3, 4), [3, 4], Pair(low=3, high=4), {"high": 4, "low": 3}],
+    ids=["a tuple", "a list", "named fields", "a dict"],
+)
 def test_a_struct_takes_its_members_in_order_or_by_name(kernels, value):
     out = cudakit.zeros(3, "int32")
     kernels.pair[1, 1](value, 2, out)
@@ -110,6 +114,7 @@ def test_a_struct_takes_its_members_in_order_or_by_name(kernels, value):
         ({"grid": [[0, 0], [1 << 20, 0]]}, r"\(scene\.grid\[1\]\[0\]\) is 1048576, which is out of range"),
         ({"limit": 3}, "has 'limit', but the members of .* are tag, weights, body, grid, mode, out"),
     ],
+    ids=["another dtype", "a missing member", "text", "another shape", "out of range", "an unknown member"],
 )
 def test_a_wrong_member_is_named(kernels, change, words):
     with pytest.raises(KernelArgumentError, match=f"argument 1 .*{words}"):
@@ -117,7 +122,9 @@ def test_a_wrong_member_is_named(kernels, change, words):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("flags", {"value": 1, "id": 2}), ("either", {"whole": 1}), ("hidden", {"shown": 1})]
+    ("name", "value"),
+    [("flags", {"value": 1, "id": 2}), ("either", {"whole": 1}), ("hidden", {"shown": 1})],
+    ids=["flags", "either", "hidden"],
 )
 def test_a_struct_whose_members_cannot_all_be_set_takes_no_dict(kernels, name, value):
     with pytest.raises(KernelArgumentError, match="is a dict"):

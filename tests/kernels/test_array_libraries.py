@@ -24,6 +24,7 @@ __global__ void slow_fill(float* out, float value) {
         (lambda x: x.cpu(), "host memory"),
         (lambda x: x.to_sparse(), "cannot be passed"),
     ],
+    ids=["another dtype", "strided", "on the host", "sparse"],
 )
 def test_a_wrong_tensor_is_refused_after_right_ones(torch, device, spoil, words):
     if words == "host memory" and device.properties.pageable_memory_access:

@@ -211,7 +211,9 @@ def test_addresses_go_to_torchs_current_stream_and_capture(torch):
 
 
 @pytest.mark.parametrize(
-    "rebind", [lambda x, other: setattr(x, "data", other), lambda x, other: x.set_(other)]
+    "rebind",
+    [lambda x, other: setattr(x, "data", other), lambda x, other: x.set_(other)],
+    ids=["data", "set_"],
 )
 @pytest.mark.parametrize("owner", ["torch", "cupy"])
 def test_a_tensor_that_is_given_another_storage_overwrites_nothing(torch, cupy, stream, rebind, owner):

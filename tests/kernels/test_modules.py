@@ -82,6 +82,7 @@ def test_a_variable_has_its_own_dtype_and_shape(m):
         ("pair", b"short", "8 bytes"),
         ("fixed", 1, "is const"),
     ],
+    ids=["a fraction", "too large", "text", "another shape", "complex", "too few bytes", "const"],
 )
 def test_values_that_do_not_fit_a_variable_are_refused(m, name, values, message):
     with pytest.raises((TypeError, ValueError), match=message):
@@ -138,6 +139,7 @@ def test_arguments_go_by_name_and_overloads_by_type(m):
         ((33, 9), (16, 8), [3, 2, 1, 16, 8]),
         ((40, 2), None, [1, 2, 1, 64, 1]),
     ],
+    ids=["one axis", "three axes", "a block of two axes", "the default block"],
 )
 def test_over_rounds_the_grid_up(m, stream, sizes, block, expected):
     m.shape.over(*sizes, block=block, stream=stream, shmem_size=16)(out := cudakit.zeros(5, np.int32))
@@ -176,6 +178,10 @@ def test_a_size_of_zero_launches_nothing_and_still_checks(m):
         ((2**50,), {}, ValueError),
         ((4,), {"block": 0}, ValueError),
         ((0,), {"block": 2000}, ValueError),
+    ],
+    ids=[
+        *("negative", "a float", "a tuple", "too many rows", "over 64 bits", "too many blocks"),
+        *("an empty block", "a large block for no threads"),
     ],
 )
 def test_a_size_out_of_range_is_refused(m, sizes, keywords, error):

@@ -101,6 +101,15 @@ def test_a_program_for_nvcc_runs(device, program, form):
     assert line.to_numpy() == LINE and numbers.to_numpy().tolist() == [np.pi, 2.0**-23]
 
 
+def test_latin_1_comments_are_read_and_a_utf_16_header_is_named(device, program):
+    path = program(f"// café{PROGRAM}", f"// Größe{COMMON}", encoding="latin-1")
+    cudakit.module(path).fill[1, 1](out := cudakit.zeros(1, np.float32), 1)
+    assert out.to_numpy() == 7
+    (path.parent / "common/common.h").write_text(COMMON, encoding="utf-16")
+    with pytest.raises(ValueError, match=r"common\.h holds zero bytes.*UTF-16"):
+        cudakit.module(path).fill[1, 1](out, 1)
+
+
 def test_an_error_keeps_its_file_and_line(device, program):
     with pytest.raises(NVRTCError, match=rf"main\.cu[(:]{LINE}\b.*oops.*\n +\*line = oops"):
         cudakit.module(program(PROGRAM.replace("__LINE__", "oops"))).last.kernel  # noqa: B018

@@ -134,11 +134,11 @@ def test_arrays_in_containers_and_on_the_host_are_restored(x, y):
 
 class Layer:
     def __init__(self, total):
-        self.total = total
+        self.arrays = [total]
 
     @cudakit.tune(extra=[0.0, 1.0], block=[32, 64])
     def forward(self, x, *, extra, block):
-        add(x, self.total, extra=extra, block=block)
+        add(x, self.arrays[0], extra=extra, block=block)
 
 
 def test_what_only_a_launch_reveals_is_restored_and_compared(x, y):

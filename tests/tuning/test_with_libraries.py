@@ -1,3 +1,4 @@
+import functools
 import warnings
 
 import pytest
@@ -130,3 +131,24 @@ def test_memory_that_a_result_only_views_or_borrows_is_not_overwritten(device):
     tuned = cudakit.tune(n=[1, 2])(lambda n: (hidden["own"].detach()[2:], torch.from_dlpack(hidden["lent"])))
     tuned()
     assert hidden["own"].tolist() == hidden["lent"].tolist() == [1] * 8
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_layers_attributes_buffers_and_random_numbers_have_the_effect_of_one_run(device):
+    class Layer(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.total, self.norm = torch.ones(4, 2, device=PLACE), torch.nn.BatchNorm1d(2, device=PLACE)
+
+        def step(self, x, delay):
+            self.total *= 2
+            ops.axpy.over(2, 4)(1.0, torch.nn.functional.dropout(x), self.total, delay)
+            self.norm(x)
+
+    store.clear()
+    x, layers = torch.ones(4, 2, device=PLACE), [Layer(), Layer()]
+    steps = functools.partial(Layer.step, delay=0), cudakit.tune(delay=[0, 1])(Layer.step)
+    for layer, step in zip(layers, steps, strict=True):
+        torch.manual_seed(0)
+        step(layer, x)
+    assert layers[1].total.equal(layers[0].total) and layers[1].norm.num_batches_tracked == 1

@@ -18,9 +18,10 @@ cdef class Call:
 
     Args:
         typed: The indices of the values whose dtypes decide the instance.
-        ranked: Those whose numbers of axes do.
-        literal: Those that are template arguments.
-        following: Those whose dtypes matter only if the arrays in `typed` are absent, and must otherwise agree.
+        ranked: The indices of the values whose numbers of axes decide it.
+        literal: The indices of the template arguments.
+        following: The indices of the values whose dtypes must agree with an array in `typed`. They decide the
+            instance only where that array is absent.
     """
 
     def __init__(self, tuple typed not None, tuple ranked not None, tuple literal not None, tuple following=()):

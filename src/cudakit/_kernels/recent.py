@@ -1,4 +1,4 @@
-"""What the process keeps so as not to load the same code again."""
+"""A dict of limited size, in which the process keeps code so as not to load it again."""
 
 from __future__ import annotations
 

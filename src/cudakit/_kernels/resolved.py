@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Placeholder(NamedTuple):
-    """As much of an array as it takes to choose an instance."""
+    """Stands in for an array, with only what it takes to choose an instance."""
 
     dtype: Any
     ndim: int
@@ -30,8 +30,8 @@ class Resolved(NamedTuple):
         order: For each parameter, the index of its value among the call's values.
         parameters: Those of its signature.
         digest: The same in every process for the same code, and so for the same source, headers and options.
-        has_variables: Whether other kernels with that digest may have other state.
-        writes_variables: Whether it may change that state.
+        has_variables: Whether it has variables, so that another kernel with this digest is not the same kernel.
+        writes_variables: Whether it may write one of those variables.
     """
 
     kernel: SourceKernel
@@ -58,7 +58,7 @@ def resolve(
     (code, name), images = kernel._compiled(device), kernel._unit.images(device)
     digest = hashlib.sha256(code._read() + ascii((name, parameters, kernel._unit.text)).encode()).hexdigest()
     variables = images.source.outline.variables
-    # One that the outline does not list is a function's static variable.
+    # A variable that the outline does not list is a function's static one, or a template's.
     writes = images.has_variables and (not variables or any(each.is_writable for each in variables))
     return Resolved(kernel, title, order, parameters, digest, images.has_variables, writes)
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from cudakit.core._compiler.source import line_directive
 from cudakit.core._compiler.syntax.preprocessor import File, Preprocessed
 
-# NVRTC lacks these and the CPU device's compiler has them. Both must take the branches that were edited.
+# The CPU device's compiler defines these macros, and NVRTC does not. They are renamed in conditions, so that both
+# compilers take the branches that were edited.
 _HOST_MACRO = re.compile(rb"\b__(?:GNU[CG]\w*|clang\w*|linux|unix|x86_64|aarch64|SSE\w*)__\b")
 _CONDITION = re.compile(rb"^[ \t]*#[ \t]*(?:el)?if(?:\\\r?\n|.)*", re.MULTILINE)
 

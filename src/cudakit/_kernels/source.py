@@ -107,6 +107,11 @@ class Source:
                 if not (part.text and self.outline.kernels) or nvrtc.refuses_architecture(error.log):
                     raise
         if not output:
+            for header in self.outline.source.files[1:]:  # It would go into the text, and end it.
+                if b"\0" in header.text:
+                    raise ValueError(
+                        f"{header.path} holds zero bytes, so it is not UTF-8 text: was it saved as UTF-16?"
+                    )
             try:
                 stripped, output = _with_child_launches(stripped, run)
             except NVRTCError as error:
@@ -135,7 +140,7 @@ def _with_child_launches(job: Job, run: Callable[[Job], Output]) -> tuple[Job, O
 
 
 def _quoting_the_file(log: str, job: Job) -> str:
-    """The CPU device quotes a line by its place in the text that it compiled, which has more lines than the file."""
+    """Corrects the lines that a log quotes. The CPU device takes them from the text with the headers put into it."""
     lines = ["", *job.code.decode(errors="replace").split("\n")]
     quote = rf"(?m)^({re.escape(job.name)}:(\d+): (?:error|warning): .*\n)  .*"
     return re.sub(quote, lambda found: f"{found[1]}  {''.join(lines[int(found[2]) :][:1]).strip()}", log)

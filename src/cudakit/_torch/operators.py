@@ -127,9 +127,8 @@ def operator_for(
         index: body.expression(forms[index], call.parameters[call.order.index(index)])
         for index in sorted(call.order)
     }
-    body.reads_host |= any(
-        "*" in each.pointee for each in call.parameters
-    )  # A table of pointers is uploaded.
+    # Each call uploads a table of pointers for a `T**`.
+    body.reads_host |= any("*" in each.pointee for each in call.parameters)
     line = f"{prepare})._for_operator()({', '.join(values[index] for index in call.order)})"
     body.has_hidden_effects |= call.writes_variables or not body.writes
     takes_token = body.has_hidden_effects and tracer == "dynamo"

@@ -79,10 +79,9 @@ def _real_attribute(identity: int, name: str | None, attribute: str) -> Any:
 
 @torch.compiler.assume_constant_result
 def _has_kernel(identity: int, name: str) -> bool:
+    # Asking for the attribute would add it to the module, which Dynamo's guards would notice.
     try:
-        object_at(identity)[
-            name
-        ]  # Asking for the attribute would add it, which Dynamo's guards would notice.
+        object_at(identity)[name]
     except KeyError:
         return False
     return True

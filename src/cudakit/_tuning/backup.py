@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import zip_longest
@@ -127,6 +128,13 @@ def regions_in(value: object, label: str, *, only_writable: bool = True) -> Iter
                 yield Region(name, part, array)
 
 
+def _torchs_generators(device: int) -> list[Any]:
+    """With their states restored, each trial of a function that uses dropout gets the same numbers."""
+    if not (torch := sys.modules.get("torch")):
+        return []
+    return [torch.default_generator, *torch.cuda.default_generators[device : device + 1]]
+
+
 class Backup:
     """Regions in the order that they were saved. Where they overlap, the earlier one has the original bytes.
 
@@ -139,6 +147,7 @@ class Backup:
         self.touched: set[Region] = set()
         self._contexts = {context.value: context}
         self._variables: dict[tuple[Images, int], SavedVariables] = {}
+        self._random_states = [(each, each.get_state()) for each in _torchs_generators(context.device)]
 
     def wait(self) -> None:
         for context in self._contexts.values():
@@ -191,6 +200,8 @@ class Backup:
 
     def restore(self, *, only_written: bool = False) -> None:
         self.wait()
+        for generator, state in self._random_states:
+            generator.set_state(state)
         for variables in self._variables.values():
             variables.restore()
         for region in reversed(self.regions):

@@ -80,12 +80,14 @@ class Reach:
         digest: Covers those functions' code, their constants, and the kernels.
         kernels: The digest of each kernel.
         values: Its own globals and closure, by name.
+        names: The globals and attributes that those functions name.
         globals: The variables that hold kernels, each as its namespace, name and value.
     """
 
     def __init__(self, function: object) -> None:
         self.kernels: set[str] = set()
         self.values: dict[str, object] = {}
+        self.names: dict[str, None] = {}
         self.globals: list[tuple[dict[str, object], str, object]] = []
         self._parts: list[str | bytes] = []
         self._seen: set[int] = set()
@@ -139,6 +141,7 @@ class Reach:
             names |= dict.fromkeys(code.co_names)
             for constant in constants:
                 self._visit(constant)
+        self.names |= names
         found = {name: function.__globals__[name] for name in names if name in function.__globals__}
         spaces = [
             function.__globals__,

@@ -1,6 +1,6 @@
 """The per-call part of a tuned function. It remembers each decision under a key that is quick to make.
 
-Calls that `keys.py` describes differently have different keys here, except for numbers in a function's closure.
+Calls that `keys.py` describes differently have different keys here, except for numbers that are bound to a function.
 """
 
 cimport cython
@@ -160,7 +160,8 @@ cdef int add(value, bint is_exact, Progress* progress, list objects) except -1:
         for part in value:
             add(part, is_exact, progress, objects)
     elif kind is function_type:
-        objects.append(value.__code__ if value.__closure__ is None else keys.function_key(value))
+        is_plain = value.__closure__ is None and value.__defaults__ is None
+        objects.append(value.__code__ if is_plain else keys.function_key(value))
     else:
         if (known := kinds.get(kind)) is None:
             libraries.look_for_libraries()

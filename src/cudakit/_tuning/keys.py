@@ -134,16 +134,19 @@ def _attribute_words(value: object) -> str:
 
 
 def function_key(function: types.FunctionType) -> tuple[object, ...]:
-    """Quickly tells apart functions that have other code, or whose closures hold other kernels or functions."""
+    """Quickly tells apart functions that have other code, or whose closures or defaults hold other kernels."""
     key: list[object] = [function.__code__]
+    values = list(function.__defaults__ or ())
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # It has no value yet.
-            if isinstance(value := cell.cell_contents, types.FunctionType):
-                key.append(value.__code__)
-            elif isinstance(value, PreparedLaunch):
-                key.append(value._source)
-            elif isinstance(value, str) or code.is_kernel(value):
-                key.append(value)
+            values.append(cell.cell_contents)
+    for value in values:
+        if isinstance(value, types.FunctionType):
+            key.append(value.__code__)
+        elif isinstance(value, PreparedLaunch):
+            key.append(value._source)
+        elif isinstance(value, str) or code.is_kernel(value):
+            key.append(value)
     return tuple(key)
 
 

@@ -26,7 +26,7 @@ from cudakit.core._stream.open_captures import is_stream_capturing
 from cudakit.core._stream.stream import default_stream, tied_to
 from cudakit.core._stream.waiting import sync_context
 
-# It is PTX, so that timing another library needs no compiler. `hold` ends when the host writes its ticket, or after
+# These are PTX, so that timing another library needs no compiler. `hold` ends when the host writes its ticket, or after
 # some nanoseconds. `sweep` reads: a write would leave dirty lines, which the timed work would pay to write back.
 _KERNELS = b"""
 .version 7.0
@@ -63,7 +63,7 @@ AGAIN:
 """
 _SWEEP_BLOCK = 256
 _SWEEP_BLOCK_BYTES = 16 * _SWEEP_BLOCK
-_SLACK = 0.005  # Seconds that the host may lose while it queues.
+_SLACK = 0.005  # The seconds by which the host may be delayed while it queues a run.
 _IDLE_WAIT = 2e-4  # Waiting for a context that has no work takes fewer seconds than this.
 _MOST_MISSES, _MOST_MISSES_AT_FIRST = 4, 3
 _SHORTEST = 1e-7

@@ -22,7 +22,7 @@ Result_co = TypeVar("Result_co", covariant=True)
 
 MOST_CANDIDATES = 10_000
 
-# Traced code can hand only constants to the code that runs in the compiler.
+# The tuners by number. Code that Dynamo traces can pass only constants to the code that runs in its compiler.
 tuners: weakref.WeakValueDictionary[str, Tuner] = weakref.WeakValueDictionary()
 _numbers = count()
 
@@ -104,7 +104,7 @@ def _values(name: str, values: object) -> list[Any]:
 
 
 def _face_of(tuner: Tuner) -> Tuned[Any]:
-    """It is a plain function, so that it binds as a method, pickles by name, and is traced by torch.compile."""
+    """Returns what users call. As a plain function it binds as a method, pickles by name, and is traced by torch.compile."""
     dispatcher, function, signature, number = (
         Dispatcher(tuner),
         tuner.function,
@@ -120,7 +120,7 @@ def _face_of(tuner: Tuner) -> Tuned[Any]:
             return function(*args, **kwargs, **choices_for(number, signature, args, kwargs))
         return call(args, kwargs)
 
-    # Dynamo limits the recompiles of each code object.
+    # Dynamo limits how often each code object is recompiled, so each tuned function gets its own.
     tuned.__code__ = tuned.__code__.replace(co_name=tuner.title)
     functools.update_wrapper(tuned, function)
     vars(tuned).update(best=None, results=None)

@@ -9,8 +9,9 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from cudakit._kernels.placement import is_capture_open
@@ -180,20 +181,20 @@ class Tuner:
             raise
 
     def _regions(self, bound: dict[str, Any]) -> list[Region]:
-        """Returns the arrays that the function is given, and those that it names."""
+        """Returns the arrays that the function is given, and those that it names as variables or attributes."""
+        known = self._reach.values | bound
         named = {name: value for name, value in self._reach.values.items() if keys.is_array(value)}
+        for name, owner in known.items():
+            named |= {f"{name}.{each}": array for each, array in _arrays_of(owner, self._reach.names)}
         ignored: list[Region] = []
         for each in self._ignored:
-            if isinstance(each, str) and not (self.signature.takes(each) or each in self._reach.values):
+            if isinstance(each, str) and not (self.signature.takes(each) or each in known or each in named):
                 raise TypeError(f"{self.title} has no parameter or variable named {each!r} to ignore")
-            ignored += regions_in(
-                (self._reach.values | bound).get(each) if isinstance(each, str) else each, ""
-            )
-        regions: list[Region] = []
+            ignored += regions_in((named | known).get(each) if isinstance(each, str) else each, "")
+        regions = [region for name, value in bound.items() for region in regions_in(value, name)]
         for name, value in named.items():
             with suppress(BufferError, RuntimeError, TypeError):  # It may be closed, or never be used.
                 regions += regions_in(value, name)
-        regions[:0] = [region for name, value in bound.items() for region in regions_in(value, name)]
         regions += [scratch for scratch in ignored if not any(each.covers(scratch) for each in regions)]
         for region in regions:
             region.is_ignored = any(scratch.covers(region) for scratch in ignored)
@@ -222,6 +223,18 @@ class Tuner:
 def _decision(record: store.Record, combinations: list[dict[str, Any]], given: dict[str, Any]) -> Decision:
     rows = (Row(given | choices, *row[1:]) for choices, row in zip(combinations, record.rows, strict=True))
     return Decision(combinations[record.best], given | combinations[record.best], Results(rows))
+
+
+def _arrays_of(owner: object, names: Container[str]) -> Iterator[tuple[str, object]]:
+    """Yields an object's arrays that have one of these names, and all the buffers of a torch module."""
+    attributes = {} if isinstance(owner, type | ModuleType) else getattr(owner, "__dict__", {})
+    if (torch := sys.modules.get("torch")) and isinstance(owner, torch.nn.Module):
+        yield from owner.named_buffers()
+        attributes = {**attributes, **dict(owner.named_parameters(recurse=False))}
+    if not keys.is_array(owner):
+        yield from (
+            (name, each) for name, each in attributes.items() if name in names and keys.is_array(each)
+        )
 
 
 def _without_autograd(bound: dict[str, Any]) -> AbstractContextManager[object]:
