@@ -33,7 +33,7 @@ __global__ void transpose(const __grid_constant__ TensorMap matrix, float* out, 
     int row = top + threadIdx.x, column = left + threadIdx.y;
     if (row < rows && column < columns) out[column * rows + row] = tile[threadIdx.x][threadIdx.y];
 }""",
-    define_macro=("TILE", TILE),
+    define_macro={"TILE": TILE},
 )
 
 rows, columns = 1000, 300

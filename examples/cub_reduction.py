@@ -44,7 +44,7 @@ __global__ void total(const float* x, int n, double* partial, double* result) {
     sum = Reduce(storage.reduce).Sum(sum);
     if (threadIdx.x == 0) *result = sum;
 }""",
-    define_macro=f"THREADS={THREADS}",
+    define_macro={"THREADS": THREADS},
 )
 
 x = np.random.default_rng(0).standard_normal(1_000_003, np.float32)

@@ -18,7 +18,7 @@ __global__ void softplus(float* x, int n) {
 
 def apply(chunk, kernel):
     array = cudakit.to_device(chunk)
-    kernel[(array.size + 255) // 256, 256](array, array.size)
+    kernel.over(array.size)(array, array.size)
     return array.to_numpy()
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import cudakit
 from cudakit.core import Device
 
-SOURCE = """
+kernels = cudakit.module("""
 extern "C" __device__ void cudaGraphSetConditional(cudaGraphConditionalHandle, unsigned);
 
 // Finds the next guess, and adds up the squares of this one's residual.
@@ -22,8 +22,7 @@ __global__ void decide(cudaGraphConditionalHandle again, double* error, int* swe
     cudaGraphSetConditional(again, ++*sweeps < most && sqrt(*error) > tolerance);
     *error = 0;
 }
-"""
-sweep, decide = cudakit.kernel(SOURCE, "sweep"), cudakit.kernel(SOURCE, "decide")
+""")
 
 n, tolerance, most_sweeps = 256, 1e-10, 1000
 random = np.random.default_rng(0)
@@ -37,9 +36,9 @@ device = Device()
 builder = device.create_graph_builder().begin_building()
 again = builder.create_condition(default_value=1)
 body = builder.while_loop(again).begin_building()
-sweep[n // 64, 64, body](a, b, x, guess, error, n)
+kernels.sweep.over(n, stream=body)(a, b, x, guess, error, n)
 x.buffer.copy_from(guess.buffer, stream=body)
-decide[1, 1, body](again, error, sweeps, tolerance, most_sweeps)
+kernels.decide[1, 1, body](again, error, sweeps, tolerance, most_sweeps)
 body.end_building()
 graph = builder.end_building().complete()
 

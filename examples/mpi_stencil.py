@@ -35,8 +35,8 @@ now, following, edges = cudakit.to_device(part), cudakit.empty(CELLS), cudakit.t
 
 for _ in range(STEPS):
     first, last = edges.to_numpy()
-    halo = complex(world.sendrecv(last, after, source=before), world.sendrecv(first, before, source=after))
-    diffuse[(CELLS + 255) // 256, 256](now, following, halo, edges, CELLS)
+    halo = (world.sendrecv(last, after, source=before), world.sendrecv(first, before, source=after))
+    diffuse.over(CELLS)(now, following, halo, edges, CELLS)
     now, following = following, now
 
 parts = world.gather((device.device_id, now.to_numpy()))

@@ -33,7 +33,7 @@ texture = device.create_texture_object(
     options=TextureObjectOptions(filter_mode="linear", normalized_coords=True),
 )
 out = cudakit.empty((height, width), np.float32)
-resample[(-(-width // 16), -(-height // 16)), (16, 16)](texture, out, width, height)
+resample.over(width, height, block=(16, 16))(texture, out, width, height)
 
 # The hardware's weights have 8 fractional bits.
 error = np.abs(out.to_numpy() - stretched(stretched(image, width), height)).max()

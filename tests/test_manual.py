@@ -16,6 +16,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from core.compiler.compiling import needs_cub
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```(python|cuda|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -100,6 +101,8 @@ def test_the_tutorials_test_finds_the_missing_barrier(tmp_path):
 
 @pytest.mark.parametrize("example", [each for each in EXAMPLES if "mpi_" not in each.id])
 def test_an_example_runs(device, tmp_path, example):
+    if "#include <cub/" in example.read_text(encoding="utf-8"):
+        needs_cub()
     done = run(tmp_path, shlex.join(["python", str(example)]))
     if needs := re.search(r"^This example needs.*", done.stdout, re.MULTILINE):
         pytest.skip(needs[0])
