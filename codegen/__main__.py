@@ -34,7 +34,7 @@ def in_package(files: dict[str, str]) -> Files:
 def current_files(libraries: dict[str, Library], folder: Path) -> Files:
     files = {f"{PACKAGE}/__init__.py": ""}
     for name, library in libraries.items():
-        files |= in_package(table_files(name, library.types, library.functions))
+        files |= in_package(table_files(library))
         files[f"{PACKAGE}/{name}_api.pyi"] = Stub(library.types, library.functions).text()
     driver, entries = libraries["driver"], entry_points(folder)
     version = driver.types.constants["CUDA_VERSION"]
@@ -107,12 +107,12 @@ def main() -> int:
     except GenerationError as problem:
         sys.exit(str(problem))
     paths = {arguments.output / name: text for name, text in files.items()}
-    stale = [path for path, text in paths.items() if not path.exists() or path.read_text() != text]
+    stale = [path for path, text in paths.items() if not path.exists() or path.read_bytes() != text.encode()]
     for path in stale:
         print("out of date:" if arguments.check else "writing", path)
         if not arguments.check:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(paths[path])
+            path.write_bytes(paths[path].encode())
     return int(arguments.check and bool(stale))
 
 

@@ -9,6 +9,14 @@ from pathlib import Path
 from clang.cindex import Cursor, CursorKind, Index, TranslationUnit
 
 STAND_INS = Path(__file__).parent / "include"
+# The generator needs no compiler for Windows. `make test-windows` has one confirm what these options give.
+_FOR_WINDOWS = (
+    "--target=x86_64-w64-windows-gnu",
+    "-ffreestanding",
+    "-nostdinc",
+    "-U__cdecl",
+    f"-I{STAND_INS / 'windows'}",
+)
 
 
 class GenerationError(Exception):
@@ -32,7 +40,8 @@ def enumerators(declaration: Cursor) -> dict[str, int]:
 class Headers:
     """The declarations in some headers of one folder."""
 
-    def __init__(self, folder: Path, names: Sequence[str]) -> None:
+    def __init__(self, folder: Path, names: Sequence[str], *, for_windows: bool = False) -> None:
+        self.for_windows = for_windows
         self.folder = folder
         self.names = names
         self.unit = self.parse("")
@@ -43,7 +52,7 @@ class Headers:
     def parse(self, appendix: str) -> TranslationUnit:
         source = "".join(f"#include <{name}>\n" for name in self.names) + appendix
         options = [f"-I{STAND_INS}", f"-I{self.folder}", "-isystem", compiler_includes(), "-ferror-limit=0"]
-        options.append("-Wno-deprecated-declarations")
+        options += ["-Wno-deprecated-declarations", *(_FOR_WINDOWS if self.for_windows else ())]
         return Index.create().parse(
             "all.c", options, [("all.c", source)], TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
         )

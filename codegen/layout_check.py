@@ -9,19 +9,22 @@ from codegen.headers import STAND_INS, GenerationError
 from codegen.types import Types, flat_members, identity
 
 
-def struct_claims(types: Types, name: str, spelling: str) -> Iterator[str]:
-    size, alignment, rows = types.structs[name]
-    offsets = {row[0]: row[2] for row in rows}
-    yield f"sizeof({spelling}) == {size} && _Alignof({spelling}) == {alignment}"
-    for member, _ in flat_members(types.records[name]):
-        if (offset := offsets.get(types.rules.member_name(member.spelling))) is None:
-            continue
-        yield f"__builtin_offsetof({spelling}, {member.spelling}) == {offset}"
-        inner, path = member.type.get_canonical(), member.spelling
-        if inner.kind == TypeKind.CONSTANTARRAY:
-            inner, path = inner.element_type, f"{path}[0]"
-        if (nested := types.classes.get(identity(inner), "")).startswith("_"):
-            yield from struct_claims(types, nested, f"__typeof__((({spelling}*)0)->{path})")
+def spelled_structs(types: Types) -> Iterator[tuple[str, str, dict[str, str]]]:
+    """Each struct's name in the tables, how C spells its type, and C's name for each of its members there."""
+    pending = [(name, record.spelling) for name, record in types.records.items() if not name.startswith("_")]
+    while pending:
+        name, spelling = pending.pop()
+        listed, members = {row[0] for row in types.structs[name][2]}, {}
+        for member, _ in flat_members(types.records[name]):
+            if (label := types.rules.member_name(member.spelling)) not in listed:
+                continue
+            inner, path = member.type.get_canonical(), member.spelling
+            members[label] = path
+            if inner.kind == TypeKind.CONSTANTARRAY:
+                inner, path = inner.element_type, f"{path}[0]"
+            if (nested := types.classes.get(identity(inner), "")).startswith("_"):
+                pending.append((nested, f"__typeof__((({spelling}*)0)->{path})"))
+        yield name, spelling, members
 
 
 def check_layout(types: Types) -> int:
@@ -29,9 +32,10 @@ def check_layout(types: Types) -> int:
     claims = [
         f"{name} == {value}{'ULL' if value > 0 else 'LL'}" for name, value in types.c_enumerators.items()
     ]
-    for name, record in types.records.items():
-        if not name.startswith("_"):
-            claims += struct_claims(types, name, record.spelling)
+    for name, spelling, members in spelled_structs(types):
+        size, alignment, rows = types.structs[name]
+        claims.append(f"sizeof({spelling}) == {size} && _Alignof({spelling}) == {alignment}")
+        claims += [f"__builtin_offsetof({spelling}, {members[row[0]]}) == {row[2]}" for row in rows]
     headers = types.headers
     source = [f"#include <{name}>" for name in headers.names]
     source += [f'_Static_assert({claim}, "{claim}");' for claim in claims]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from codegen.functions import Functions
+from codegen.library import Library
 from codegen.rules import matches
 from codegen.types import Types
 
@@ -41,8 +42,15 @@ def tables_of(types: Types, functions: Functions) -> Tables:
     }
 
 
-def table_files(name: str, types: Types, functions: Functions) -> dict[str, str]:
-    return files_of(name, tables_of(types, functions), ARRAYS=array_structs(types))
+def table_files(library: Library) -> dict[str, str]:
+    tables, on_windows = (tables_of(each.types, each.functions) for each in (library, library.on_windows))
+    files = files_of(library.name, tables, ARRAYS=array_structs(library.types))
+    for title, table in tables.items():
+        if rows := {
+            name: on_windows[title][name] for name in table if on_windows[title][name] != table[name]
+        }:
+            files[f"{library.name}.txt"] += rows_of({f"{title} ON WINDOWS": rows})
+    return files
 
 
 def rows_of(tables: Tables) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -11,7 +13,12 @@ if TYPE_CHECKING:
 def texts_beside(module: str) -> dict[str, str]:
     """The rows under each "[TITLE]" of a module's .txt file. In the module, bytecode would double their size."""
     with open(module.rpartition(".")[0] + ".txt", "rb") as file:
-        return dict(section.partition("]")[::2] for section in file.read().decode().split("\n[")[1:])
+        texts = dict(section.partition("]")[::2] for section in file.read().decode().split("\n[")[1:])
+    if (
+        sys.platform == "win32"
+    ):  # A row that differs there, as each with a `long` does, comes last and so wins.
+        return {title: text + texts.get(f"{title} ON WINDOWS", "") for title, text in texts.items()}
+    return texts
 
 
 class Table:

@@ -1,13 +1,15 @@
-"""The `cudakit` command. Each module `_NAME.py` here is a subcommand, with `configure` and `run`."""
+"""The `cudakit` command. Each subcommand is a module `_NAME.py` here, with `configure` and `run`."""
 
 import argparse
 import importlib
-import pkgutil
+import io
 import sys
 from collections.abc import Sequence
 
 from cudakit import __version__
 from cudakit.core._native.errors import CUDAError
+
+_COMMANDS = ("cache", "check", "compile", "demo", "doctor", "run")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -15,13 +17,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="cudakit", description="Compile and run CUDA C++ from Python.")
     parser.add_argument("--version", action="version", version=f"cudakit {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for found in pkgutil.iter_modules(__path__):
-        if not found.ispkg:
-            command = importlib.import_module(f"{__name__}.{found.name}")
-            summary = (command.__doc__ or "").partition("\n")[0]
-            subparser = commands.add_parser(found.name.lstrip("_"), help=summary, description=summary)
-            subparser.set_defaults(run=command.run, parser=subparser)
-            command.configure(subparser)
+    for name in _COMMANDS:
+        command = importlib.import_module(f"{__name__}._{name}")
+        summary = (command.__doc__ or "").partition("\n")[0]
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(run=command.run, parser=subparser)
+        command.configure(subparser)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # A path may have characters that the output's encoding lacks.
     arguments = parser.parse_args(argv)
     try:
         return int(arguments.run(arguments))

@@ -6,6 +6,7 @@ import shutil
 import sys
 
 from cudakit import cpu
+from cudakit.cli._platform import PROGRAM_SUFFIX, become
 
 TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")
 # A caching allocator carves many arrays from one allocation, so an overrun of one would look legal.
@@ -42,21 +43,20 @@ def run(arguments: argparse.Namespace) -> int:
     if not (arguments.module or os.path.exists(words[0])):
         raise FileNotFoundError(f"there is no file named {words[0]}")
     if cpu.is_selected():
-        os.execve(sys.executable, [sys.executable, *words], os.environ | {"CUDAKIT_CHECK": "1"})
+        become([sys.executable, *words], os.environ | {"CUDAKIT_CHECK": "1"})
     options = [f"--tool={arguments.tool}", *_OPTIONS, *[_PADDING] * (arguments.tool == "memcheck")]
-    sanitizer = _sanitizer()
-    os.execve(
-        sanitizer,
-        [sanitizer, *options, sys.executable, "-P", "-m", "cudakit._uncached", *words],
-        os.environ | _VARIABLES,
-    )
+    program = [sys.executable, "-P", "-m", "cudakit._uncached", *words]
+    become([_sanitizer(), *options, *program], os.environ | _VARIABLES)
 
 
 def _sanitizer() -> str:
-    from cudakit.pathfinder import _catalogue, _toolkit, find_nvidia_binary_utility
+    from cudakit.pathfinder._catalogue import TOOLS as PACKAGES
+    from cudakit.pathfinder._toolkit import toolkit
 
     name = "compute-sanitizer"
-    if found := find_nvidia_binary_utility(name) or shutil.which(name):
-        return found
-    command = _toolkit.toolkit().install_command(_catalogue.TOOLS[name])
+    if found := toolkit().find(PACKAGES[name], "tool", [name + PROGRAM_SUFFIX], strict=False):
+        return os.path.realpath(found.path)
+    if on_path := shutil.which(name + PROGRAM_SUFFIX):
+        return on_path
+    command = toolkit().install_command(PACKAGES[name])
     raise FileNotFoundError(f"{name} was not found. Install it with: {command}")

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, field
 
 import cudakit
 from cudakit import cpu, pathfinder
+from cudakit.core._native.platform import IS_WINDOWS
 from cudakit.pathfinder._floors import Version, as_version, dotted
 from cudakit.pathfinder._survey import Finding, Part, survey
 
@@ -18,7 +19,10 @@ extern "C" __global__ void squares(int* out) { out[threadIdx.x] = threadIdx.x * 
 """
 THREADS = 64
 OLDEST_COMMON_ARCH = "sm_75"  # Every supported NVRTC compiles for it.
-WITHOUT_A_DRIVER = "Install NVIDIA's display driver or, to run kernels with no GPU, set CUDAKIT_DEVICE=cpu."
+WITHOUT_A_DRIVER = (
+    "Install NVIDIA's display driver or, to run kernels with no GPU, "
+    f"set CUDAKIT_DEVICE=cpu{' under WSL' * IS_WINDOWS}."
+)
 
 
 @dataclass

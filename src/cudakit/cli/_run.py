@@ -6,6 +6,7 @@ import re
 import sys
 
 from cudakit import dropin
+from cudakit.cli._platform import become
 
 _FLAGS = "-[bBdiOPqRsuvx]*"  # Those that take no value may lead any other.
 _SKIPS_START_UP = re.compile(f"{_FLAGS}[EIS]")
@@ -27,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
         parser.error(f"with {option}, Python skips the start-up step that installs cudakit")
     dropin._serve_children()
     # Becoming the interpreter leaves signals, sys.path, tracebacks and the exit status exactly Python's.
-    os.execv(sys.executable, [sys.executable, *words])
+    become([sys.executable, *words], os.environ)
 
 
 def _python_options(words: list[str]) -> list[str]:

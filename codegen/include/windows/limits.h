@@ -1,0 +1,1 @@
+// Stands in for the C library of Windows. NVIDIA's headers include this one, and use nothing from it.
