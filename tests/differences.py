@@ -16,21 +16,107 @@ class Difference(NamedTuple):
     reason: str
 
 
+def either(*patterns):
+    return "|".join(patterns)
+
+
+def given(kinds, values, outcome=r"it raises \w+", names=r"\S+"):
+    """The labels of the bindings' sweeps for these values of a member or a parameter of these kinds."""
+    return rf"bindings\.(?:{names}) \((?:\w+ )?(?:counted )?(?:{kinds})\) = (?:{values}): (?:{outcome})"
+
+
+POINTERS = "address|buffer|data|handle|kernel_arguments"
+LISTS = r"an? (empty|short|full|long) (list|tuple|array|ndarray)|one item"
+TEXTS = r"a str|bytes|(empty|short|one short|full|full high|non-ASCII) (str|bytes|bytearray)"
+INTEGERS = "0|True|-1|a random int|the top bit|all bits|the (least|most) signed|another (enum|handle)"
+OTHER_NUMBERS = "a whole float|an int64|a bool_|a float32|a Fraction|a (negative )?fraction"
+
 BINDINGS = [
     Difference(
-        r"bindings\..*: it raises \w+",
-        "a value with one sensible meaning, such as a tuple for a list or `None` for a null pointer",
-        "refuses it",
+        either(
+            given(POINTERS, "None|a whole float|an int64|a bool_|another handle"),
+            given(POINTERS, "-1|the least signed|the top bit|all bits"),
+            given("handle|handle class", "a c_void_p"),
+        ),
+        "an address as `None`, a NumPy integer, a whole float or a handle, and with either sign",
+        "takes only some of these, depending on the library",
     ),
     Difference(
-        r"bindings\..*: it raises AttributeError, we another|bindings\..*\(raw\) = 3: .*",
+        either(
+            given("address|buffer", "bytes|an ndarray|a c_int|a c_void_p"),
+            given("kernel_arguments", "an ndarray|a c_void_p"),
+            given("buffer", "a random int|the most signed"),
+            given("buffer", "0|True|another enum", names=r"driver\.cuLogsDumpToMemory\.buffer"),
+        ),
+        "a buffer where it expects an address, or an address where it expects a buffer",
+        "takes only one of the two in some functions and members",
+    ),
+    Difference(
+        either(
+            given(r"pointer of [\w ]+|array of (address|handle class|struct)", LISTS),
+            given("array of u8", "bytes|a list|an? (empty|short) list"),
+            given(r"[iu]\d+", "a list|a str|bytes|a c_int", names=r"nvml\.GpuFabricClique_v1\.\w+"),
+        ),
+        "a list, a tuple, an array or a single item for a C array",
+        "takes only some of these, or only an address",
+    ),
+    Difference(
+        either(
+            given("text|raw|bytes|str", TEXTS),
+            given("raw|bytes", "a list|full list|full bytes with a NUL"),
+        ),
+        "`str` or `bytes` for text, and text that is shorter than its member",
+        "takes only one of the two types, and for some members only the full length",
+    ),
+    Difference(
+        either(
+            given("struct", "a struct"),
+            given("raw", "full bytes with a NUL"),
+        ),
+        "setting a member such as `CUuuid.bytes` or `nvml.FieldValue.value`",
+        "can only read it",
+    ),
+    Difference(
+        either(
+            given("enum", ".*", r"reading it back raises ValueError"),
+            given("enum", "the top bit|all bits|the least signed|True|an int64"),
+            given(
+                "enum", ".*", "it raises ValueError", names=r"driver\.cuThreadExchangeStreamCaptureMode\.mode"
+            ),
+        ),
+        "a 32-bit number that an enum lacks, as a newer library may return",
+        "stores it, and then raises when it is read",
+    ),
+    Difference(
+        either(
+            given("handle class", "-1|the least signed", "it raises OverflowError"),
+            given("handle class", f"{INTEGERS}|{OTHER_NUMBERS}", names=r"driver\.cuLogsDumpTo\w+\.iterator"),
+            given("u32", f"{INTEGERS}|{OTHER_NUMBERS}", names=r"cudla\.create_device\.flags"),
+        ),
+        "a negative `CUdevice` in a struct, an int for a log's iterator, or flags for `cudla.create_device`",
+        "refuses them before C can judge",
+    ),
+    Difference(
+        either(
+            given(
+                "text|str|raw|enum|array of struct|pointer of handle class",
+                ".*",
+                "it raises AttributeError, we another",
+            ),
+            r"bindings\..*\(raw\) = 3: it crashes",
+        ),
         "a wrong value for text, or for a member that it cannot set",
         "fails inside its own code, mostly with `AttributeError`",
     ),
     Difference(
-        r"bindings\..* = (a str|bytes|a c_int): (only we raise|.*differs|C receives another)",
-        '`"7"` or `b"7"` for a number or an address',
-        "parses the digits for some members, and refuses them for others",
+        given("address|array of u8", "bytes|a c_int", r"[\w ]+ differs"),
+        "`bytes` or a ctypes number for an address or a byte array, in a struct that takes a length",
+        "reads them as a number, though its other structs take them as data",
+    ),
+    Difference(
+        given("text", "bytes with a NUL", "only we raise"),
+        "text with a zero byte inside it, for `_v2`",
+        "drops the rest of the text in silence",
     ),
     Difference(
         r"bindings\..*(address|buffer|handle|handle class)\) = a (negative )?([fF]raction"
@@ -56,8 +142,12 @@ BINDINGS = [
         "is always empty",
     ),
     Difference(
-        r"bindings\..*\(\w+ (counted .*|buffer)\) = (None|0|bytes|a bool_|one item|an? (empty"
-        r"|short) (list|array)): only we raise",
+        either(
+            r"bindings\..*\(\w+ (counted .*|buffer)\) = (None|0|bytes|a bool_|one item|an? (empty"
+            r"|short) (list|array)): only we raise",
+            given("kernel_arguments", "bytes|a c_int|a float32|a bool_", "only we raise"),
+            r"bindings\..*\(fill buffer\) = (True|another enum): only we raise",
+        ),
         "a list or buffer shorter than its count",
         "lets C read or write past its end, for some functions",
     ),
@@ -92,11 +182,6 @@ BINDINGS = [
         r"bindings\.typedefs",
         "two C names of one struct, such as `CUmemLocation` and `CUmemLocation_st`",
         "has two classes, and refuses one for the other",
-    ),
-    Difference(
-        r"bindings\.cython_arrays",
-        "a list of numbers from NVML, cuDLA or `_v2`",
-        "gives Cython's array, which neither prints nor compares by its items",
     ),
     Difference(
         r"bindings\.shared_byte",
@@ -309,16 +394,35 @@ RELEASED = [
     ),
 ]
 
+TEXT_OPTIONS = (
+    "name|std|optimization_info|ofast_compile|frandom_seed|ptxas_options|undefine_macro|include_path|pre_include"
+    "|time|fdevice_time_trace|create_pch|use_pch|pch_dir|kernels_used|variables_used"
+)
+NUMBER_OPTIONS = "max_register_count|optimization_level|split_compile(_extended)?|diag_(error|suppress|warn)"
+
 COMPILER = [
     Difference(
-        r"compiler\..*: it raises \w+",
-        'an option or target with one sensible meaning, such as a `Path` for `name`, or `"ptx"` with no driver',
-        "refuses it",
+        r"compiler\.((c\+\+|link) (name = a path|\w+ = (False|0|no text)|(max_register_count|split_compile) = 32\.0)"
+        r"|c\+\+ define_macro = no items|key code = bytes|(\w+|c\+\+ to \w+|ptx to cubin) with extra_sources"
+        r"): it raises \w+",
+        "a `Path` for `name`, a whole float for a count, `bytes` for a key's code, or `False` or `[]` to leave an option out",
+        "refuses them",
     ),
     Difference(
-        r"compiler\.(c\+\+|link|key) \w+ = [^:]*: (only we raise|it raises \w+, we (OptionType|Value)Error)",
-        'an option\'s value of the wrong type, such as `debug="false"` or `include_path=3`',
-        "takes it as true, drops it, or hands its `str()` to the compiler",
+        r"compiler\.((?i:c\+\+ to (ptx|ltoir))|nvvm to \w+ with no_cache): it raises \w+",
+        '`"ptx"` with no driver, `"ltoir"` with no `link_time_optimization`, or `no_cache` for NVVM IR',
+        "refuses them",
+    ),
+    Difference(
+        r"compiler\.(c\+\+|link) \w+ = false as text: (only we raise|it raises \w+, we OptionTypeError)",
+        '`"false"`, `"0"`, `"no"` or `"off"` for a switch',
+        "turns it on",
+    ),
+    Difference(
+        rf"compiler\.(c\+\+|link) ({TEXT_OPTIONS}|{NUMBER_OPTIONS}) = [^:]*: "
+        r"(only we raise|it raises \w+, we OptionTypeError)",
+        "a value of the wrong type for a path, a name or a number, such as `include_path=3`",
+        "drops it in silence, or hands its `str()` to the compiler",
     ),
     Difference(
         r"compiler\.link (kernels|variables)_used = a pair: differs",

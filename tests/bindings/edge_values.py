@@ -148,4 +148,5 @@ def disagreement(mine, reference):
         return "only we raise" if isinstance(mine, Exception) else None
     if isinstance(mine, type(reference)):
         return None
-    return f"it raises {type(reference).__name__}{', we another' * isinstance(mine, Exception)}"
+    action = "reading it back" if hasattr(reference, "is_from_reading") else "it"
+    return f"{action} raises {type(reference).__name__}{', we another' * isinstance(mine, Exception)}"

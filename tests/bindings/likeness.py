@@ -15,12 +15,23 @@ def counterpart(cls):
     return getattr(ours(library), cls.__name__, object) if library in LIBRARIES else cls
 
 
+def as_buffer(array, with_length):
+    """What a program can compute from Cython's array, besides its items."""
+    if not hasattr(array, "shape"):
+        return None
+    lengths = (array.shape, array.size, array.nbytes, memoryview(array).shape) if with_length else ()
+    return np.asarray(array).dtype, array.ndim, array.itemsize, *lengths
+
+
 def differences(mine, reference, path="", *, compare_values=True):
     def inner(left, right, step):
         return differences(left, right, f"{path}{step}", compare_values=compare_values)
 
     if type(reference).__name__ in ("array", "_memoryviewslice"):  # Cython's: we have a list or NumPy's
-        mine = mine.tolist() if isinstance(mine, np.ndarray) else mine
+        ours_is, theirs_is = as_buffer(mine, compare_values), as_buffer(reference, compare_values)
+        if len(reference) and ours_is != theirs_is:
+            yield f"{path}: as a buffer {ours_is}, not {theirs_is}"
+        mine = mine.tolist() if isinstance(mine, np.ndarray) else list(mine)
         reference = [reference[index] for index in range(len(reference))]
     if isinstance(reference, list) and not reference and hasattr(mine, "__len__"):
         mine = list(mine)  # it gives [] for an empty array of structs

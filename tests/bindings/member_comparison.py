@@ -36,8 +36,12 @@ def observe(cls, path, value):
     struct = cls()
     try:
         setattr(follow(struct, path[:-1]), path[-1], value)
+    except Exception as error:
+        return error
+    try:
         seen = {"struct": struct, "member": follow(struct, path)}
     except Exception as error:
+        error.is_from_reading = True
         return error
     if isinstance(seen["member"], list):
         for item in follow(struct, path):

@@ -19,10 +19,6 @@ def typedefs(module_of):
     return isinstance(module_of("driver").CUmemLocation_st(), module_of("driver").CUmemLocation)
 
 
-def cython_arrays(module_of):
-    return module_of("_v2.nvrtc").get_supported_archs() == module_of("_v2.nvrtc").get_supported_archs()
-
-
-@pytest.mark.parametrize("holds", [aliasing, equality, typedefs, cython_arrays])
+@pytest.mark.parametrize("holds", [aliasing, equality, typedefs])
 def test_it_holds_for_cudakit_and_not_for_the_reference(holds):
     assert is_declared(f"bindings.{holds.__name__}") and holds(ours) and not holds(theirs)

@@ -29,6 +29,9 @@ class Struct(Memory):
 class Record(Struct):
     def __new__(cls, size: int = 1) -> Self: ...
 
+class Exporter:
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
 class Codec:
     def __new__(
         cls,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from cudakit.bindings import _codecs, _engine
+from cudakit.bindings._numbers import Numbers, is_number
 from cudakit.bindings._structs import pointer_in, show_members, start_struct
 
 TYPE_CHECKING = False
@@ -53,6 +54,10 @@ class Record(_engine.Record):
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(value, list | tuple) and value and all(isinstance(item, Record) for item in value):
             value = [item._data[0] for item in value]
+        elif isinstance(value, list) and isinstance(key, str) and not self._library.has_columns:
+            # NumPy would put each number into every member of a nested struct.
+            if self._dtype()[key].names and any(isinstance(item, int | float) for item in value):
+                raise TypeError(f"{key} takes structs, not numbers")
         self._data[key] = value._data if isinstance(value, Record) else value
 
     @classmethod
@@ -156,7 +161,8 @@ def items_in(library: Library, item: str, memory: _engine.Struct, offset: int, c
     codec = library.codec(item)
     if item in library.tables.ARRAYS:
         return _engine.view(codec.python_class, memory, offset, count * codec.size)
-    return _codecs.unpack(codec, _engine.view(_engine.Struct, memory, offset, count * codec.size), count)
+    items = _codecs.unpack(codec, _engine.view(_engine.Struct, memory, offset, count * codec.size), count)
+    return Numbers(items, item) if library.fail and is_number(item) else items
 
 
 class _Sequence:
@@ -190,6 +196,10 @@ class _Sequence:
 
     def __set__(self, record: Record, items: Any) -> None:
         codec = self.library.codec(self.item)
+        if isinstance(items, str) or (isinstance(items, bytes) and codec.size > 1):
+            if not (self.counter and items.isdigit() and is_number(self.item)):
+                raise _engine.NumberError(f"expected a list, each item {codec.name}, not {items!r:.40}")
+            items = [int(items)]  # The reference's NumPy parses the digits.
         is_whole = type(items) is codec.python_class
         memory = items if is_whole else _codecs.pack(codec, list(items))
         count = memory._size // codec.size
@@ -200,8 +210,11 @@ class _Sequence:
             self.library.codec("address").store(record, self.offset, memory)
         elif count > self.room:
             raise _engine.LengthError(f"{count} items do not fit in {self.room}")
+        elif count < self.room and not (self.counter or codec.python_class or codec.size == 1):
+            raise _engine.LengthError(f"expected {self.room} items, not {count}")
         else:
-            memoryview(record)[self.offset : self.offset + memory._size] = memoryview(memory)
+            size = self.room * codec.size
+            memoryview(record)[self.offset : self.offset + size] = bytes(memory).ljust(size, b"\0")
         if self.counter:
             setattr(record, self.counter, count)
 

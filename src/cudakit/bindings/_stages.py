@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from cudakit.bindings import _codecs
 from cudakit.bindings._engine import Codec, LengthError, Memory, NumberError, Struct, block
+from cudakit.bindings._enums import Enum
 from cudakit.bindings._functions import NATIVE_INPUTS, NATIVE_OUTPUTS, Parameter, describe, make_native
 from cudakit.bindings._records import items_in
 
@@ -196,7 +197,7 @@ class Fill(Stage):
             self.codec.store(cell, 0, self.value)
         except (TypeError, ValueError):  # the call refuses it, and names it
             return self.value
-        if not any(bytes(cell)):
+        if not any(bytes(cell)) or isinstance(self.value, bool | Enum):
             raise self.refusal(f"expected a buffer or its address, not {self.value}")
         if not hasattr(self.value, "__len__") and hasattr(self.value, "__int__"):
             return self.value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cudakit.bindings import _codecs, _engine, _errors, _library
+from cudakit.bindings import _codecs, _engine, _errors, _library, _numbers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -87,7 +87,8 @@ def device_get_supported_performance_states(device: int) -> list[int]:
     count = len(states) - 1
     array = _codecs.pack(codec, [states.PSTATE_UNKNOWN] * count)
     _nvml["_device_get_supported_performance_states"](device, array, count * codec.size)
-    return [state for state in _codecs.unpack(codec, array, count) if state != states.PSTATE_UNKNOWN]
+    found = (state for state in _codecs.unpack(codec, array, count) if state != states.PSTATE_UNKNOWN)
+    return _numbers.Numbers(found, "u32")
 
 
 def device_read_prm_counters_v1(device: int, counters: _api.PRMCounter_v1) -> _api.PRMCounter_v1:

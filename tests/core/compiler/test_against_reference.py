@@ -32,6 +32,7 @@ VALUES = {
     "no text": "",
     "digits": "32",
     "a word": "A",
+    "false as text": "false",
     "bytes": b"A",
     "a path": Path("A"),
     "no items": [],

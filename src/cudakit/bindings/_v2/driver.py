@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cudakit.bindings import _codecs, _engine, _errors, _library
+from cudakit.bindings import _codecs, _engine, _errors, _library, _numbers
 from cudakit.bindings import driver as _plain
 
 TYPE_CHECKING = False
@@ -96,13 +96,13 @@ def gl_get_devices_v2(device_list: int) -> NDArray[Any]:
 def library_enumerate_kernels(lib: int) -> list[int]:
     """The kernels of a library."""
     count = _driver["library_get_kernel_count"](lib)
-    return _driver["_library_enumerate_kernels"](count, lib) if count else []
+    return _numbers.Numbers(_driver["_library_enumerate_kernels"](count, lib) if count else (), "handle")
 
 
 def module_enumerate_functions(mod: int) -> list[int]:
     """The functions of a module."""
     count = _driver["module_get_function_count"](mod)
-    return _driver["_module_enumerate_functions"](count, mod) if count else []
+    return _numbers.Numbers(_driver["_module_enumerate_functions"](count, mod) if count else (), "handle")
 
 
 def link_complete(state: int) -> bytes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cudakit.bindings import _engine, _errors, _library
+from cudakit.bindings import _engine, _errors, _library, _numbers
 from cudakit.bindings import nvrtc as _plain
 
 TYPE_CHECKING = False
@@ -30,7 +30,7 @@ def create_program(
     texts, names = headers or (), include_names or ()
     if len(texts) != len(names):
         raise ValueError(f"there are {len(texts)} headers, but {len(names)} names")
-    return int(_nvrtc["_create_program"](src, name or b"", len(texts), texts, names))
+    return int(_nvrtc["_create_program"](src, b"" if name is None else name, len(texts), texts, names))
 
 
 def compile_program(prog: int, options: Sequence[bytes] | None = None) -> None:
@@ -82,4 +82,4 @@ def get_pch_create_status(prog: int) -> int:
 
 def get_supported_archs() -> list[int]:
     """The architectures that this NVRTC compiles for, such as 90 for sm_90."""
-    return _plain.nvrtcGetSupportedArchs()[1]
+    return _numbers.Numbers(_plain.nvrtcGetSupportedArchs()[1], "i32")

@@ -109,6 +109,11 @@ bool store_integer(const Codec& codec, PyObject* value, void* where, Stored& sto
     if (codec.size == sizeof(void*) && PyObject_CheckBuffer(value) && copy_ctypes_pointer(value, where))
       return stored.keep(where, value);
   }
+  if (codec.kind == Kind::Enum && (PyUnicode_Check(value) || PyBytes_Check(value))) {
+    // The reference calls int() on an enum's value, so digits work.
+    if (Ref digits = PyNumber_Long(value)) return store_long(codec, digits, where);
+    PyErr_Clear();
+  }
   Ref number = whole_number(PyUnicode_AsUTF8(codec.name), value, codec.is_exact);
   return number && store_long(codec, number, where);
 }
@@ -119,6 +124,7 @@ bool store_bool(const Codec& codec, PyObject* value, void* where) {
 }
 
 bool store_float(const Codec& codec, PyObject* value, void* where) {
+  if (is_memory(value)) return wrong_type("a float", value, NumberError);
   double real = PyFloat_AsDouble(value);
   if (real == -1 && PyErr_Occurred())
     return PyErr_ExceptionMatches(PyExc_TypeError) && wrong_type("a float", value, NumberError);
@@ -126,6 +132,8 @@ bool store_float(const Codec& codec, PyObject* value, void* where) {
 }
 
 bool store_chars(const Codec& codec, PyObject* value, void* where) {
+  if (codec.kind == Kind::StrChars && !PyUnicode_Check(value) && !PyObject_CheckBuffer(value))
+    return wrong_type("str or bytes", value);
   Ref bytes = PyUnicode_Check(value) ? PyUnicode_AsUTF8String(value) : PyBytes_FromObject(value);
   if (!bytes) return false;
   Py_ssize_t length = PyBytes_GET_SIZE(bytes.as<PyObject>()),
@@ -179,7 +187,8 @@ bool store(const Codec& codec, PyObject* value, void* where, Stored& stored) {
     case Kind::Float: return store_float(codec, value, where);
     case Kind::Address: case Kind::WritableAddress:
       return store_address(value, where, stored, codec.kind == Kind::WritableAddress, codec.is_exact);
-    case Kind::BytesPointer: case Kind::StrPointer: return store_text(value, where, stored);
+    case Kind::BytesPointer: case Kind::StrPointer:
+      return store_text(value, where, stored, codec.kind == Kind::StrPointer);
     case Kind::RawChars: case Kind::BytesChars: case Kind::StrChars: return store_chars(codec, value, where);
     case Kind::Struct: return store_struct(codec, value, where, stored);
     case Kind::Array: return store_array(codec, value, where, stored);

@@ -132,7 +132,7 @@ bool store_raw_address(PyObject* value, void* where);
 void name_the_culprit(const char* format, PyObject* owner, PyObject* member);
 
 bool store_address(PyObject* value, void* where, Stored& stored, bool writable, bool is_data = false);
-bool store_text(PyObject* value, void* where, Stored& stored);
+bool store_text(PyObject* value, void* where, Stored& stored, bool refuses_inner_zero);
 bool store_pointer(const Codec& codec, PyObject* value, void* where, Stored& stored);
 bool store_kernel_arguments(const Codec& codec, PyObject* value, void* where, Stored& stored);
 

@@ -66,6 +66,23 @@ bool is_column(PyObject* instance, PyObject* value) {
   return PyErr_Clear(), length == 1;
 }
 
+// The reference sets the members of an array of structs through NumPy, which takes digits and ctypes numbers.
+// Returns the int that such a value stands for, or else the value.
+PyObject* as_number(const Codec& codec, PyObject* instance, PyObject* value) {
+  if (!PySequence_Check(instance)) return Py_NewRef(value);
+  bool is_number = codec.kind <= Kind::Handle;
+  bool is_address = codec.kind == Kind::Address || codec.kind == Kind::WritableAddress;
+  Ref number;
+  if (PyUnicode_Check(value) ? is_number || is_address : is_number && PyBytes_Check(value)) {
+    number = PyNumber_Long(value);
+  } else if (is_number && PyObject_CheckBuffer(value)) {
+    Ref letter = PyObject_GetAttrString(value, "_type_");
+    if (letter && PyUnicode_Check(letter.as<PyObject>()) && PyUnicode_CompareWithASCIIString(letter, "P"))
+      number = PyObject_GetAttrString(value, "value");
+  }
+  return number && PyLong_Check(number.as<PyObject>()) ? number.release() : (PyErr_Clear(), Py_NewRef(value));
+}
+
 int field_set(Field* field, PyObject* instance, PyObject* value) {
   if (!value) return fail(PyExc_AttributeError, "cannot delete the member %U", field->name), -1;
   if (!is_memory(instance)) return wrong_type("a struct", instance), -1;
@@ -76,7 +93,7 @@ int field_set(Field* field, PyObject* instance, PyObject* value) {
   if (is_column(instance, value)) return PyObject_SetItem(instance, field->name, value);
   // One item for a counted pointer becomes a list of one, which then knows its count.
   bool is_single = field->count_size && is_memory(value);
-  Ref given = is_single ? PyTuple_Pack(1, value) : Py_NewRef(value);
+  Ref given = is_single ? PyTuple_Pack(1, value) : as_number(*field->codec, instance, value);
   if (!given || !store_in(memory, field->offset, *field->codec, given)) {
     Ref owner = Py_NewRef(reinterpret_cast<PyHeapTypeObject*>(Py_TYPE(instance))->ht_name);
     return name_the_culprit("%U.%U: %S", owner, field->name), -1;

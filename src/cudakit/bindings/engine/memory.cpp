@@ -211,6 +211,12 @@ int struct_buffer(Memory* memory, Py_buffer* buffer, int flags) {
   return PyBuffer_FillInfo(buffer, as_object(memory), memory->data, memory->size, memory->readonly, flags);
 }
 
+// Before Python 3.12, a class written in Python needs this base for its __buffer__ to be called.
+int forward_buffer(PyObject* self, Py_buffer* buffer, int flags) {
+  Ref exported = PyObject_CallMethod(self, "__buffer__", "i", flags);
+  return exported ? PyObject_GetBuffer(exported, buffer, flags) : (buffer->obj = nullptr, -1);
+}
+
 // A class statement would add garbage collection and a slow deallocator, and double the cost of an instance.
 PyObject* make_class(PyObject*, PyObject* arguments) {
   const char *name, *doc;
@@ -283,7 +289,9 @@ bool add_memory_types(PyObject* module) {
       slot(Py_tp_hash, handle_hash), slot(Py_tp_richcompare, handle_compare), {}};
   PyType_Slot structure[] = {slot(Py_tp_dealloc, memory_dealloc), slot(Py_bf_getbuffer, struct_buffer), {}};
   PyType_Slot record[] = {slot(Py_tp_new, record_new), {}};
-  return (codec_attribute = PyUnicode_InternFromString("_codec")) &&
+  PyType_Slot exporter[] = {slot(Py_bf_getbuffer, forward_buffer), {}};
+  return add_type(module, "cudakit.bindings._engine.Exporter", 0, exporter) &&
+         (codec_attribute = PyUnicode_InternFromString("_codec")) &&
          PyModule_AddFunctions(module, functions) == 0 &&
          (MemoryType = add_type(module, "cudakit.bindings._engine.Memory", sizeof(Memory), memory)) &&
          (HandleType = add_type(module, "cudakit.bindings._engine.Handle", 0, handle, MemoryType)) &&

@@ -106,7 +106,7 @@ bool store_address(PyObject* value, void* where, Stored& stored, bool writable, 
   return store_buffer(value, where, stored, writable);
 }
 
-bool store_text(PyObject* value, void* where, Stored& stored) {
+bool store_text(PyObject* value, void* where, Stored& stored, bool refuses_inner_zero) {
   Ref text;
   if (PyBytes_Check(value)) {
     text = Py_NewRef(value);
@@ -117,7 +117,12 @@ bool store_text(PyObject* value, void* where, Stored& stored) {
   } else {
     return wrong_type("bytes or str", value);
   }
-  return text && stored.keep(where, text) && write_as(where, PyBytes_AS_STRING(text.as<PyObject>()));
+  if (!text) return false;
+  char* chars = PyBytes_AS_STRING(text.as<PyObject>());
+  // Zeros at the end are padding, but C would never see text that follows one.
+  for (size_t i = std::strlen(chars); refuses_inner_zero && i < size_t(PyBytes_Size(text)); ++i)
+    if (chars[i]) return fail(NumberError, "the text has a zero byte inside it");
+  return stored.keep(where, text) && write_as(where, chars);
 }
 
 bool store_pointer(const Codec& codec, PyObject* value, void* where, Stored& stored) {
@@ -155,7 +160,12 @@ bool store_pointer(const Codec& codec, PyObject* value, void* where, Stored& sto
 }
 
 bool store_kernel_arguments(const Codec& codec, PyObject* value, void* where, Stored& stored) {
-  if (!PyTuple_Check(value)) return store_address(value, where, stored, false);
+  if (!PyTuple_Check(value)) {
+    if (!store_address(value, where, stored, false)) return false;
+    if (stored.length <= 0 || stored.length >= Py_ssize_t{sizeof(void*)}) return true;
+    store_null(where, stored);
+    return fail(LengthError, "a buffer of %zd bytes cannot hold an argument's address", stored.length);
+  }
   if (PyTuple_GET_SIZE(value) != 2 || !is_list(PyTuple_GET_ITEM(value, 0)) ||
       !is_list(PyTuple_GET_ITEM(value, 1)))
     return fail(PyExc_TypeError, "expected a pair of tuples, (values, types)");

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from .._native.errors import CUDAError
 from .folders import bundled_headers_folder
-from .source import encode
+from .source import decode, encode
 
 # The options that are set, each with its checked values. Every value becomes one flag.
 Values = tuple[Any, ...]
@@ -31,10 +31,8 @@ class OptionTypeError(TypeError, ValueError, RuntimeError):
 
 
 def choice(value: Any) -> Values:
-    # Any other text would count as true, "0" and "false" too.
-    if isinstance(value, str) and value.lower() in ("", "1", "true", "yes", "on"):
-        return (bool(value),)
-    if not isinstance(value, Real) and type(value).__name__ not in ("bool", "bool_"):
+    # Python counts these as true, which their author cannot have meant.
+    if isinstance(value, str | bytes) and decode(value).strip().lower() in ("0", "false", "no", "off"):
         raise TypeError("True or False")
     return (bool(value),)
 
@@ -66,7 +64,7 @@ def architecture(value: Any) -> Values:
 
 
 def word(value: Any) -> Values:
-    return text(str(value) if isinstance(value, Integral) and not isinstance(value, bool) else value)
+    return text(str(value) if hasattr(value, "__float__") else value)
 
 
 def path(value: Any) -> Values:
@@ -82,6 +80,9 @@ def list_of(read: Callable[[Any], Values]) -> Callable[[Any], Values]:
         return tuple(read(item)[0] for item in value) if isinstance(value, list | tuple) else read(value)
 
     return read_each
+
+
+numbers = list_of(number)
 
 
 def macro(value: Any) -> Values:
@@ -180,9 +181,9 @@ OPTIONS = {
     "disable_warnings": Option(switch, "--disable-warnings"),
     "optimization_info": Option(text, "--optimization-info={}"),
     "no_display_error_number": Option(switch, "--no-display-error-number"),
-    "diag_error": Option(list_of(number), "--diag-error={}"),
-    "diag_suppress": Option(list_of(number), "--diag-suppress={}"),
-    "diag_warn": Option(list_of(number), "--diag-warn={}"),
+    "diag_error": Option(numbers, "--diag-error={}"),
+    "diag_suppress": Option(numbers, "--diag-suppress={}"),
+    "diag_warn": Option(numbers, "--diag-warn={}"),
     "brief_diagnostics": Option(choice, "--brief-diagnostics={}"),
     "verbose": Option(switch, nvjitlink="-verbose", driver="LOG_VERBOSE=1"),
     # The compiler's own work
@@ -231,8 +232,13 @@ def settings_of(options: object) -> Settings:
 
 
 def _is_off(name: str, value: object) -> bool:
-    """Besides None, False turns off an option that has no flag for it, such as one that takes a path."""
-    return value is None or (value is False and name != "arch" and OPTIONS[name].read is not choice)
+    """Besides None, False turns off an option that has no flag for it. So does 0 for text, and "" for a number."""
+    read = OPTIONS[name].read
+    if value is None or read in (architecture, choice):
+        return value is None
+    if read in (number, numbers):
+        return value is False or (isinstance(value, str) and not value)
+    return value is False or (read is not word and isinstance(value, int) and not value)
 
 
 def without_idle(settings: Settings, code_type: str) -> Settings:

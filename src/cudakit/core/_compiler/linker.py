@@ -8,6 +8,7 @@ from cudakit.pathfinder import StaticLibNotFoundError, find_static_lib
 
 from .._native.options import as_options
 from .._native.resource import Handle, Resource
+from . import flags
 from .backends import linkers
 from .contents import Contents
 from .kinds import CompilerBackendType
@@ -46,12 +47,13 @@ class Linker(Resource):
             if not isinstance(given, ObjectCode):
                 raise TypeError(f"a Linker's inputs are ObjectCode, not {type(given).__name__}")
         options = as_options(LinkerOptions, options)
+        (name,) = flags.values_of("name", flags.path, "" if options.name is None else options.name)
         settings = settings_for(options)
         link = linkers.chosen()(settings)
         for position, given in enumerate(object_codes, 1):
             unnamed = given.code if isinstance(given.code, str) else f"input {position}"
             link.add(given._read(), given.code_type, given.name or unnamed)
-        self._name = options.name or ""
+        self._name = name
         self._input_types = {given.code_type for given in object_codes}
         self._mapping = {name: symbol for given in object_codes for name, symbol in given._mapping.items()}
         self._contents = Contents.linked(

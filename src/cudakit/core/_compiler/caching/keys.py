@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from ..backends.choice import backend_for, native_backend_for
 from ..backends.interface import Identity
 from ..entry import FORMAT_VERSION
+from ..flags import OptionTypeError
 from ..job import Job, make_job
 from ..options import ProgramOptions
 from ..source import decode
@@ -71,6 +72,8 @@ def make_program_cache_key(
         ValueError: `Program` would refuse the arguments, an option has a side effect that a hit would
             skip, or an option reads files and there is no `extra_digest`.
     """
+    if not (isinstance(code_type, str) and isinstance(target_type, str)):
+        raise OptionTypeError(f"code_type and target_type must be str, not {code_type!r} and {target_type!r}")
     if isinstance(code, bytes) and code_type.lower() != "nvvm":
         code = decode(code)
     try:
