@@ -6,7 +6,7 @@ EDITABLE := --no-build-isolation --config-settings=build-dir=build/editable --ed
 PYTEST := $(PY) -m pytest --numprocesses=auto --quiet
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: wheels test-wheels build demo test test-floor test-installs test-libraries stress docs lint generate check-generated benchmark clean
+.PHONY: wheels test-wheels build demo test test-floor test-installs test-libraries test-windows stress docs lint generate check-generated benchmark clean
 
 $(PY):
 	$(PYTHON) -m venv .venv
@@ -95,6 +95,10 @@ build/wheels/compiler/installed:
 	$(CONDA_CREATE) gxx_impl_$(CONDA_PLATFORM)=10 libstdcxx-ng=10 sysroot_$(CONDA_PLATFORM)=2.28
 	rm $(@D)/lib/gcc/*/*/specs
 	touch $@
+
+# Cross-compiles for Windows, and tests under Wine. tests/windows/run.py lists the programs that it needs.
+test-windows: .venv-codegen/installed | $(PY)
+	$(PY) tests/windows/run.py
 
 DEVICE ?= cpu
 STRESS := CUDAKIT_DEVICE=$(DEVICE) $(PY) -m pytest --timeout=1800 --capture=no

@@ -152,6 +152,16 @@ BINDINGS = [
         "lets C read or write past its end, for some functions",
     ),
     Difference(
+        either(
+            r"bindings\.driver\.kernelParams (None|int32) = (<Colour.*>|np\.\w+|c_\w+)(\(.*\))?: it raises TypeError",
+            r"bindings\.driver\.kernelParams c_\w+ = (3\.0|np\.\w+\(3(\.0)?\)|a handle): it raises TypeError",
+            r"bindings\.driver\.kernelParams (c_float = c_double\(0\.5\)|c_void_p = None): it raises TypeError",
+            r"bindings\.driver\.kernelParams (c_byte = 200|c_void_p = -3): it raises OverflowError",
+        ),
+        "a value in `(values, types)` that fits its type, or a ctypes or NumPy scalar with the type `None`",
+        "takes only some classes and one sign for each type",
+    ),
+    Difference(
         r"bindings\.driver\.kernelParams .*wraps",
         "an integer too large for its type in `(values, types)`",
         "wraps round",
@@ -331,8 +341,8 @@ CORE = [
         r"|(weakref\.ref|copy\.copy|pickle\.loads|hash|\[field\.name for )\b.*|.*__enter__\.__name__|\w+ != again.*"
         r"): it raises \w+"
         r"|core\.(copy\.copy|pickle\.loads\(pickle\.dumps)\(shared_event.*: it raises TypeError, we CUDAError",
-        "what the sections above add, such as `with`, weak references, other libraries' streams, and copies of views",
-        "refuses it",
+        "`with`, weak references, other libraries' streams, copies of views, and cudakit's other additions",
+        "refuses them",
     ),
     Difference(
         r"core\..*(np\.int64\(|\bfloat\(\d|\(list\().*: it raises \w+"
@@ -405,7 +415,7 @@ COMPILER = [
         r"compiler\.((c\+\+|link) (name = a path|\w+ = (False|0|no text)|(max_register_count|split_compile) = 32\.0)"
         r"|c\+\+ define_macro = no items|key code = bytes|(\w+|c\+\+ to \w+|ptx to cubin) with extra_sources"
         r"): it raises \w+",
-        "a `Path` for `name`, a whole float for a count, `bytes` for a key's code, or `False` or `[]` to leave an option out",
+        "a `Path` for `name`, a whole float for a count, `bytes` for a key's code, or `False` or `[]` for no option",
         "refuses them",
     ),
     Difference(

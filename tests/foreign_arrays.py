@@ -188,6 +188,7 @@ def stand_in_for_torch_and_cupy():
         _dispatch_tls_is_dispatch_key_included=bool,
     )
     sys.modules["torch"] = space(Tensor=Tensor, cuda=torch_cuda, _C=no_tracers)
-    sys.modules["cudakit._torch"] = space(stand_ins=space(is_traced=lambda args, kwargs: False))
+    sys.modules["torch._subclasses.fake_tensor"] = space(is_fake=lambda value: False)
+    sys.modules["torch.utils._pytree"] = space(tree_leaves=list)
     cupy_cuda = space(get_current_stream=lambda device: space(ptr=CUPY.current(device)))
     sys.modules["cupy"] = space(ndarray=CuPyArray, cuda=cupy_cuda)

@@ -11,11 +11,22 @@ import cudakit
 from cudakit.bindings import _library, driver, nvml, runtime
 
 LAYOUTS = json.loads(Path(os.environ["WINDOWS_LAYOUTS"]).read_bytes())
-MODULES = {"driver_v2": "_v2.driver", "nvrtc_v2": "_v2.nvrtc", "driver12": "_cuda12.driver", "runtime12": "_cuda12.runtime"}
+MODULES = {
+    "driver_v2": "_v2.driver",
+    "nvrtc_v2": "_v2.nvrtc",
+    "driver12": "_cuda12.driver",
+    "runtime12": "_cuda12.runtime",
+}
 
 
 def test_every_module_imports():
-    left_out = ("cudakit.cpu.", "cudakit._kernels.dynamo", "cudakit._torch.", "cudakit.jax.", "cudakit.core._compiler.backends.host")
+    left_out = (
+        "cudakit.cpu.",
+        "cudakit._kernels.dynamo",
+        "cudakit._torch.",
+        "cudakit.jax.",
+        "cudakit.core._compiler.backends.host",
+    )
     names = [module.name for module in pkgutil.walk_packages(cudakit.__path__, "cudakit.")]
     modules = [importlib.import_module(name) for name in names if not name.startswith(left_out)]
     assert sum(module.__file__.endswith(".pyd") for module in modules) > 30
@@ -60,10 +71,15 @@ def test_a_compiled_client_calls_through_a_capsule():
         _fields_ = (("words", ctypes.c_uint64 * 8),)
 
     capsule = capsules_of("driver", 13)["cuIpcOpenMemHandle"]
-    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(
+        capsule
+    )
     pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     stub = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
-    function, address = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, Handle, ctypes.c_uint)(stub), ctypes.c_uint64()
+    function, address = (
+        ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, Handle, ctypes.c_uint)(stub),
+        ctypes.c_uint64(),
+    )
     assert function(ctypes.byref(address), Handle((*[0] * 7, 2**40)), 5) == 0
     assert address.value == 2**40 + 5
 

@@ -11,7 +11,11 @@ def test_doctor_finds_everything_and_runs_its_kernel(command, wheels):
     report = json.loads(done.stdout)
     assert (done.returncode, report["compiled"], report["launched"]) == (0, True, True), report["findings"]
     assert report["driver"]["path"].lower() == r"c:\windows\system32\nvcuda.dll"
-    found = {part["name"] for part in report["libraries"] + report["headers"] if str(wheels) in (part["path"] or "")}
+    found = {
+        part["name"]
+        for part in report["libraries"] + report["headers"]
+        if str(wheels) in (part["path"] or "")
+    }
     assert found >= {"nvrtc", "nvJitLink", "nvvm", "nvfatbin", "cudart", "cudss", "runtime", "crt", "cccl"}
 
 
@@ -35,7 +39,8 @@ from cuda.bindings import nvrtc
 from cuda.core import Program
 
 def compile_one():
-    return Program.__module__.split(".")[0], Program("__global__ void k() {}", "c++", {"arch": "sm_90"}).compile("ptx").code
+    program = Program("__global__ void k() {}", "c++", {"arch": "sm_90"})
+    return Program.__module__.split(".")[0], program.compile("ptx").code
 
 if __name__ == "__main__":
     with multiprocessing.Pool(1) as pool:
@@ -50,7 +55,10 @@ if __name__ == "__main__":
 
 
 def test_run_passes_on_the_status_of_a_crash(command):
-    assert command("run", "-c", "import ctypes; ctypes.windll.kernel32.ExitProcess(0xC0000005)").returncode == 0xC0000005
+    assert (
+        command("run", "-c", "import ctypes; ctypes.windll.kernel32.ExitProcess(0xC0000005)").returncode
+        == 0xC0000005
+    )
 
 
 def test_killing_run_ends_its_program():
@@ -67,8 +75,18 @@ def test_killing_run_ends_its_program():
 
 @pytest.mark.parametrize("suffix", [".cubin", ".ptx", ".fatbin"])
 def test_compile_writes_each_format(command, tmp_path, suffix):
-    (source := tmp_path / "日本 é.cu").write_bytes(b"\xef\xbb\xbf__global__ void fill(long* out) {\r\n *out = 1;\r\n}\r\n")
-    done = command("compile", str(source), "--arch", "sm_90", "-o", str(source.with_suffix(suffix)), PYTHONIOENCODING="ascii")
+    (source := tmp_path / "日本 é.cu").write_bytes(
+        b"\xef\xbb\xbf__global__ void fill(long* out) {\r\n *out = 1;\r\n}\r\n"
+    )
+    done = command(
+        "compile",
+        str(source),
+        "--arch",
+        "sm_90",
+        "-o",
+        str(source.with_suffix(suffix)),
+        PYTHONIOENCODING="ascii",
+    )
     assert (done.returncode, done.stderr) == (0, "")
     assert "fill(long*)" in done.stdout
     marks = {".cubin": b"\x7fELF", ".ptx": b".entry _Z4fillPl", ".fatbin": b"\x50\xed\x55\xba"}

@@ -26,7 +26,9 @@ def folder(request, tmp_path):
 def compiles(monkeypatch):
     """The jobs that have reached NVRTC."""
     jobs, original = [], Nvrtc.compile
-    monkeypatch.setattr(Nvrtc, "compile", lambda self, job, **more: jobs.append(job) or original(self, job, **more))
+    monkeypatch.setattr(
+        Nvrtc, "compile", lambda self, job, **more: jobs.append(job) or original(self, job, **more)
+    )
     return jobs
 
 

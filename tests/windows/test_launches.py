@@ -4,7 +4,19 @@ import asyncio
 import ctypes
 import signal
 import threading
-from ctypes import c_bool, c_char, c_double, c_float, c_int, c_long, c_longlong, c_size_t, c_uint, c_ulong, c_void_p
+from ctypes import (
+    c_bool,
+    c_char,
+    c_double,
+    c_float,
+    c_int,
+    c_long,
+    c_longlong,
+    c_size_t,
+    c_uint,
+    c_ulong,
+    c_void_p,
+)
 
 import numpy
 import pytest
@@ -55,7 +67,9 @@ def last(stand_in):
 
 
 def struct(*types):
-    return type("Struct", (ctypes.Structure,), {"_fields_": [(f"member{n}", kind) for n, kind in enumerate(types)]})
+    return type(
+        "Struct", (ctypes.Structure,), {"_fields_": [(f"member{n}", kind) for n, kind in enumerate(types)]}
+    )
 
 
 @pytest.mark.parametrize("route", ["plain", "graph"])
@@ -109,9 +123,17 @@ def test_a_template_is_deduced_and_a_tensor_keeps_sizes_past_32_bits(last):
         @property
         def __cuda_array_interface__(self):
             shape, strides = (2**33, 3), (8, 2**36)
-            return {"data": (address_of(array), False), "shape": shape, "strides": strides, "typestr": "<i8", "version": 3}
+            return {
+                "data": (address_of(array), False),
+                "shape": shape,
+                "strides": strides,
+                "typestr": "<i8",
+                "version": 3,
+            }
 
-    source = "#include <cudakit/tensor.h>\ntemplate <class T> __global__ void k(cudakit::tensor<T, 2> x, T a) {}"
+    source = (
+        "#include <cudakit/tensor.h>\ntemplate <class T> __global__ void k(cudakit::tensor<T, 2> x, T a) {}"
+    )
     array = cudakit.zeros(1, "int64")
     cudakit.kernel(source).over(2**35, block=256)(Huge(), 2**62)
     assert bytes(last) == bytes((c_longlong * 6)(address_of(array), 2**33, 3, 1, 2**33, 2**62))

@@ -104,7 +104,7 @@ def _values(name: str, values: object) -> list[Any]:
 
 
 def _face_of(tuner: Tuner) -> Tuned[Any]:
-    """Returns what users call. As a plain function it binds as a method, pickles by name, and is traced by torch.compile."""
+    """Returns what users call. A plain function binds as a method, pickles by name, and can be traced by Dynamo."""
     dispatcher, function, signature, number = (
         Dispatcher(tuner),
         tuner.function,

@@ -55,8 +55,8 @@ class Record(_engine.Record):
         if isinstance(value, list | tuple) and value and all(isinstance(item, Record) for item in value):
             value = [item._data[0] for item in value]
         elif isinstance(value, list) and isinstance(key, str) and not self._library.has_columns:
-            # NumPy would put each number into every member of a nested struct.
-            if self._dtype()[key].names and any(isinstance(item, int | float) for item in value):
+            has_numbers = any(isinstance(item, int | float) for item in value)
+            if has_numbers and self._dtype()[key].names:  # NumPy would copy each number into every member.
                 raise TypeError(f"{key} takes structs, not numbers")
         self._data[key] = value._data if isinstance(value, Record) else value
 

@@ -10,10 +10,6 @@ import cudakit
 from cudakit.bindings import nvrtc
 from cudakit.core import Program
 from cudakit.core._compiler.backends import sticky_options
-from cudakit.core._compiler.backends.interface import library_identity
-from cudakit.core._compiler.caching import keys, lookup
-from cudakit.core._compiler.entry import Entry
-from cudakit.core._compiler.job import make_job
 
 pytestmark = pytest.mark.nvidia_compiler
 
@@ -67,13 +63,6 @@ def test_threads_each_get_their_own_option(uncached):
     wanted = [False, False, True] * 6
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(lambda each: RESTRICTED in build(COPY, restrict=each).code, wanted)) == wanted
-
-
-def test_what_an_earlier_release_cached_is_not_used():
-    job = make_job(COPY, "c++", {"arch": "sm_80"}).aimed_at("ptx", ())
-    earlier_key = keys.default_key(job, library_identity("nvrtc"))
-    lookup.default_cache()[earlier_key] = Entry.with_notes(build(COPY, restrict=True).code)
-    assert RESTRICTED not in build(COPY).code
 
 
 @pytest.mark.parametrize("unknown", [("-Xnvvm2=x",), ("-Xnvvm=-Xopt2",)], ids=["to NVRTC", "to NVVM"])

@@ -11,4 +11,6 @@ SPELT_OUT = {
 
 def test_the_statuses_that_core_knows_before_the_bindings_load_are_the_headers():
     known = {name: value for name, value in vars(driver).items() if name[0].isupper() and type(value) is int}
+    for name in ("LEGACY_STREAM", "PER_THREAD_STREAM", "HOST"):  # These are not statuses.
+        del known[name]
     assert known and known == {name: CUresult[f"CUDA_ERROR_{SPELT_OUT.get(name, name)}"] for name in known}

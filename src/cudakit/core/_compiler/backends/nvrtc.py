@@ -189,9 +189,7 @@ class Nvrtc(NativeBackend):
             _floors.require("a precompiled header", version())
 
     def identity(self, job: Job) -> Identity:
-        portable, local = library_identity("nvrtc")
-        # Earlier releases may have cached code that another compile's `restrict` had reached.
-        return Identity(f"{portable} with restrict cleared", local)
+        return library_identity("nvrtc")
 
     def automatic_folders(self, job: Job) -> tuple[str, ...]:
         return headers.automatic_folders(job.settings) if job.may_include else ()
