@@ -263,7 +263,7 @@ def test_what_a_compiled_function_makes_from_source_acts_as_the_real_thing(tmp_p
 def test_a_cached_module_with_variables_is_not_made_again():
     counter = functools.cache(lambda: cudakit.module(COUNTER))
     counter().variable("total").copy_from(7)
-    with pytest.raises(Exception, match="has variables.* outside the compiled function"):
+    with pytest.raises(Exception, match=r"has variables.* outside the compiled function"):
         compiled(lambda y: counter().read[1, 1](y))(values(1))
     compiled(lambda y: counter().read[1, 1](y), fullgraph=False)(y := values(1))
     assert y.item() == 7
