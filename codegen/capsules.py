@@ -13,7 +13,8 @@ from codegen.functions import signature_of
 from codegen.library import Library
 from codegen.rules import matches
 
-# Cython's spelling, the engine's signature, the symbol, and "12" where a current module keeps an old function.
+# The signature as Cython spells it, the signature as the engine spells it, and the library's symbol. A fourth
+# item, "12", marks a CUDA 12 function that the current module still exports.
 Capsule = tuple[str, ...]
 Capsules = dict[str, Capsule]
 
@@ -61,7 +62,10 @@ def capsules_of(library: Library, older: Capsules) -> Capsules:
 
 
 def stub_counts(*releases: Iterable[Capsules]) -> dict[str, int]:
-    """How many stubs each signature needs. A process serves one release."""
+    """Counts the stubs that each signature needs.
+
+    A process serves only one CUDA release, so this takes the maximum over the releases, not the sum.
+    """
     counts: Counter[str] = Counter()
     for modules in releases:
         counts |= Counter(capsule[1] for capsules in modules for capsule in capsules.values())

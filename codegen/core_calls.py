@@ -10,7 +10,7 @@ RESULT = re.compile(r"-> tuple\[CUresult(?:, (.+))?\]: \.\.\.$")
 def core_calls(driver: Stub) -> str:
     names = sorted(name for name in driver.functions.table if not name.startswith("_"))
     functions = [RESULT.sub(_without_status, driver.function(name)) for name in names]
-    # Each of the driver's type names, but no function's or parameter's.
+    # Qualify the driver's type names, but not the names of functions or parameters.
     types = re.sub(r"(?<!def )\b(?=(?:CU|cu)\w*\b(?!:(?! \.)))", "_driver.", "\n".join(functions))
     return f"{PREAMBLE}\n{types}\n"
 

@@ -14,7 +14,10 @@ CLASSES = ("ENUMS", "HANDLES", "STRUCTS")
 
 
 def gather_headers(packages: Path, current: Path, folder: Path) -> Path:
-    """CUDA 12 has a folder for each wheel. Its `crt` only defines macros, so the current one stands in."""
+    """Merges the headers of CUDA 12's wheels into one folder.
+
+    CUDA 12's `crt` headers only define macros, so the current release's are used in their place.
+    """
     shutil.copytree(current / "crt", folder / "crt")
     for wheel in ("cuda_runtime", "cuda_profiler_api"):
         shutil.copytree(packages / "nvidia" / wheel / "include", folder, dirs_exist_ok=True)
@@ -30,9 +33,10 @@ def names_in(row: Any) -> Iterator[str]:
 
 
 def shared_tables(old: Library, new: Library, own_in_driver: set[str]) -> tuple[Tables, set[str]]:
-    """The old tables without the rows that the new ones have too, and the classes that cannot be shared.
+    """Returns the old rows that differ from the new ones, and the classes that the two cannot share.
 
-    A class is shared if its row is the same, and so are those of its members' types. A status is always shared.
+    A class is shared if its row and the rows of its members' types are unchanged. The status enum is always
+    shared.
     """
     olds, news = tables_of(old.types, old.functions), tables_of(new.types, new.functions)
     olds["ENUMS"] = olds["ENUMS"] | {old.rules.status: news["ENUMS"][old.rules.status]}
@@ -49,7 +53,7 @@ def shared_tables(old: Library, new: Library, own_in_driver: set[str]) -> tuple[
 
 
 def fits(old: Library, new: Library, before: TableType, now: TableType, *, may_grow: bool) -> bool:
-    """Whether old code that reads or writes a `before` is right about a `now`."""
+    """Whether code that was compiled for the type `before` can safely read and write the type `now`."""
     if isinstance(before, tuple) or isinstance(now, tuple):
         if before[0] != now[0] or before[0] not in ("array", "pointer"):
             return before == now
@@ -75,7 +79,10 @@ def serves(old: Library, new: Library, before: tuple[Any, ...], now: tuple[Any, 
 
 
 def runtime_symbols(old: Library, new: Library) -> dict[str, tuple[str, ...]]:
-    """The old symbols, newest first, that serve each current function, unless that is just its own."""
+    """Maps each current symbol to the compatible CUDA 12 symbols, newest first.
+
+    A function is left out if its own symbol is the only compatible one.
+    """
     found = {}
     for name, row in new.functions.table.items():
         pattern = rf"_?{name.lstrip('_')}(_v\d)?"

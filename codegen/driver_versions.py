@@ -10,7 +10,8 @@ from codegen.headers import GenerationError, Headers
 
 TYPEDEFS = [f"cuda{part}Typedefs.h" for part in ("", "Profiler", "GL", "EGL", "VDPAU")]
 
-# The name to ask cuGetProcAddress for; its versions, newest first; and those of its per-thread-stream twin.
+# The name to pass to cuGetProcAddress, the versions that have our signature (newest first), and the same for
+# the per-thread default stream variant.
 Entry = tuple[str, tuple[int, ...], tuple[int, ...]]
 
 
@@ -28,7 +29,7 @@ def entry_points(folder: Path) -> dict[str, Entry]:
         if not plain:
             raise GenerationError(f"no version of {base} has the signature {signature}")
         entries[name] = (base, plain, per_thread)
-    # A function declared beside its successor may share its signature, and still means something else.
+    # A function and its `_v2` may have the same signature but behave differently, so split the versions.
     for name, (base, versions, twins) in entries.items():
         if name != base and name.startswith(f"{base}_v") and entries[base][1] == versions:
             entries[name], entries[base] = (base, versions[:1], twins[:1]), (base, versions[1:], twins[1:])

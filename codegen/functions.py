@@ -9,7 +9,8 @@ from codegen.headers import GenerationError
 from codegen.rules import Options, matches
 from codegen.types import TableType, Types, basic_name
 
-# The roles that pass a pointer as it is described here, and those that describe what it points to.
+# AS_GIVEN maps each role that passes the caller's pointer through to its type in the table. For the roles in
+# POINTEES, the table gives the type that the pointer points to.
 AS_GIVEN = {
     "address": "address",
     "buffer": "buffer",
@@ -122,7 +123,7 @@ class Functions:
         if "length" in options:
             length = options.pop("length")
             described = ("raw", length) if described == "raw" else ("array", described, length)
-        # C takes a handle by pointer in order to change it, and programs give it the handle's address.
+        # When C takes a pointer to a handle in order to change it, programs pass the handle's address.
         takes_handle = role == "in" and described[0] == "pointer" and described[1] in self.types.handles
         if options.pop("or_address", takes_handle and "count" not in options):
             described = (*described, "or address")
@@ -137,7 +138,7 @@ class Functions:
         return (name, role, described, options) if options else (name, role, described)
 
     def _link(self, function: str, options: Options, siblings: list[str]) -> None:
-        """Replaces what a rule names in C's terms with what the table knows it by."""
+        """Replaces the C names in a rule's options with the indices, values and names that the table uses."""
         for key in options.keys() & {"count", "per", "by", "bytes"}:
             found = [i for i, name in enumerate(siblings) if re.fullmatch(options[key], name)]
             if len(found) != 1:

@@ -9,7 +9,7 @@ from pathlib import Path
 from clang.cindex import Cursor, CursorKind, Index, TranslationUnit
 
 STAND_INS = Path(__file__).parent / "include"
-# The generator needs no compiler for Windows. `make test-windows` has one confirm what these options give.
+# These make libclang parse as for Windows. `make test-windows` checks the result with a real compiler.
 _FOR_WINDOWS = (
     "--target=x86_64-w64-windows-gnu",
     "-ffreestanding",
@@ -45,7 +45,7 @@ class Headers:
         self.folder = folder
         self.names = names
         self.unit = self.parse("")
-        # Without the compiler's own headers size_t silently becomes int, so no diagnostic is harmless.
+        # Every diagnostic is fatal. For example, a missing system header would turn size_t into int.
         if problems := [str(problem) for problem in self.unit.diagnostics]:
             raise GenerationError("\n".join(problems))
 

@@ -10,7 +10,7 @@ from codegen.types import Types, flat_members, identity
 
 
 def spelled_structs(types: Types) -> Iterator[tuple[str, str, dict[str, str]]]:
-    """Each struct's name in the tables, how C spells its type, and C's name for each of its members there."""
+    """Yields each struct's name in the tables, its type in C, and a map from its members to their C names."""
     pending = [(name, record.spelling) for name, record in types.records.items() if not name.startswith("_")]
     while pending:
         name, spelling = pending.pop()

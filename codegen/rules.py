@@ -24,7 +24,7 @@ def snake_case(name: str) -> str:
 
 
 def camel_case(name: str) -> str:
-    """A version stays as it is: MEMCPY_NODE_PARAMS_v2 gives MemcpyNodeParams_v2."""
+    """Keeps a version suffix: MEMCPY_NODE_PARAMS_v2 gives MemcpyNodeParams_v2."""
     stem, mark, version = re.split(r"(_v)(?=\d+$)", name) if re.search(r"_v\d+$", name) else (name, "", "")
     words = (word.capitalize() if stem.isupper() else word[0].upper() + word[1:] for word in stem.split("_"))
     return "".join(words) + mark + version
@@ -86,7 +86,11 @@ class Rules:
 
     @classmethod
     def read(cls, name: str) -> "Rules":
-        """A file that `extends` another takes its name, and adds to all of it but what it `replaces`."""
+        """Reads a library's rules.
+
+        A file that `extends` another inherits its name and its rules. The file's own keys are merged into the
+        inherited ones, except that the keys listed in `replaces` overwrite them.
+        """
         own = tomllib.loads((FOLDER / f"{name}.toml").read_text())
         if "extends" not in own:
             return cls(name, **own)

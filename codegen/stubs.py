@@ -83,7 +83,7 @@ class Stub:
         base = "_records.RecordArray" if is_array else "_records.Record" if self.raises else "_engine.Struct"
         yield f"class {name}({base}):"
         for member, described, *_ in self.types.structs[name][2]:
-            # In an array, or as one, a member may be a NumPy array.
+            # A member may be a NumPy array if it is a C array, or if it belongs to an array of structs.
             is_numpy = is_array or (
                 self.raises and described[0] == "array" and described[1] not in self.types.structs
             )

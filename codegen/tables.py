@@ -61,7 +61,7 @@ def rows_of(tables: Tables) -> str:
 
 
 def files_of(name: str, tables: Tables, **constants: object) -> dict[str, str]:
-    """A module, and the text file with its rows, by their names."""
+    """Returns the text of a table module and of the file that holds its rows, by file name."""
     lines = ["from cudakit.bindings._table import Table, texts_beside", "", "_texts = texts_beside(__file__)"]
     lines += [f"{label} = {value!r}" for label, value in constants.items()]
     lines += [f'{title} = Table(_texts["{title}"])' for title in tables]

@@ -117,7 +117,8 @@ class Types:
             names = [self.rules.type_name(name) for name in c_names]
             unversioned = [name for name in names if not re.search(r"_[vV]\d+$", name)]
             name = self.classes[key] = (unversioned or names)[0]
-            # Where the plain name only picks the current version, the class is named after the version.
+            # If the unversioned name is only a typedef of the current version, the class gets the versioned
+            # name.
             if self.rules.raises and not matches(self.rules.arrays, name):
                 name = self.classes[key] = names[0]
             if not self.rules.raises:
