@@ -6,7 +6,7 @@ import sys
 if getattr(sys.flags, "gil", None) == 0:
     raise ImportError("cudakit needs the GIL. Run Python without PYTHON_GIL=0 or -X gil=0.")
 
-# The release of NVIDIA's bindings whose interface these have.
+# The release of NVIDIA's bindings whose API this package implements.
 __version__ = "13.5.1"
 
 _MODULES = ("cudla", "cufile", "driver", "nvfatbin", "nvjitlink", "nvml", "nvrtc", "nvvm", "runtime", "utils")

@@ -8,7 +8,8 @@ from importlib import import_module
 
 from cudakit.bindings import _loader, _stubs
 
-# The status of a function that the library lacks; and the one after which Cython looks for an exception.
+# For each library: the status to return if it lacks a function, and the status that makes Cython check for a
+# Python exception.
 STATUSES = {
     "cudla": (13, -42),  # cudlaErrorUnsupportedOperation
     "cufile": (5030, -1),  # CU_FILE_INTERNAL_ERROR
@@ -32,7 +33,10 @@ _lock = RLock()
 
 
 def capsules_of(library: str, major: int) -> dict[str, object]:
-    """A `__pyx_capi__`. Nothing is loaded before a function's first call. A process has one `major`."""
+    """Returns the `__pyx_capi__` dict of a library's Cython module.
+
+    The library is not loaded until one of the functions is called. `major` must be the same in every call.
+    """
     variant = "12" if major == 12 and library in ("driver", "runtime") else ""
     table = import_module(f"cudakit.bindings._generated.cy{library}{variant}").CAPSULES
     with _lock:
@@ -48,7 +52,7 @@ def _capsule(
     library: str, variant: str, name: str, signature: str, symbol: str, kept_from: str = ""
 ) -> object:
     result = signature.partition(",")[0]
-    # The few functions with no status give null for text, and -1 for a count of bytes.
+    # A few functions return no status. They fail with null if they return text, or -1 if they return a size.
     missing, raised = {"ptr": (0, 0), "i64": (-1, -1)}.get(result, STATUSES[library])
     resolve = partial(_address_or_null, library + (kept_from or variant), symbol)
     return _stubs.stub_capsule(name, signature, resolve, missing, raised)

@@ -18,7 +18,7 @@ CHARS = {"raw": RAW_CHARS, "bytes": BYTES_CHARS, "str": STR_CHARS}
 
 
 def integer(kind: int, name: str, basic: str, *, is_strict: bool = True, **details: Any) -> Codec:
-    """For a basic type such as "u32". Unless it is strict, an unsigned one also takes -1 and the like."""
+    """Makes the codec of a type such as "u32". Unless `is_strict`, unsigned types accept negative values."""
     letter, bits = ("u", 64) if basic == "ptr" else (basic[0], int(basic[1:]))
     half = 1 << (bits - 1)
     low, high = (-half, half - 1) if letter == "i" else (0 if is_strict else -half, 2 * half - 1)
@@ -27,7 +27,7 @@ def integer(kind: int, name: str, basic: str, *, is_strict: bool = True, **detai
 
 
 def basic(name: str, *, is_pythonic: bool) -> Codec:
-    """For a type that no library defines. In a Python-style library, text is str and an address is signed."""
+    """Makes the codec of a built-in type. With `is_pythonic`, text is str and addresses are signed."""
     match name:
         case "address" | "buffer":
             kind = ADDRESS if name == "address" else WRITABLE_ADDRESS
@@ -58,7 +58,7 @@ def basic(name: str, *, is_pythonic: bool) -> Codec:
 
 
 class _ScalarArguments(dict[object, Codec]):
-    """The codec for each ctypes type of a kernel's argument. None is the type of an enum's member."""
+    """The codecs of kernel arguments, by ctypes type. The key None is for members of enums."""
 
     def __missing__(self, ctype: Any) -> Codec:
         import ctypes
@@ -76,7 +76,7 @@ class _ScalarArguments(dict[object, Codec]):
         return self[ctype]
 
     def convert(self, value: Any, ctype: Any) -> object:
-        """A ctypes value for the rarer pairs, which have no codec or which their codec refuses."""
+        """Converts a value to ctypes if its type has no codec, or if the codec has refused it."""
         import ctypes
 
         if ctype is ctypes.c_void_p and hasattr(value, "getPtr") and not hasattr(value, "__index__"):

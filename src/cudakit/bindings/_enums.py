@@ -79,7 +79,7 @@ def _member(enum: type[Enum], value: int) -> Enum:
 
 
 def make_enum(module: str, name: str, names: tuple[str, ...], values: tuple[int, ...]) -> type[Enum]:
-    """Of several names for one value, the first is the member's own."""
+    """If several names have the same value, the first is the member's name and the others are aliases."""
     enum: Any = _EnumType(name, (Enum,), {"__module__": module, "__members__": {}, "_by_value": _Members()})
     enum._by_value.enum = enum
     for label, value in zip(names, values, strict=True):

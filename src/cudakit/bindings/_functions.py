@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from cudakit.bindings._library import Library
 
-# The roles that the engine plays by itself, in the order of Role in engine/function.cpp.
+# The parameter roles that the engine handles by itself, in the order of Role in engine/function.cpp.
 NATIVE_ROLES = ("in", "reference", "inout", "out", "array", "chars", "borrowed")
 NATIVE_INPUTS, NATIVE_OUTPUTS = NATIVE_ROLES[:3], NATIVE_ROLES[2:]
 

@@ -22,7 +22,7 @@ _imported: dict[str, Any] = {}
 
 
 def _import(module: str) -> Any:
-    """Remembers the module: a destructor may make a function's first call after imports have shut down."""
+    """Imports and caches a module, because a destructor may need it after the import system has shut down."""
     if module not in _imported:
         __import__(module)
         _imported[module] = sys.modules[module]
@@ -30,12 +30,15 @@ def _import(module: str) -> Any:
 
 
 class Library:
-    """Takes over a module's namespace.
+    """Provides a module's attributes, through its `__getattr__` and `__dir__`.
 
-    With `fail`, which raises for a status, the library has Python-style structs, text and results.
-    Without it, a function returns its status before its outputs. `too_small` is the status that asks
-    for a larger list. A name such as "driver.CUstream" in the tables is looked up in the namespace.
-    `name` is that of the tables. If they are a variant, the classes that they inherit are those of `base`.
+    `fail` raises the exception for a failing status. If it is given, the library has Python-style structs,
+    text and results. Otherwise each function returns its status, followed by its outputs. `too_small` is the
+    status by which C asks for a larger list.
+
+    `name` is the name of the generated tables. If those are a variant of other tables, the classes that they
+    inherit come from `base`. A dotted name in the tables, such as "driver.CUstream", is looked up in
+    `namespace`.
     """
 
     def __init__(
@@ -52,14 +55,14 @@ class Library:
         self.name, self.base = name or self.module.rpartition(".")[2], base
         self.status, self.fail, self.too_small = status, fail, too_small
         self.error: type[Exception] = Exception  # the base of the classes in ERRORS
-        self.has_columns = True  # in an array of one struct, a nested struct is still NumPy's
+        # If true, a nested struct is read as a NumPy column even in an array of only one struct.
+        self.has_columns = True
         self.unfinished: dict[str, Any] = {}
         self.dtypes: dict[Any, numpy.dtype[Any]] = {}
-        self.amendments: dict[str, dict[str, object]] = (
-            base.amendments.copy() if base else {}
-        )  # methods, by struct
+        # Extra methods, by the name of their struct.
+        self.amendments: dict[str, dict[str, object]] = base.amendments.copy() if base else {}
         self.adapters: dict[str, Callable[[Any], Any]] = {}  # each wraps the function of its name
-        self.held: dict[int, list[object]] = {}  # by handle: what C still points into
+        self.held: dict[int, list[object]] = {}  # objects that C still points into, by their handle
         self._namespace = namespace
         self._made: dict[str, Any] = {}
         self._codecs: dict[Any, Codec] = {}

@@ -34,7 +34,7 @@ class FunctionNotFoundError(RuntimeError):
 
 def _version(library: str, opened: CDLL) -> int:
     first, second = c_int(), c_int(-1)
-    if library == "cudla":  # It has versions of its own, of 64 bits.
+    if library == "cudla":  # cuDLA's version is a 64-bit number that is unrelated to CUDA's.
         return 0
     if address := _find(library, opened, _VERSION_FUNCTIONS[library]):
         CFUNCTYPE(c_int, c_void_p, c_void_p)(address)(byref(first), byref(second))
@@ -57,7 +57,7 @@ def _find_in_driver(driver: CDLL, entry: tuple[str, tuple[int, ...], tuple[int, 
     name, versions, twin_versions = entry
     flags = _PER_THREAD_DEFAULT_STREAM if twin_versions and uses_per_thread_stream() else 0
     address = c_void_p()
-    # A driver refuses a version above its own, so this gives the newest with our signature that it has.
+    # The driver refuses versions newer than itself, so try each version that has our signature, newest first.
     for version in twin_versions if flags else versions:
         status = driver.cuGetProcAddress_v2(name.encode(), byref(address), version, c_uint64(flags), None)
         if status == 0 and address.value:
@@ -87,7 +87,7 @@ def _cuda12() -> ModuleType:
 
 
 def runtime_major() -> int:
-    """The CUDA major of the runtime in use. Its structs and signatures change with it, under the same names."""
+    """The major version of the loaded runtime. Its structs and signatures differ between major versions."""
     global _runtime_major
     if not _runtime_major:
         filename = os.path.basename(os.path.realpath(_library("runtime")._name))

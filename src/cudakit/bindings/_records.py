@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def _lightweight(cls: _C) -> _C:
-    """Remakes a class without the garbage collector's bookkeeping, which its subclasses would inherit."""
+    """Rebuilds a class without garbage collector support, so that its subclasses do not inherit the cost."""
     made = _engine.make_class(f"{cls.__module__}.{cls.__name__}", cls.__doc__ or "", cls.__bases__[0])
     for name, value in vars(cls).items():
         if name not in ("__dict__", "__weakref__"):
@@ -99,7 +99,7 @@ class Record(_engine.Record):
 
 @_lightweight
 class RecordArray(Record):
-    """Any number of C structs in a row. Unless there is just one, a member is a NumPy array of them all."""
+    """An array of C structs. Unless its length is 1, each member is a NumPy array with an item per struct."""
 
     def __len__(self) -> int:
         return self._size // self._codec.size
@@ -157,7 +157,7 @@ def _make_dtype(library: Library, described: Any) -> numpy.dtype[Any]:
 
 
 def items_in(library: Library, item: str, memory: _engine.Struct, offset: int, count: int) -> Any:
-    """Items of a C array: structs as one array of them where their class allows it, others as a list."""
+    """Reads a C array as a RecordArray if its items have such a class, and otherwise as a list."""
     codec = library.codec(item)
     if item in library.tables.ARRAYS:
         return _engine.view(codec.python_class, memory, offset, count * codec.size)
@@ -166,7 +166,7 @@ def items_in(library: Library, item: str, memory: _engine.Struct, offset: int, c
 
 
 class _Sequence:
-    """A member that is an array, or points to one. Another member may say how many of its items count."""
+    """A member that is an array or points to one. `counter` names the member with its length, if any."""
 
     def __init__(self, library: Library, described: Any, offset: int, counter: str = "") -> None:
         self.library, self.offset, self.counter = library, offset, counter
@@ -177,7 +177,7 @@ class _Sequence:
         if record is None:
             return self
         if record._size != record._codec.size:
-            raise ValueError("take one struct of the array before reading its own array")
+            raise ValueError("this member is an array, so index the array of structs before reading it")
         step = self.library.codec(self.item).size
         count = getattr(record, self.counter) if self.counter else self.room or 0
         if self.room is None:

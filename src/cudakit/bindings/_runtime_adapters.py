@@ -1,4 +1,4 @@
-"""Gives CUDA 13's form to the few functions of CUDA 12's runtime that no symbol there has in that form."""
+"""Adapts the few CUDA 12 runtime functions that have no symbol with CUDA 13's signature."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from cudakit.bindings._library import Library
 
 
 def adapted(current: Library, older: Library, native: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that is `native` on the runtime of CUDA 13, and goes through `older` on that of CUDA 12."""
+    """Returns a function that calls `native` on the CUDA 13 runtime, and goes through `older` on CUDA 12."""
     name = native.__name__
 
     @functools.wraps(native)
@@ -20,14 +20,17 @@ def adapted(current: Library, older: Library, native: Callable[..., Any]) -> Cal
             return native(*arguments, **keywords)
         named = {key: _recast(older, value) for key, value in keywords.items()}
         status, *outputs = older[name](*(_recast(older, value) for value in arguments), **named)
-        # A batch of copies gave the index of the one that failed.
+        # CUDA 12's batch copies also return the index of the copy that failed. CUDA 13's do not.
         return (status,) if "Batch" in name else (status, *(_recast(current, each) for each in outputs))
 
     return call
 
 
 def _recast(library: Library, value: Any) -> Any:
-    """The value with its structs as the library's. A member that only one release has is left out, or 0."""
+    """Converts any structs in `value` to the library's classes.
+
+    A member that exists in only one of the two releases is dropped, or left at 0.
+    """
     if isinstance(value, list | tuple):
         return [_recast(library, item) for item in value]
     name = type(value).__name__

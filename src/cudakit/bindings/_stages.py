@@ -1,6 +1,6 @@
 """Parameters that need work before and after the native call: lists and text that C fills, and the like.
 
-Each role in the tables that the engine does not play has a Stage here, made anew for each call.
+Each parameter role that the engine does not handle has a Stage class here. Every call creates new stages.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ class Stage:
         return self.value
 
     def needs_more_room(self, is_too_small: bool) -> bool:
-        """Whether the call must be repeated. If so, the next `prepare` gives that room."""
+        """Whether the call must be repeated with a larger buffer, which the next `prepare` then provides."""
         return False
 
     def finish(self) -> Any:
@@ -103,7 +103,8 @@ class Ending(Stage):
     takes = True
 
     def prepare(self) -> Any:
-        # Taken first: once the handle is gone, another thread may be given its address.
+        # Remove the entry before the call. Afterwards, another thread may get a new handle at the same
+        # address.
         self.held = self.library.held.pop(_handle_key(self.value), None)
         return self.value
 
@@ -124,7 +125,7 @@ class Size(Stage):
 
 
 class Query(Stage):
-    """A count that C sets to the room that it needs, and then to the room that it used."""
+    """A count that C sets first to the number of items it has, and then to the number it wrote."""
 
     def prepare(self) -> Struct:
         self.cell = _codecs.pack(self.codec, [self.value])
@@ -251,7 +252,7 @@ class Versioned(Stage):
 
 
 class Request(Stage):
-    """A struct of ours that carries some of the caller's arguments, and brings back the result."""
+    """A struct that we create, to pass some of the caller's arguments to C and to receive the result."""
 
     struct: Any = None
 
@@ -326,7 +327,7 @@ def make_staged(library: Library, name: str, parameters: list[Parameter]) -> Cal
                 break
             if not [stage for stage in stages if stage.needs_more_room(is_too_small)]:
                 break
-        # NVML may call no room too little for a list with no items.
+        # NVML may report that a buffer of size 0 is too small even when the list is empty.
         if status and not (is_too_small and any(isinstance(s, Query) and not s.value for s in stages)):
             return library.fail(status) if library.fail else (status, *[None] * len(returned))
         for index, output in zip(written, outputs, strict=True):
@@ -342,7 +343,8 @@ def make_staged(library: Library, name: str, parameters: list[Parameter]) -> Cal
         if kind.takes or (kind is Stage and parameter.role in NATIVE_INPUTS):
             arguments.append(parameter.name)
         arguments += parameter.options.get("set", ())
-    # Real parameters, so that keywords, help() and the errors for a wrong call are Python's own.
+    # Give the function real parameters, so that Python handles keywords, help() and the errors for a wrong
+    # call.
     signature = ", ".join(arguments)
     function: Any = eval(f"lambda {signature}: _run(locals())", {"_run": run, "__name__": library.module})
     function.__name__ = function.__qualname__ = name

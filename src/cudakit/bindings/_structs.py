@@ -43,7 +43,7 @@ def _show_number(handle: _engine.Handle) -> str:
 
 
 def start_struct(library: Library, name: str, parameters: str, base: type) -> Any:
-    """A struct's class, still with no members: one of them may point to the class itself."""
+    """Creates a struct's class without its members, because a member may point to the class itself."""
     size, alignment, rows = library.tables.STRUCTS[name]
     doc = f"{name}({parameters})\n--\n\nA C struct or union of {size} bytes, zeroed at first."
     cls = _engine.make_class(f"{library.module}.{name}", doc, base)

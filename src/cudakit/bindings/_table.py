@@ -11,12 +11,14 @@ if TYPE_CHECKING:
 
 
 def texts_beside(module: str) -> dict[str, str]:
-    """The rows under each "[TITLE]" of a module's .txt file. In the module, bytecode would double their size."""
+    """Reads the .txt file beside a module, and returns the text under each "[TITLE]".
+
+    The rows are not in the module itself, because its bytecode would double their size on disk.
+    """
     with open(module.rpartition(".")[0] + ".txt", "rb") as file:
         texts = dict(section.partition("]")[::2] for section in file.read().decode().split("\n[")[1:])
-    if (
-        sys.platform == "win32"
-    ):  # A row that differs there, as each with a `long` does, comes last and so wins.
+    if sys.platform == "win32":
+        # The rows that differ on Windows, such as those with a `long`, come last and so override the others.
         return {title: text + texts.get(f"{title} ON WINDOWS", "") for title, text in texts.items()}
     return texts
 
@@ -31,7 +33,7 @@ class Table:
     def __init__(self, text: str) -> None:
         self._texts = dict(line.split(" ", 1) for line in text.splitlines() if line)
         self._rows: dict[str, Any] = {}
-        self.inherited: set[str] = set()  # in a variant: the rows that are its base's
+        self.inherited: set[str] = set()  # in a variant, the names of the rows that come from its base
 
     def variant(self, absent: str, text: str) -> Table:
         """This table without the names in `absent`, and with the rows in `text`."""

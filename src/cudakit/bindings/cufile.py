@@ -53,12 +53,12 @@ def _transfer(function: str, *arguments: Any) -> int:
 
 
 def read(fh: int, buf_ptr_base: int, size: int, file_offset: int, buf_ptr_offset: int) -> int:
-    """Reads `size` bytes into memory, and returns how many came. A file system's error is an OSError."""
+    """Reads up to `size` bytes, and returns the number read. Raises OSError for a file system error."""
     return _transfer("_read", fh, buf_ptr_base, size, file_offset, buf_ptr_offset)
 
 
 def write(fh: int, buf_ptr_base: int, size: int, file_offset: int, buf_ptr_offset: int) -> int:
-    """Writes `size` bytes from memory, and returns how many went. A file system's error is an OSError."""
+    """Writes up to `size` bytes, and returns the number written. Raises OSError for a file system error."""
     return _transfer("_write", fh, buf_ptr_base, size, file_offset, buf_ptr_offset)
 
 

@@ -17,7 +17,7 @@ _driver = _library.Library(globals(), "CUresult")
 
 
 class cudaBindingsDriverGlobal:
-    """Has no members, as in the reference, which exports it."""
+    """An empty class, which exists only because NVIDIA's bindings export it."""
 
 
 # The driver reads and writes a link's options until the link is destroyed.
@@ -42,8 +42,8 @@ def cuLinkCreate(
 
 
 def cuLinkDestroy(state: SupportsInt | None) -> tuple[CUresult]:
-    """Ends a link. Returns (status,)."""
-    # Taken first: once the link is gone, another thread may be given its address.
+    """Destroys a link. Returns (status,)."""
+    # Remove the entry before the call. Afterwards, another thread may get a new link at the same address.
     _kept = _link_options.pop(int(_driver["CUlinkState"](state)), None)
     result: tuple[CUresult] = _driver["_cuLinkDestroy"](state)
     return result

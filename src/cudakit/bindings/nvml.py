@@ -123,7 +123,7 @@ def system_event_set_wait(event_set: int, timeout_ms: int, buffer_size: int) -> 
 
 
 def _metadata(function: str, name: str, owner: int) -> Any:
-    """These structs end in opaque data, whose size NVML tells when it is given no room."""
+    """Reads a struct that ends in opaque data. NVML reports its size when it is called without a buffer."""
     cls, codec, size = _nvml[name], _nvml.codec("u32"), _engine.block(4)
     try:
         _nvml[function](owner, None, size)

@@ -1,6 +1,6 @@
 """The CUDA runtime. Each function returns (status, *outputs), with None for the outputs of a failed call.
 
-Its streams, events and graphs are the driver's too.
+Streams, events and graphs are interchangeable with the driver's.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _runtime = _library.Library(globals(), "cudaError_t")
 
 
 class cudaBindingsRuntimeGlobal:
-    """Has no members, as in the reference, which exports it."""
+    """An empty class, which exists only because NVIDIA's bindings export it."""
 
 
 def make_cudaExtent(w: int, h: int, d: int) -> cudaExtent:

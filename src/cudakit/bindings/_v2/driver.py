@@ -106,20 +106,23 @@ def module_enumerate_functions(mod: int) -> list[int]:
 
 
 def link_complete(state: int) -> bytes:
-    """Ends a link's inputs, and returns a copy of its cubin."""
+    """Completes a link, and returns a copy of its cubin."""
     address, size = _driver["_link_complete"](state)
     return bytes(_engine.view(_engine.Struct, address, 0, size)) if size else b""
 
 
 def logs_dump_to_file(iterator: int | None, path_to_file: bytes, flags: int) -> int:
-    """Writes the driver's log from `iterator` on, or all of it for None. Returns where to go on from."""
+    """Writes the driver's log from `iterator` on, or all of it for None. Returns the next iterator."""
     return _driver["_logs_dump_to_file"](iterator, path_to_file, flags) or 0
 
 
 def mem_get_location_info(
     ptr: int, size: int, summary_granularity: int, sampling_granularity: int
 ) -> _api.MemLocation_v1:
-    """Where the first `summary_granularity` bytes of a range reside. The others' follow it in memory."""
+    """Returns the location of the first `summary_granularity` bytes of a range.
+
+    The locations of the remaining parts follow the returned struct in memory.
+    """
     cls, count = _driver["MemLocation_v1"], -(-int(size) // max(int(summary_granularity), 1))
     room = _engine.block(max(count, 1) * cls._codec.size)
     _driver["_mem_get_location_info"](ptr, size, summary_granularity, sampling_granularity, room)
@@ -130,7 +133,7 @@ def mem_get_location_info(
 def mem_range_get_attributes(
     data_sizes: Sequence[int], attributes: Sequence[int], dev_ptr: int, count: int
 ) -> list[Any]:
-    """Several attributes of `count` bytes of managed memory, each with room of its size in bytes."""
+    """Reads several attributes of `count` bytes of managed memory. `data_sizes` has their sizes in bytes."""
     sizes, wanted = list(data_sizes), list(attributes)
     return list(_driver["_mem_range_get_attributes"](sizes, wanted, len(wanted), dev_ptr, count))
 
@@ -142,7 +145,7 @@ def pointer_get_attributes(attributes: Sequence[int], ptr: int) -> list[Any]:
 
 
 def memcpy_batch_async(dsts: Any, srcs: Any, sizes: Any, attrs: Any, attrs_idxs: Any, h_stream: int) -> None:
-    """Queues copies. Addresses, sizes and indices are buffers of 64-bit ints; `attrs` is one of structs."""
+    """Queues copies. Addresses, sizes and indices are buffers of 64-bit ints; `attrs` holds structs."""
     named = {"dsts": dsts, "srcs": srcs, "sizes": sizes}
     buffers, lengths = zip(*(_items(name, buffer, 8) for name, buffer in named.items()), strict=True)
     if len(set(lengths)) > 1:
@@ -159,13 +162,13 @@ def _copy_of(address: int, count: int, dtype: Any) -> NDArray[Any]:
 
 
 def stream_get_capture_info_v2(h_stream: int) -> tuple[int, int, int, NDArray[Any]]:
-    """(status, id, graph, the nodes that the next one will follow) of a stream's capture."""
+    """Returns (status, id, graph, dependencies of the next node) for a stream's capture."""
     status, number, graph, nodes, count = _driver["_stream_get_capture_info_v3"](h_stream, None)
     return status, number, graph, _copy_of(nodes, count, "intp")
 
 
 def stream_get_capture_info_v3(h_stream: int) -> tuple[int, int, int, NDArray[Any], NDArray[Any]]:
-    """As stream_get_capture_info_v2, and then the data of the edge from each of those nodes."""
+    """Like stream_get_capture_info_v2, but also returns the edge data of each dependency."""
     cell = _engine.block(_codecs.POINTER_SIZE)
     status, number, graph, nodes, count = _driver["_stream_get_capture_info_v3"](h_stream, cell)
     edges = _copy_of(_driver.codec("address").load(cell), count, _driver["graph_edge_data_dtype"])

@@ -26,7 +26,7 @@ def create_program(
     headers: Sequence[bytes] | None = None,
     include_names: Sequence[bytes] | None = None,
 ) -> int:
-    """A program, for destroy_program to end. Each header's source goes with its name in `include_names`."""
+    """Creates a program, which destroy_program frees. `include_names` has the name of each header."""
     texts, names = headers or (), include_names or ()
     if len(texts) != len(names):
         raise ValueError(f"there are {len(texts)} headers, but {len(names)} names")
