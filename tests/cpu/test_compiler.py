@@ -189,7 +189,7 @@ def test_the_compiler_may_have_a_launcher_and_options(monkeypatch, tmp_path):
     monkeypatch.setenv("CUDAKIT_CXX", f"'{launcher}' c++")
     assert identity() != first
     monkeypatch.setenv("CUDAKIT_CXX", f"'{launcher} c++")
-    assert "which is no program" in error_of(KERNEL)
+    assert "which is not a program" in error_of(KERNEL)
 
 
 def test_each_kernel_is_charged_only_its_own_shared_memory(each_compiler):

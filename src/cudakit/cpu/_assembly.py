@@ -1,6 +1,6 @@
 """Reads the host compiler's assembly, and adds the tables that the runtime loads (cudakit/runtime.h).
 
-Only here do all the kernels and variables have their symbols. Only directives are read, and those
+This is the first step at which all kernels and variables have symbols. The code relies on directives, which
 are the same for GCC and Clang, on x86-64 and aarch64.
 """
 
@@ -11,15 +11,16 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 IMAGE_FORMAT = 3
-_GAP = 4096  # bytes between variables in a checked image, which catch an index that runs over
+_GAP = 4096  # bytes of padding between variables in a checked image, to catch out-of-bounds accesses
 _SHARED_SECTION = '.section .tbss.cudakit,"awT",%nobits'
 _MAX_SHARED_BYTES = 227 * 1024
 
-_POINTERS = (".quad", ".xword")  # with instructions, all that can use a symbol
+_POINTERS = (".quad", ".xword")  # Apart from instructions, only these directives can refer to a symbol.
 _SYMBOL = re.compile(r"[\w.$]*\w")
 _ENTRY = re.compile(r"_ZZ(\w+)E13cudakit_entry")
 _THREAD_LOCAL = re.compile(r"(?i)([\w.$]+)@(?:tlsgd|tlsld|dtpoff)|:(?:tlsdesc|dtprel_hi12):([\w.$]+)")
-_VOLATILE = "a volatile access"  # counts as a word of the function that has one on a line of the user's
+# A marker, which is added to the words that a function uses if it has a volatile access in the user's code.
+_VOLATILE = "a volatile access"
 _STRING = r'"((?:[^"\\]|\\.)*)"'
 
 
@@ -28,12 +29,12 @@ class Image(NamedTuple):
     probes: dict[str, str]  # by the kernel's symbol
     shared_bytes: dict[str, int]  # likewise
     names: list[str]  # the symbol of each name expression
-    reaches_volatile: bool  # known only of code that is instrumented
+    reaches_volatile: bool  # always false unless the code is instrumented
     has_overlapping_arrays: bool  # whether a kernel uses dynamic shared memory under several names
 
 
 def finish(assembly: str, is_users: Callable[[str], bool], checks: int, is_in_lockstep: bool) -> Image:
-    """Gathers the shared variables in one stretch, marks the user's lines, and appends the tables."""
+    """Moves the shared variables into one section, labels the user's lines, and appends the tables."""
     listing = _Listing(assembly, is_users, _GAP if checks else 0)
     entries = {_kernel_symbol(match[1]): match[0] for match in map(_ENTRY.fullmatch, listing.uses) if match}
     reached = {kernel: listing.reached_from(kernel) for kernel in entries}
@@ -57,7 +58,7 @@ def finish(assembly: str, is_users: Callable[[str], bool], checks: int, is_in_lo
 
 
 def _kernel_symbol(encoding: str) -> str:
-    """The symbol of the function that a local variable's mangled name holds."""
+    """Returns a function's symbol, given its encoding inside the mangled name of a local variable."""
     match = re.fullmatch(r"L?(\d+)(\w+)", encoding)
     return match[2] if match and int(match[1]) == len(match[2]) else f"_Z{encoding}"
 
@@ -90,8 +91,8 @@ class _Listing:
         }
         self.files: dict[str, str] = {}  # as string literals, by number
         self.users_files: set[str] = set()
-        self.lines: list[tuple[str, str, bool]] = []  # the last is whether the code is a library's
-        self.users_line: tuple[str, str] | None = None  # the last in this function
+        self.lines: list[tuple[str, str, bool]] = []  # (file, line, whether the code is CUB's)
+        self.users_line: tuple[str, str] | None = None  # the user's latest line in the current function
         self.is_on_users_line = False
         self.strings: dict[str, str] = {}
         self.output = [
@@ -137,7 +138,7 @@ class _Listing:
             self.output.append(line)
 
     def _mark(self, file: str, number: str) -> None:
-        """A header's code is reported at the user's line that it was inlined into, else at its own."""
+        """Labels a line. A header's code gets the user's line that it was inlined into, if there is one."""
         self.is_on_users_line = file in self.users_files
         if self.is_on_users_line:
             self.users_line = (file, number)

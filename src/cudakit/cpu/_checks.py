@@ -36,7 +36,7 @@ def is_nvrtc_asked_for() -> bool:
 
 
 def selected() -> Checks:
-    """Reads `CUDAKIT_CHECK` and `CUDAKIT_CHECK_SKIP`. Raises ValueError for a name that is no check's."""
+    """Reads `CUDAKIT_CHECK` and `CUDAKIT_CHECK_SKIP`. Raises ValueError for an unknown check."""
     if not _is_on("CUDAKIT_CHECK"):
         return Checks(0)
     checks = ~Checks(0)

@@ -24,9 +24,9 @@ from cudakit.cpu._host_compiler import BuildError as BuildError
 _PACKAGE = Path(__file__).parent
 _MAX_STATIC_SHARED_BYTES = 48 * 1024
 
-# Kernels pun types and let integers wrap, and a GPU's compiler lets them.
+# Kernels rely on type punning and on integers that wrap around, both of which NVIDIA's compiler allows.
 _LANGUAGE = "-fPIC -fno-exceptions -fno-rtti -fno-strict-aliasing -fwrapv -fno-math-errno"
-# A column would count the preprocessed text, which the user never sees.
+# Columns would refer to the preprocessed text, which the user never sees.
 _MESSAGES = "-fno-show-column -fdiagnostics-color=never"
 _CODE = (
     "-fvisibility=hidden -fdata-sections -fno-plt -fno-threadsafe-statics -fno-stack-protector "
@@ -40,7 +40,7 @@ _CODE = (
 _WRAPPED = "printf malloc free _Znwm _Znam _ZdlPv _ZdaPv __assert_fail memcpy memmove memset"
 _WRAPPED += " fmax fmaxf fmin fminf"
 
-# A call with a constant size would become moves that the checker does not see.
+# Otherwise a call with a constant size is inlined as plain moves, which the checker does not see.
 _NOT_INLINED = "-fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset"
 
 # Bytes that are not UTF-8, in a header or a path, pass through unchanged.
@@ -107,7 +107,8 @@ def build(
             image = job.compile(code, debug, is_in_lockstep=says_volatile)
             if says_volatile and not image.reaches_volatile:
                 image = job.compile(code, debug)
-            # An optimizer takes two names for two arrays.
+            # Two extern shared arrays are the same memory, but the optimizer would assume that they do not
+            # alias.
             if image.has_overlapping_arrays and not image.reaches_volatile:
                 image = job.compile(code, debug, is_optimized=False)
             _check_limits(image, expressions)
@@ -229,7 +230,7 @@ class _Job:
 
 
 def _seal(library: bytes) -> bytes:
-    """Sets the entry point, which a library does not use, so that the image's words add up to zero."""
+    """Adds a checksum, by setting the unused ELF entry point so that the image's 64-bit words sum to zero."""
     table, count = struct.unpack_from("<40xQ12xH", library)  # the section table ends an image
     words = memoryview(bytearray(library[: table + 64 * count])).cast("Q")
     words[3] = (words[3] - sum(words)) % 2**64

@@ -5,7 +5,7 @@ makes one entry for each kernel that exists, however it was instantiated::
 
     void scale(float* x) { struct Head { static void of(float* x); }; static Entry entry = ...;
 
-Only a kernel's head is parsed, so nothing in its body or around it can mislead the parser.
+Only a kernel's head, the text before its body, is parsed, so no other code can mislead the parser.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
-# What the prelude makes of `__global__` and `__launch_bounds__`.
+# The attributes that the prelude expands `__global__` and `__launch_bounds__` to.
 _KERNEL, _BOUNDS = b"cudakit_kernel", b"cudakit_bounds"
 _DIRECTIVE = re.compile(rb"(?m)^#.*")
 _PUNCTUATION = (b";", b"{", b"}")

@@ -39,8 +39,8 @@ class Fault:
 def failing_call(nth: int, status: int = OUT_OF_MEMORY) -> Iterator[Fault]:
     """Makes the nth driver call of this thread in the block return a status, counting from 1.
 
-    The call has no effect, unless it releases something or ends a capture: the caller could not try
-    that again, so it takes effect and then fails.
+    The call has no effect, unless it releases something or ends a capture. A caller cannot retry such a call,
+    so it takes effect and then fails.
     """
     fault = Fault()
     _driver().cudakitFailCall(nth, int(status))

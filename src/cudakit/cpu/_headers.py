@@ -46,13 +46,13 @@ def _as_nvcc(name: str) -> str:
     return _hiding("__CUDACC_RTC__ __NVCC__", f"#define __NVCC__ 1\n#include_next <{name}>")
 
 
-# Under NVRTC these would count on its built-in declarations, so they are read as nvcc reads them.
+# Under NVRTC these headers rely on its built-in declarations, so we include them as if we were nvcc.
 _AS_FOR_NVCC = (
     "cuda_awbarrier.h cuda_awbarrier_primitives.h cuda_pipeline.h cuda_pipeline_primitives.h "
     "cuda_fp4.h cuda_fp6.h cuda_fp8.h cuda_tf32.h"
 )
 _CCCLS_FIRST = "cuda/std/__cccl/compiler.h"
-# CCCL takes us for nvcc, which includes these unasked.
+# CCCL believes that it is being compiled by nvcc, which includes these headers implicitly.
 _FOR_CCCL = (
     "#define CCCL_DISABLE_CTK_COMPATIBILITY_CHECK\n#include <math.h>\n#include <new>\n#include <utility>\n"
 )
@@ -77,13 +77,14 @@ _FALLBACKS = {
     ),
 }
 
-# These are slow to read, so only a source that uses one gets it.
+# NVRTC has these built in. They are slow to parse, so each is included only if the source matches its
+# pattern.
 _BUILT_INTO_NVRTC = {
     "utility": r"(?<!::)std::(move|forward)\b",
     "initializer_list": r"initializer_list|\bfor\s*\([^;]*:\s*\{",
     "new": r"\bnew\s*\(",
 }
-# Likewise, but a source with includes or pasted names gets them all.
+# The same goes for these, except that a source with includes or token pasting gets all of them.
 _OPTIONAL = {
     "cudakit/ptx.h": r"asm",
     "cudakit/simd.h": r"__v",
@@ -99,7 +100,10 @@ _ASSERT = """
 
 
 def preamble(source: str, macros: Iterable[str], undefined_macros: Iterable[str], has_includes: bool) -> str:
-    """What goes before the source. The user's macros follow our prelude, which one named T would break."""
+    """Returns the text that goes before the source.
+
+    The user's macros are defined after our prelude, because a macro with a name such as T would break it.
+    """
     lines, macros = ["#include <cudakit/prelude.h>"], list(macros)
     text = " ".join([source, *macros])
     lines += [
@@ -119,7 +123,7 @@ def nvidia_folders() -> list[str]:
     """The folders of NVIDIA's headers that are installed."""
     folders = [each.folder for each in nvidia.kernel_header_sets()]
     folders.append(nvidia.find_nvidia_header_directory("curand"))
-    # The compiler searches the folder of the C library anyway, and must do so last.
+    # Leave out the C library's folder. The compiler searches it anyway, and it has to come last.
     return [folder for folder in dict.fromkeys(folders) if folder and not Path(folder, "stdint.h").exists()]
 
 

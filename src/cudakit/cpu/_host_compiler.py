@@ -33,8 +33,11 @@ class Family(NamedTuple):
     preprocess: str
     compile: str
     instrument: str
-    check: str  # no read may move ahead of its condition, where it would look like a race, or off its line
-    lockstep: str  # a call starts each basic block, and unused functions are still dropped
+    # These stop reads from being hoisted out of their conditions, where they would look like races, and from
+    # being moved to other lines.
+    check: str
+    # These insert a call at the start of each basic block, and still let unused functions be dropped.
+    lockstep: str
 
 
 _GCC = Family(
@@ -75,7 +78,7 @@ def find() -> tuple[str, ...]:
         if path := shutil.which(program):
             return (path, *arguments)
     problem = (
-        f"CUDAKIT_CXX names '{chosen}', which is no program"
+        f"CUDAKIT_CXX names '{chosen}', which is not a program"
         if chosen
         else "there is no g++ or clang++ on PATH"
     )

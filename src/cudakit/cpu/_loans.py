@@ -14,7 +14,8 @@ class Loan:
     """While it lives, a checked kernel may use these bytes. Loans may overlap, unlike registered memory."""
 
     def __init__(self, start: int, size: int) -> None:
-        self._range, self._take_back = (start, size), take_back  # At exit, the module's names go first.
+        # Keep the function, because at exit the module's globals may be cleared before `__del__` runs.
+        self._range, self._take_back = (start, size), take_back
         lend(start, size)
 
     def __del__(self) -> None:

@@ -1,9 +1,11 @@
-"""Keeps the lanes of a warp together, in a program that says `volatile`.
+"""Keeps the lanes of a warp in lockstep, in a program that uses `volatile`.
 
-A lane waits before each volatile access, and the runtime resumes the lanes that are furthest behind. Such
-a program is not optimized, so its code lies in the order of the source, and the lane behind is the one with
-the lower return addresses, from the outermost call inwards. Only a loop breaks that order. So before each
-turn of one, a lane also waits at an address just past its end.
+A lane waits before each volatile access, and the runtime resumes the lanes that are furthest behind. Such a
+program is not optimized, so its code is in source order. The lane that is behind is then the one with the
+lower return addresses, compared from the outermost call inwards.
+
+Only loops break that order. So before each iteration, a lane also waits at an address just past the end of
+the loop.
 """
 
 from __future__ import annotations
@@ -19,9 +21,11 @@ _BLOCK_START = "__sanitizer_cov_trace_pc"
 
 
 def place_waits(assembly: str, is_checked: bool) -> str:
-    """Of the calls that start basic blocks, keeps one for each loop that waits, and moves it past that loop.
+    """Turns the compiler's call at the start of each basic block into a wait, or removes it.
 
-    An unchecked program also loses the calls before its plain accesses.
+    One call is kept for each loop that contains a wait, and is moved past the end of that loop.
+
+    In an unchecked program, the hooks before non-volatile accesses are removed as well.
     """
     assembly = assembly.replace("cudakit_active_lanes", "cudakit_lanes_in_step")
     lines = assembly.split("\n")
@@ -44,10 +48,10 @@ def place_waits(assembly: str, is_checked: bool) -> str:
 
 
 def _loop_ends(lines: list[str], waiting: set[str]) -> dict[int, int]:
-    """For each loop that calls a waiting function: the line of its first call, and of its last jump back."""
+    """For each loop that calls a waiting function, maps the line of its first call to its last back jump."""
     ends: dict[int, int] = {}
     starts: dict[str, int] = {}  # the first call after each label
-    labels: list[str] = []  # those that have none yet
+    labels: list[str] = []  # the labels that no such call has followed yet
     last_wait = -1
     for index, line in enumerate(lines):
         if line.startswith(".L"):

@@ -1,4 +1,4 @@
-"""Makes the host compiler's log speak of the user's source, and of what the CPU device lacks."""
+"""Rewrites the host compiler's log to show the user's source, and to name features the CPU device lacks."""
 
 from __future__ import annotations
 

@@ -21,10 +21,13 @@ _COMPARISONS = {
 
 @dataclass(frozen=True)
 class Formula:
-    """An expression of the operands `a` to `d`, for integers and for floats. A blank one does not exist.
+    """A C++ expression of the operands `a` to `d`, for integers and for floats. A blank one is unsupported.
 
-    `$name` is one of cudakit/ptx.h. `T` is the type, `N` its bits, `W` an integer of 128 bits, and `R` the rounding.
-    `types` has a word for the result and each operand: `T`, `2T` for twice its width, `U` for a second type, or a name.
+    In the expression, `$name` is a function of cudakit/ptx.h, `T` is the instruction's type, `N` is its width
+    in bits, `W` casts to a 128-bit integer, and `R` is the rounding mode.
+
+    `types` gives the type of the result and then of each operand. Each is `T`, `2T` for twice that width, `U`
+    for the instruction's second type, or the name of a PTX type.
     """
 
     integers: str
@@ -81,7 +84,7 @@ def _finished(instruction: Instruction, value: str, name: str) -> str:
 
 
 def compare(instruction: Instruction) -> str:
-    """`setp` gives predicates, and `set` all ones or 1.0."""
+    """Translates `setp`, which sets predicates, and `set`, which gives all ones or 1.0 for true."""
     name = instruction.types[-1]
     kind, flush = TYPES[name], _flusher(instruction, name)
     test = _COMPARISONS[instruction.take("|".join(_COMPARISONS))]

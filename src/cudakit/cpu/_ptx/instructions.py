@@ -28,7 +28,10 @@ _FUNNELS = {"l.wrap": "l", "r.wrap": "r", "l.clamp": "lc", "r.clamp": "rc"}
 
 
 def _plain(code: str, qualifiers: str = "") -> Row:
-    """A row that is a format, whose fields are the operands. `=` in front gives its value to the first."""
+    """Makes a row from a format string whose fields are the operands.
+
+    If the string starts with `=`, its value is assigned to the first operand.
+    """
 
     def row(instruction: Instruction) -> str:
         instruction.take(qualifiers)
@@ -39,7 +42,7 @@ def _plain(code: str, qualifiers: str = "") -> Row:
     return row
 
 
-# A key is an opcode, with the qualifiers that choose its row. The row takes the other qualifiers.
+# A key is an opcode and the qualifiers that select its row. The row must consume all other qualifiers.
 TABLE: dict[str, Row] = {
     "add": Formula("W a + b", "::cudakit::rounded(R, '+', a, b)"),
     "sub": Formula("W a - b", "::cudakit::rounded(R, '+', a, -b)"),
@@ -156,7 +159,8 @@ TABLE: dict[str, Row] = {
     "exit": _plain("::cudakit::cudakit_exit_thread()"),
 }
 
-_KEYS: dict[str, list[list[str]]] = {}  # the choosing qualifiers of each opcode's rows, the most first
+# For each opcode, the qualifiers that select each of its rows, with the most specific row first.
+_KEYS: dict[str, list[list[str]]] = {}
 for _key in sorted(TABLE, key=lambda key: -key.count(".")):
     _KEYS.setdefault(_key.split(".")[0], []).append(_key.split(".")[1:])
 
@@ -166,7 +170,7 @@ def in_cpp(instruction: Instruction) -> str:
     for chosen in _KEYS.get(instruction.opcode, ()):
         if set(chosen) <= set(instruction.qualifiers):
             instruction.take("|".join(chosen))
-            # A row that looks for a type, a qualifier or an operand that is not there does not fit.
+            # If the row needs a type, a qualifier or an operand that is missing, this form is unsupported.
             with contextlib.suppress(LookupError, ValueError):
                 code = TABLE[".".join([instruction.opcode, *chosen])](instruction)
                 if not instruction.qualifiers:

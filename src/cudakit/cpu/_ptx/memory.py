@@ -7,7 +7,7 @@ from cudakit.cpu._ptx.operands import HELPERS, SITE, TYPES, Instruction, items, 
 _SCOPES = "cta|cluster|gpu|sys"
 _HINTS = r"weak|nc|ca|cs|lu|wb|L1::\w+|L2::\w+"
 _MONOTONE = "::cudakit::is_monotone"
-# The new value, from the old one `a` and the operands; and what the checker is to make of it.
+# For each operation: the new value, from the old value `a` and the operands, and the flags for the checker.
 _ATOMICS = {
     "add": ("a + b", "0"),
     "inc": ("a >= b ? 0 : a + 1", "0"),
@@ -31,7 +31,7 @@ def _release(instruction: Instruction) -> str:
 
 
 def _word(name: str) -> str:
-    """The integer in which a value of this type travels."""
+    """The C++ integer type that loads and stores a value of this PTX type."""
     kind = TYPES[name]
     return TYPES[name if name[0] == "s" else f"u{kind.bits * kind.parts}"].cpp
 
@@ -87,7 +87,7 @@ def update(instruction: Instruction) -> str:
 
 
 def fence(instruction: Instruction) -> str:
-    instruction.take(r".*")  # each is weaker than this one
+    instruction.take(r".*")  # __threadfence() is a full fence here, so it covers every variant.
     return "::__threadfence();"
 
 

@@ -123,7 +123,7 @@ class Scope(ChainMap[str, str]):
 
 
 class Instruction:
-    """One instruction. Its row takes the qualifiers that it knows, and any that is left makes it unsupported."""
+    """One instruction. Its row takes the qualifiers that it knows. If any remain, it is unsupported."""
 
     def __init__(self, name: str, operands: list[str], scope: Scope) -> None:
         self.name, self.operands, self.scope = name, operands, scope
