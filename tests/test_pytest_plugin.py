@@ -116,6 +116,6 @@ def test_with_no_gpu_auto_takes_the_cpu_device_and_gpu_refuses(run_pytest):
 @pytest.mark.gpu
 def test_on_a_gpu_a_fault_fails_its_test_and_ends_the_run(run_pytest):
     printed, outcomes = run_pytest("--cudakit=auto")
-    assert "device: cuda" in printed and "lost the GPU's context" in printed
+    assert "device: cuda" in printed and "left the GPU's context unusable" in printed
     assert (outcomes["marked"], outcomes["suspect_argument"]) == ("PASSED", "FAILED")
     assert list(outcomes.items())[-1] == ("fault_with_no_sync", "FAILED")

@@ -95,7 +95,7 @@ class _Session:
         faults = [] if self.is_context_lost else _sync_devices()
         if faults and _sync_devices():
             self.is_context_lost = True
-            session.shouldfail = "a kernel's fault has lost the GPU's context, so no later test could use it"
+            session.shouldfail = "a kernel's fault left the GPU's context unusable, so no later test can run"
         for message in _checks.take_warnings() if self.device == "cpu" else ():
             warnings.warn(message, CUDAWarning, stacklevel=1)
         if faults:
@@ -103,7 +103,7 @@ class _Session:
 
 
 def _sync_devices() -> list[Exception]:
-    """Waits for each device that is in use, by any library, and starts none. Returns the errors."""
+    """Synchronizes each device that any library has started, without starting others. Returns the errors."""
     from cudakit.bindings import driver
     from cudakit.core import CUDAError, Device
 
@@ -120,7 +120,10 @@ def _sync_devices() -> list[Exception]:
 
 
 def _why_no_gpu() -> str:
-    """Asks in another process, since a conftest.py may yet fork, or choose the visible devices."""
+    """Returns why no GPU can be used, or "" if one can.
+
+    This runs in a child process, because a conftest.py may still fork or choose the visible devices.
+    """
     done = subprocess.run(
         [sys.executable, "-c", "import cudakit.core; cudakit.core.Device(0)"],
         env=os.environ | {"CUDAKIT_DEVICE": "gpu"},

@@ -24,9 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparser.set_defaults(run=command.run, parser=subparser)
         command.configure(subparser)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # A path may have characters that the output's encoding lacks.
+        # A path may have characters that the output's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parser.parse_args(argv)
     try:
         return int(arguments.run(arguments))

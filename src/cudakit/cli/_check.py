@@ -19,8 +19,10 @@ _VARIABLES = {
 _OPTIONS = (
     "--error-exitcode=1",
     "--print-limit=10",
-    "--show-backtrace=device",  # The host's is only the interpreter's frames.
-    "--report-api-errors=no",  # Those that matter are exceptions, and libraries make others to probe the driver.
+    "--show-backtrace=device",  # The host's backtrace shows only the interpreter's frames.
+    # API errors that matter are raised as exceptions, and libraries cause others on purpose to probe the
+    # driver.
+    "--report-api-errors=no",
 )
 _PADDING = "--padding=256"  # So that an overrun does not land in the next allocation.
 

@@ -60,11 +60,11 @@ def _write_and_report(arguments: argparse.Namespace) -> None:
 
     source = read_source(arguments.file)
     output = _output_path(arguments, arguments.arch)
-    # Only the assembler knows what a kernel uses, so there is a cubin even for PTX.
+    # Only ptxas reports a kernel's resource use, so build a cubin even if the output is PTX.
     real = dict.fromkeys(arch.replace("compute_", "sm_") for arch in arguments.arch)
     builds = {arch: _build(arguments, source, arch) for arch in real}
     cubins = {arch: build.cubin for arch, build in builds.items()}
-    # The PTX of sm_90 suits later GPUs, and that of sm_90a does not.
+    # Prefer sm_90 to sm_90a, because only the former's PTX runs on later GPUs.
     newest = max(real, key=lambda arch: (int(re.sub(r"\D", "", arch)), arch[-1].isdigit()))
     code = cubins[newest].code if output.suffix == ".cubin" else builds[newest].ptx
     if output.suffix == ".fatbin":

@@ -15,15 +15,16 @@ if sys.platform == "win32":
         import signal
         import subprocess
 
-        # The console sends these to the program too, and it decides whether to end.
+        # The console sends these signals to the child too, so let the child decide whether to exit.
         for number in (signal.SIGINT, signal.SIGBREAK):
             signal.signal(number, lambda *_: None)
         with subprocess.Popen(command, env=environment, close_fds=False) as process:
             _end_with_this_process(process._handle)  # type: ignore[attr-defined]
-        sys.exit(ctypes.c_int(process.returncode).value)  # A crash's status is too large for `exit` unsigned.
+        # The status of a crash is too large for `exit` unless it is converted to a signed int.
+        sys.exit(ctypes.c_int(process.returncode).value)
 
     def _end_with_this_process(process: int) -> None:
-        """Has the system end a process if this one is killed. What that process starts may outlive it, as usual."""
+        """Makes Windows kill `process` if this one is killed. Its children may outlive it, as usual."""
         from ctypes import WinDLL, c_uint32, c_void_p, sizeof
 
         extended_limits, kill_on_close, children_break_away = 9, 0x2000, 0x1000

@@ -8,14 +8,15 @@ import sys
 from cudakit import dropin
 from cudakit.cli._platform import become
 
-_FLAGS = "-[bBdiOPqRsuvx]*"  # Those that take no value may lead any other.
+# Python's flags that take no value. They can be combined with a following option, as in `-uc`.
+_FLAGS = "-[bBdiOPqRsuvx]*"
 _SKIPS_START_UP = re.compile(f"{_FLAGS}[EIS]")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "cudakit run [Python's options] (SCRIPT | -m MODULE | -c CODE) [ARGUMENT ...]"
     parser.add_argument("words", nargs=argparse.REMAINDER, metavar="...", help="what you would give `python`")
-    # Every option is Python's or the program's, so argparse must take none for its own.
+    # Every option belongs to Python or to the program, so stop argparse from interpreting any.
     parser.prefix_chars = "\0"
 
 
@@ -27,12 +28,13 @@ def run(arguments: argparse.Namespace) -> int:
     for option in filter(_SKIPS_START_UP.match, _python_options(words)):
         parser.error(f"with {option}, Python skips the start-up step that installs cudakit")
     dropin._serve_children()
-    # Becoming the interpreter leaves signals, sys.path, tracebacks and the exit status exactly Python's.
+    # Replacing this process keeps signals, sys.path, tracebacks and the exit status exactly as under
+    # `python`.
     become([sys.executable, *words], os.environ)
 
 
 def _python_options(words: list[str]) -> list[str]:
-    """The words that come before the program, less the values of options."""
+    """Returns the options that come before the program, without their values."""
     options, remaining = [], iter(words)
     for word in remaining:
         if word in ("-", "--") or not word.startswith("-"):

@@ -9,7 +9,7 @@ from types import ModuleType
 from . import _versions
 
 _LIBRARIES = ("cudla", "cufile", "driver", "nvfatbin", "nvjitlink", "nvml", "nvrtc", "nvvm", "runtime")
-# The library of each module that only compiled clients import. The last three names are CUDA 12's.
+# Maps each module that only compiled extensions import to its library. The last three names are CUDA 12's.
 CYTHON_MODULES = {f"bindings.cy{library}": library for library in _LIBRARIES} | {
     "ccuda": "driver",
     "ccudart": "runtime",
@@ -35,7 +35,10 @@ def cython_module(library: str) -> ModuleType:
 
 
 def for_this_cuda(ours: str) -> ModuleType:
-    """What stands for one of VERSIONED. `cudakit.bindings` itself keeps the signatures of CUDA 13."""
+    """Returns the form of a module in VERSIONED that matches the toolkit's CUDA version.
+
+    `cudakit.bindings` itself always has the signatures of CUDA 13.
+    """
     if _versions.major() != 12:
         return import_module(ours)
     if ours != "cudakit.bindings":

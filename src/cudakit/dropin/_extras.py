@@ -17,11 +17,13 @@ from cudakit.core._native.errors import CUDAError, CUDAOutOfMemoryError, NVRTCEr
 
 
 class NotSupportedError(RuntimeError):
-    """Clients catch this beside RuntimeError. cudakit reports a missing library as DynamicLibNotFoundError."""
+    """Exists only for clients to catch. cudakit raises DynamicLibNotFoundError for a missing library."""
 
 
 def handle_return(result: tuple[Any, ...], handle: object = None) -> Any:
-    """Takes what a function of driver, runtime or nvrtc returned, and gives None, its output or its outputs.
+    """Checks the tuple that a driver, runtime or nvrtc function returned, and returns its outputs.
+
+    The result is None if there are no outputs, the output itself if there is one, and otherwise a tuple.
 
     A failing status raises CUDAError or NVRTCError, with the log if `handle` is the NVRTC program.
     """
@@ -70,7 +72,7 @@ def _forward(*homes: str) -> Callable[[str], object]:
 
 
 _MODULES: dict[str, dict[str, object]] = {
-    # Graphs were in the package itself then.
+    # In this older package, the graph classes were at the top level.
     "cuda.core.experimental": {"__getattr__": _forward("cuda.core", "cuda.core.graph")},
     "cuda.core._memoryview": {"__getattr__": _forward("cuda.core.utils")},
     "cuda.core._module": {"__getattr__": _forward("cuda.core")},

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# Each of NVIDIA's names, with all below it, and the module of ours that stands for it.
+# Maps each of NVIDIA's packages, including its submodules, to the module of ours that replaces it.
 HOMES = {
     "cuda.bindings": "cudakit.bindings",
     "cuda.core": "cudakit.core",
@@ -55,7 +55,7 @@ class Finder:
 
     @staticmethod
     def find_distributions(context: DistributionFinder.Context | None = None) -> list[Distribution]:
-        """Answers `importlib.metadata` for one name. Lists of what is installed, such as pip's, stay true."""
+        """Answers `importlib.metadata` only for lookups by name, so listings such as pip's are unchanged."""
         if context is None or not context.name or context.path is not sys.path:
             return []
         from cudakit.dropin._metadata import distributions_named
@@ -94,7 +94,8 @@ class _Loader:
         return module
 
     def exec_module(self, module: ModuleType) -> None:
-        # Python has just overwritten it, which would break the module's relative imports and resources.
+        # Python has just overwritten `__spec__`, which would break the module's relative imports and
+        # resources.
         module.__spec__ = _own_specs[module]
 
 
@@ -104,7 +105,7 @@ def _spec(name: str, get: Callable[[], ModuleType], origin: str | None = None) -
 
 
 def _alias(name: str, ours: str) -> ModuleSpec | None:
-    # A finder runs under Python's global import lock, so to import the parent here could deadlock.
+    # A finder runs under Python's global import lock, so importing the parent package here could deadlock.
     folder = os.path.join(os.path.dirname(os.path.dirname(__file__)), *ours.split(".")[1:-1])
     if not (own := PathFinder.find_spec(ours, [folder])):
         return None

@@ -13,7 +13,7 @@ from typing import Any
 from cudakit.core import ObjectCode
 from cudakit.core._context.devices import ComputeCapability
 
-# An entry in the symbol mapping, which NVIDIA's package carries along. It keeps the kernels' signatures.
+# The kernels' signatures are stored under this key in the symbol mapping, which NVIDIA's package preserves.
 _STATE = "__cudakit_state__"
 
 

@@ -7,13 +7,13 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import NoReturn
 
-# How the attributes begin that only `cimport` asks for.
+# The prefixes of the attributes that only a `cimport` looks up.
 _CYTHON_ATTRIBUTES = ("_Helper", "__pyx_capi__")
 
 _WAY_OUT = "Run that program without `cudakit run` or cudakit.dropin.install()."
 _COMPILED_CLIENTS = (
     "An extension module compiled against the classes of NVIDIA's Cython interface cannot run on cudakit, "
-    f"which serves only the C functions of cuda.bindings.cydriver and its kin. {_WAY_OUT}"
+    f"which serves only the C functions of cuda.bindings.cydriver and similar modules. {_WAY_OUT}"
 )
 
 
@@ -23,7 +23,7 @@ def refuse_private_module(name: str) -> NoReturn:
 
 
 def refuse_cython_names_in(module: ModuleType) -> None:
-    """A client that cimports a class or function takes it from the ordinary module, and so fails there."""
+    """Adds an explanation to the AttributeError that a client gets when it cimports from this module."""
     if find := vars(module).get("__getattr__"):
 
         def find_or_explain(name: str) -> object:

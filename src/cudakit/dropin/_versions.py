@@ -13,7 +13,7 @@ _major = 0
 
 
 def major() -> int:
-    """The CUDA major of the bindings that are served, which is the toolkit's. Asking chooses the toolkit."""
+    """The major CUDA version of the served bindings, which is the toolkit's. This chooses the toolkit."""
     from cudakit.pathfinder._toolkit import toolkit
 
     global _major

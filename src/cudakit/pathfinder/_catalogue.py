@@ -10,7 +10,8 @@ class Package:
 
     wheel, wheel_12: its name on the package index, and its name for CUDA 12 if that follows no pattern.
     folder: its own folder in site-packages. Any wheel may use the shared `nvidia/cu{major}` instead.
-    in_toolkit: whether it is part of the CUDA toolkit, whose wheels had own folders only until CUDA 13.
+    in_toolkit: whether it is part of the CUDA toolkit. From CUDA 13 on, those wheels all use the shared
+    folder.
     subfolder: its own prefix inside a toolkit or wheel.
     variable, product: the environment variable, and the installer's name, of a separate install.
     """
@@ -169,7 +170,7 @@ LIBRARIES = {
     "nvshmem_host": Library(_NVSHMEM, (3,), dll=""),
 }
 
-# These exchange code with each other, so they always come from one CUDA major. NVRTC leads.
+# These exchange code, so they always come from one major CUDA version. NVRTC is chosen first.
 COMPILER_LIBRARIES = ("nvrtc", "nvJitLink", "nvvm", "nvfatbin", "cudart")
 
 HEADERS = {
@@ -184,7 +185,7 @@ HEADERS = {
 }
 HEADERS["nvjitlink"] = HEADERS.pop("nvJitLink")
 
-# What a kernel's includes need. The wheels ship each set apart.
+# The headers that kernels include. Each set is in a separate wheel.
 KERNEL_HEADERS = {
     "runtime": HEADERS["cudart"],
     "crt": (_toolkit("cuda-crt", name_12="cuda-nvcc"), "crt/host_defines.h"),

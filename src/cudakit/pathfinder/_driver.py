@@ -10,7 +10,7 @@ _opened: dict[str, LoadedDL] = {}
 
 
 def open_driver_library(name: str) -> LoadedDL | None:
-    """Asks the loader by name, because it knows places that no listing of folders shows."""
+    """Opens the library by name, because the system's loader also searches places that we cannot list."""
     if name not in _opened:
         (filename,) = library_files(name, MAJORS[0])  # The name is the same for every major.
         try:

@@ -1,7 +1,7 @@
 """The oldest versions that work, and the version that each optional feature needs.
 
-A floor moves only when code needs more. A test holds the package's extras and the tables in
-docs/reference/versions.md to these.
+Raise a minimum only when the code needs a newer version. A test checks that the package's extras and the
+tables in docs/reference/versions.md agree with this file.
 """
 
 from cudakit.pathfinder._catalogue import LIBRARIES, MAJORS
@@ -44,7 +44,7 @@ TITLES = {"driver": "a driver for CUDA", "nvrtc": "NVRTC", "nvJitLink": "nvJitLi
 
 
 def as_version(found: Version | int) -> Version:
-    """A pair as it is, or the driver's 12040 as (12, 4)."""
+    """Converts a number such as 12040 to (12, 4). A pair is returned unchanged."""
     return (found // 1000, found % 1000 // 10) if isinstance(found, int) else found
 
 

@@ -54,9 +54,9 @@ _complete: tuple[HeaderSet, ...] = ()
 
 
 def kernel_header_sets() -> tuple[HeaderSet, ...]:
-    """The sets for the chosen NVRTC: each from beside it, else from any install of the same major.
+    """Finds each header set for the chosen NVRTC, in its own install or another of the same major version.
 
-    While one is missing each call looks again, so that installing it needs no restart.
+    While a set is missing, every call searches again, so that installing it needs no restart.
     """
     global _complete
     sets = _complete or tuple(map(_header_set, KERNEL_HEADERS))
@@ -69,7 +69,7 @@ def _header_set(name: str) -> HeaderSet:
     package, header = KERNEL_HEADERS[name]
     chosen = toolkit(for_nvrtc=True)
     command = f"{chosen.install_command(package)}"
-    # CCCL's wheels are numbered apart from the toolkit's.
+    # CCCL's version numbers are independent of the toolkit's.
     if name != "cccl" and chosen.nvrtc and (version := nvrtc_version(chosen.nvrtc)):
         command += f"~={dotted(version)}.0"
     return HeaderSet(name, _locate(package, header), command)

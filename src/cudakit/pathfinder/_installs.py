@@ -79,7 +79,8 @@ class Wheels(Install):
         return os.access(f"{self.root}/nvidia", os.F_OK)
 
     def _may_hold(self, package: Package, major: int) -> bool:
-        # A package's own folder is the same for every major: only pip's record tells which one is in it.
+        # A package uses the same folder for every CUDA version, so only pip's metadata says which is
+        # installed.
         recorded = [other for other in MAJORS if not package.in_toolkit and self.version_of(package, other)]
         return major in recorded or not recorded
 
@@ -129,7 +130,7 @@ class LoaderFolder(Install):
 
 
 def _majors_in(folders: Iterable[str]) -> set[int]:
-    """The CUDA majors that these library folders show signs of, unsupported ones included."""
+    """The major CUDA versions that the file names in these folders indicate, including unsupported ones."""
     signs = _platform.host.major_signs
     names = [os.path.basename(path) for folder in folders for path in _platform.newest_first(folder, signs)]
     digits = {name.removeprefix(sign)[:2] for name in names for sign in signs}

@@ -56,7 +56,10 @@ def _package_of(name: str) -> Package:
 
 
 def find(name: str, dependant: Found | None = None) -> Found:
-    """Finds a library for the chosen toolkit or, as a dependency, beside its dependant and for its major."""
+    """Finds a library for the chosen toolkit.
+
+    If `dependant` needs it, the search starts in that library's install and uses its major CUDA version.
+    """
     package = _package_of(name)
     if package is DRIVER:
         return _find_in_driver(name)
@@ -102,7 +105,7 @@ def _load(name: str, found: Found) -> LoadedDL:
 
 
 def _open_builtins(name: str, found: Found) -> None:
-    # NVRTC opens its builtins by name, and the 13.0 wheel's does not look in its own folder.
+    # NVRTC opens its builtins library by name, and NVRTC 13.0 from the wheel does not look in its own folder.
     if name == "nvrtc" and (builtins := nvrtc_builtins(found)):
         _platform.host.open(builtins)
 
@@ -119,7 +122,8 @@ def _open(name: str, found: Found, *, is_retry: bool = False) -> int:
         _open_builtins(name, found)
         return _platform.host.open(found.path)
     except OSError as error:
-        # A loose libcudss.so.1 does not show its major, but the loader's complaint about its needs does.
+        # A file name such as libcudss.so.1 does not show its CUDA version, but the loader's error names a
+        # missing dependency that does.
         major = _major_named(LIBRARIES[name].needs, str(error))
         if major and major != found.major and not is_retry and major in toolkit().majors(strict=False):
             return _open(name, Found(found.path, found.install, major), is_retry=True)

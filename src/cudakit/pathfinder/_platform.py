@@ -57,7 +57,7 @@ class Linux:
         """Loads a library and returns its handle. Raises OSError with the loader's message."""
         from _ctypes import dlopen  # What ctypes.CDLL calls, without the milliseconds of importing ctypes.
 
-        # Local symbols keep two CUDA majors apart; dependants find a loaded library by its soname.
+        # RTLD_LOCAL keeps two CUDA versions apart. Other libraries still find this one by its soname.
         return dlopen(path, os.RTLD_LOCAL)
 
     def loaded_path(self, filename: str) -> str | None:

@@ -104,7 +104,8 @@ def _add_library(result: Survey, versions: dict[str, Version], name: str) -> Non
         result.findings.append(Finding(severity, str(error), remedy))
         return
     major, minor = ctypes.c_int(found.major), ctypes.c_int()
-    if function := getattr(library, _VERSION_FUNCTIONS[name], None):  # nvJitLink had none at first.
+    # Early releases of nvJitLink have no version function.
+    if function := getattr(library, _VERSION_FUNCTIONS[name], None):
         function(ctypes.byref(major), ctypes.byref(minor))
     versions[name] = (major.value, minor.value)
     part.version = version or dotted(versions[name])

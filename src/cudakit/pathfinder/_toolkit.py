@@ -22,7 +22,7 @@ from cudakit.pathfinder._installs import (
 
 VARIABLE = "CUDAKIT_TOOLKIT"
 
-# Guards every choice that is made once. A fork waits for it, so that no child inherits it held.
+# Guards every choice that is made only once. A fork waits for this lock, so a child never inherits it locked.
 lock = RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
@@ -139,7 +139,7 @@ def already_loaded(name: str, major: int) -> Found | None:
 
 
 def _install_of(path: str, name: str) -> Install:
-    """The install around a library that other code loaded, under the name that a search would have given it."""
+    """Returns the install of a library that other code loaded, with the `found_via` a search would give."""
     around = install_around(os.path.dirname(path), "system-ctk-root")
     for install in installs(LIBRARIES[name].package):
         if type(install) is type(around) and os.path.realpath(install.root) == os.path.realpath(around.root):
@@ -148,7 +148,7 @@ def _install_of(path: str, name: str) -> Install:
 
 
 def copies(places: Iterable[Install], name: str, majors: tuple[int, ...]) -> Iterator[Found]:
-    """Those that the process holds, and then those in these places."""
+    """Yields the copies of a library that are already loaded, and then the copies in these places."""
     yield from filter(None, (already_loaded(name, major) for major in majors))
     yield from _copies_in(places, name, majors)
 
