@@ -8,7 +8,7 @@ bool wrong_type(const char* expected, PyObject* value, PyObject* kind) {
   return fail(kind, "expected %s, not %s", expected, Py_TYPE(value)->tp_name);
 }
 
-// As int() of a number. CUDA programs often compute a size with `/`, and count on its fraction being cut off.
+// Converts a number as int() does. CUDA programs often compute a size with `/`, and rely on truncation.
 PyObject* whole_number(const char* expected, PyObject* value, bool is_exact) {
   PyNumberMethods* methods = Py_TYPE(value)->tp_as_number;
   if (!methods || !(methods->nb_index || methods->nb_int))
@@ -23,7 +23,7 @@ PyObject* whole_number(const char* expected, PyObject* value, bool is_exact) {
   return PyErr_Format(is_infinite ? RangeError : NumberError, "expected %s, not %R", expected, value);
 }
 
-// Puts the argument or member that a conversion failed on in front of its message.
+// Prefixes the pending exception's message with the argument or member whose conversion failed.
 void name_the_culprit(const char* format, PyObject* owner, PyObject* member) {
   PyObject* kind = PyErr_Occurred();
   if (kind == PyExc_BufferError) kind = PyExc_ValueError;
@@ -73,7 +73,7 @@ bool store_long(const Codec& codec, PyObject* number, void* where) {
   return fail(kind, "%S is outside the range %lld to %llu", number, codec.low, codec.high);
 }
 
-// Copies bytes, and with them the duty to keep alive what their pointers were given.
+// Copies bytes, along with the references that keep the targets of their pointers alive.
 bool copy_memory(Memory* source, Py_ssize_t size, void* where, Stored& stored) {
   std::memmove(where, source->data, size);
   if (!root_of(source)->kept) return true;
@@ -155,7 +155,7 @@ bool store_array(const Codec& codec, PyObject* value, void* where, Stored& store
   Py_ssize_t count = PyTuple_GET_SIZE(items.as<PyObject>()), step = codec.item->size;
   if (count * step != codec.size)
     return fail(LengthError, "expected %zd items, not %zd", codec.size / step, count);
-  // Built apart, so that a bad item leaves the array as it was.
+  // Convert into a temporary, so that a bad item leaves the array unchanged.
   Ref draft = as_object(allocate(StructType, codec.size));
   for (Py_ssize_t i = 0; draft && i < count; ++i)
     if (!store_in(draft.as<Memory>(), i * step, *codec.item, PyTuple_GET_ITEM(items.as<PyObject>(), i)))

@@ -11,7 +11,7 @@
 
 #include "platform.h"
 
-// No list or text of CUDA's comes near this, so a larger count is a mistake that would exhaust the memory.
+// No list or string in CUDA is nearly this long. A larger count is a mistake, and would exhaust memory.
 constexpr uint64_t most_items = 1 << 26;
 
 // Owns one reference.
@@ -78,7 +78,7 @@ struct Codec {
   Codec* item;
 };
 
-// What a stored value leaves behind.
+// What store() reports about a value, and where it puts the objects that must stay alive.
 struct Stored {
   PyObject** kept;  // a dict, made on demand: the address of a pointer -> the object that it points into
   Py_ssize_t length = -1;   // the items, or for void* the bytes, behind a pointer; -1 if unknown
@@ -95,9 +95,9 @@ struct Memory {
   PyObject* kept;           // as in Stored; a view uses its root's
   void* allocation;
   bool readonly;
-  int8_t count_size;        // for a list behind a struct's pointer: the width of the member that counts it,
-  int count_offset;         // how far that member is from the pointer,
-  Py_ssize_t count_limit;   // and the most that it may say
+  int8_t count_size;        // For a list that a struct points to: the size of the count member,
+  int count_offset;         // that member's offset from the pointer,
+  Py_ssize_t count_limit;   // and the largest count that is valid.
   alignas(16) char cell[48];  // the storage of a small value
 };
 
@@ -106,7 +106,7 @@ extern PyObject *RangeError, *LengthError, *NumberError;  // module.cpp
 
 void memory_dealloc(Memory* memory);
 
-// The first test settles it for all classes but a user's subclass, with no walk along the bases.
+// The first test avoids walking the bases, and is enough for every class except a user's subclass.
 inline bool is_memory(PyObject* object) {
   return Py_TYPE(object)->tp_dealloc == destructor(memory_dealloc) || PyObject_TypeCheck(object, MemoryType);
 }
@@ -146,7 +146,7 @@ char* span_of(PyObject* memory, Py_ssize_t offset, Py_ssize_t size);
 
 bool check_counts(Memory* memory);
 
-// Calls a C function. Each argument has a word, which starts with its value, or holds a struct's address.
+// Calls a C function. Each argument is a 64-bit word that starts with its value, or holds a struct's address.
 using Thunk = void (*)(void* function, const uint64_t* arguments, void* result);
 Thunk find_thunk(const char* signature);
 

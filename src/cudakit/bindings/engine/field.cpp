@@ -28,7 +28,8 @@ PyObject* load_pointees(const Field& field, Memory* memory, const char* pointer)
   const Codec& item = *field.codec->item;
   if (Memory* ours = pointee_of(memory, pointer))
     return load_copies(item, ours->data, ours->size / item.size, ours);
-  // C set this pointer. But in a union, it and its count may be some other member's bytes.
+  // We did not set this pointer, so C did. In a union, though, it and its count may be another member's
+  // bytes.
   auto* first = read_as<char*>(pointer);
   uint64_t count =
       field.count_size ? read_bits(memory->data + field.count_offset, field.count_size, false) : 1;
@@ -57,7 +58,7 @@ PyObject* field_get(Field* field, PyObject* instance, PyObject*) {
   return load_pointees(*field, memory, where);
 }
 
-// An array of structs may happen to have just one, and its member is then given a column of one item.
+// Whether `value` is a column for an array of structs that happens to have length 1.
 bool is_column(PyObject* instance, PyObject* value) {
   if (!PySequence_Check(instance) || is_memory(value)) return false;
   if (PyList_Check(value) || PyTuple_Check(value)) return true;

@@ -27,9 +27,9 @@ struct Parameter {
   Ref codec;     // or a dict of codecs, by the value of the parameter `selector`
   int selector;
   int count;     // the parameter that says how many items or bytes C uses, or -1
-  int slack;     // how many fewer than that are enough; -1 lets a list be left out
+  int slack;     // how many items short of `count` a list may be; -1 lets the list be omitted
   uint32_t version;  // what a versioned struct's first member must hold
-  int is_required;   // a pointer that C would follow even if it were null
+  int is_required;   // a pointer that C dereferences without checking for null
   int input;     // the position in the Python call, or -1
   bool is_scalar_output;  // a number, an enum, a handle or an address that C only writes
 };
@@ -42,7 +42,8 @@ struct Plan {
   void* address = nullptr;
   int may_block;
   bool is_plain = true;  // no parameter depends on another
-  // Only for outputs that own nothing. From Python 3.14 a tuple remembers its hash, so it cannot change.
+  // Whether the result tuple may be reused, which needs scalar outputs. From Python 3.14 a tuple caches its
+  // hash, so it must not be changed.
   bool reuses_result = PY_VERSION_HEX < 0x030E0000;
   Ref last_result;
   Ref result;   // the codec of the C result, or None
@@ -174,7 +175,7 @@ bool blame(const Plan& plan, int input) {
   return false;
 }
 
-// What the commonest parameters do not need stays out of line, so that their path is short and straight.
+// The rarer conversions are kept out of line, so that the code for the common ones stays short.
 CUDAKIT_NOINLINE bool convert(const Plan& plan, PyObject* const* given, Frame& frame, int i) {
   const Parameter& parameter = plan.parameters[i];
   if (parameter.selector >= 0) return true;
@@ -239,7 +240,8 @@ CUDAKIT_NOINLINE PyObject* report_failure(const Plan& plan, const Frame& frame) 
   return tuple;
 }
 
-// The status unless failures raise, the C result if it is a value, and the outputs. One of them is no tuple.
+// Builds the return value from the status (unless failures raise), the C result (if it is not a status), and
+// the outputs. If failures raise, a single value is returned without a tuple.
 CUDAKIT_NOINLINE PyObject* collect(Plan& plan, const Frame& frame) {
   bool raises = plan.success == Py_None, has_value = plan.fail == Py_None && plan.result != Py_None;
   Py_ssize_t count = !raises + has_value + plan.outputs.size();
@@ -257,7 +259,7 @@ CUDAKIT_NOINLINE PyObject* collect(Plan& plan, const Frame& frame) {
   return tuple.release();
 }
 
-// As zip() does, fills the last result again, which its caller has dropped.
+// Reuses the last result tuple once the caller has dropped it, as zip() does.
 PyObject* refill(const Plan& plan, const Frame& frame) {
   Ref tuple = Py_NewRef(plan.last_result);
   PyObject** item = tuple.as<PyTupleObject>()->ob_item + (plan.success != Py_None);
@@ -319,8 +321,8 @@ bool add_parameter(Plan& plan, PyObject* row) {
 
 void free_plan(void* holder) { delete plan_of(static_cast<PyObject*>(holder)); }
 
-// The plan rides in a module of its own: bound to a module, a built-in is a plain function to help() and
-// pickle.
+// Each plan is stored in a module object of its own, because help() and pickle treat a built-in as a plain
+// function only if it is bound to a module.
 PyModuleDef holder_definition = {PyModuleDef_HEAD_INIT, "plan", {}, sizeof(Plan*), {}, {}, {}, {}, free_plan};
 
 // For "O&": stores a new reference in a Ref.

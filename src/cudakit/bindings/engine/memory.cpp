@@ -6,7 +6,7 @@ PyTypeObject *MemoryType, *HandleType, *StructType;
 
 namespace {
 
-// Handles and structs come and go at each call, so a few dead ones are kept to be used again.
+// Calls create and destroy handles and structs all the time, so a few are kept on a free list.
 constexpr int most_spares = 16;
 Memory* spares[most_spares];
 int spare_count;
@@ -16,7 +16,7 @@ bool is_plain(PyTypeObject* cls) { return cls->tp_dealloc == destructor(memory_d
 inline Memory* make_empty(PyTypeObject* cls) {
   if (!spare_count || !is_plain(cls)) return reinterpret_cast<Memory*>(cls->tp_alloc(cls, 0));
   Memory* memory = spares[--spare_count];
-  // In two parts: for the whole, GCC uses an instruction that takes longer to start than all the rest.
+  // Clear it in two parts. For one memset, GCC emits an instruction whose start-up costs more than the rest.
   std::memset(&memory->data, 0, offsetof(Memory, cell) - offsetof(Memory, data));
   std::memset(memory->cell, 0, sizeof memory->cell);
   PyObject_Init(as_object(memory), cls);
@@ -64,7 +64,8 @@ Memory* root_of(Memory* memory) {
   return memory;
 }
 
-// The storage of ours that a pointer inside `memory` was given and still points to, if any. Borrowed.
+// Returns a borrowed reference to the Memory that was assigned to a pointer inside `memory`, or null if there
+// is none or the pointer has changed since.
 Memory* pointee_of(Memory* memory, const char* pointer) {
   PyObject* kept = root_of(memory)->kept;
   Ref key = kept ? PyLong_FromVoidPtr(const_cast<char*>(pointer)) : nullptr;
@@ -131,7 +132,7 @@ PyObject* make_one(PyTypeObject* cls, PyObject* initial, char* address) {
   Ref self = as_object(address ? make_view(cls, address, codec->size, nullptr)
                                : allocate(cls, codec->size, codec->alignment));
   if (!self || !initial) return self.release();
-  // What is at an address is overwritten only by a number other than 0, and a pointer never.
+  // A view's existing value is overwritten only by a nonzero initial value, and never if it is a pointer.
   if (address && (codec->is_exact || PyObject_Not(initial))) return PyErr_Occurred() ? nullptr : self.release();
   Stored stored{&self.as<Memory>()->kept};
   return store(*codec, initial, self.as<Memory>()->data, stored) ? self.release() : nullptr;
@@ -227,7 +228,7 @@ PyObject* make_class(PyObject*, PyObject* arguments) {
   return PyType_FromSpecWithBases(&spec, base);
 }
 
-// The interpreter calls a class directly only if it cannot change.
+// The interpreter uses its fast path for calling a class only if the class is immutable.
 PyObject* seal(PyObject*, PyTypeObject* cls) {
   cls->tp_vectorcall = construct;
   cls->tp_flags |= Py_TPFLAGS_IMMUTABLETYPE;

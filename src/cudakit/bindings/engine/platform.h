@@ -8,7 +8,7 @@
 #define CUDAKIT_NOINLINE [[gnu::noinline]]
 #endif
 
-// Has the system do the copying, which turns a bad address into a failure.
+// Copies through a system call, so that a bad address returns false instead of crashing.
 bool copy_if_readable(void* target, void* source, size_t size);
 
 // Whether an address lies in executable memory.

@@ -31,9 +31,9 @@ bool store_buffer(PyObject* value, void* where, Stored& stored, bool writable) {
   if (!pin) return false;
   stored.length = buffer->len;
   if (writable && buffer->readonly) {
-    // NVIDIA's own examples let C fill `b" " * size`, so bytes pass.
+    // NVIDIA's own examples let C fill `b" " * size`, so bytes objects are accepted.
     if (!PyBytes_Check(value)) return fail(PyExc_ValueError, "the buffer is read-only");
-    // But the interpreter shares each bytes object this short with the whole process.
+    // But the interpreter shares bytes objects this short across the process, so C gets a scratch byte.
     if (buffer->len <= 1)
       return point_into(Ref(as_object(allocate(StructType, 1))).as<Memory>(), where, stored);
   }

@@ -10,10 +10,10 @@ namespace {
 struct Slot {
   std::atomic<void*> address;
   PyObject* resolve;          // gives the address, or 0 if the library lacks the function
-  long long missing, raised;  // the result if it does, and if `resolve` raises
+  long long missing, raised;  // what to return if the function is missing, and if `resolve` raises
 };
 
-// Null if there is nothing to call, with what to return instead in `status`.
+// Returns the real function. If there is none, returns null and sets `status` to the stub's result.
 CUDAKIT_NOINLINE void* find(Slot& slot, long long& status) {
   status = slot.missing;
   if (!Py_IsInitialized()) return nullptr;
