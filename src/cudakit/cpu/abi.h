@@ -58,7 +58,7 @@ struct Image {
 // binary or PTX is "not supported", the rest an invalid image. An image tells its own size.
 std::shared_ptr<const Image> load(const void* bytes, Outcome& failure);
 
-// While reads of unwritten memory are checked for, new device memory is filled with this. It is a NaN as
+// When the check for uninitialized reads is on, new device memory is filled with this pattern. It is a NaN as
 // a half, a float and a double.
 constexpr uint32_t unwritten_pattern = 0x7ff9fdb5;
 

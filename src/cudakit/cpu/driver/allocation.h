@@ -9,7 +9,7 @@
 
 struct Allocation;
 auto& allocations = immortal<std::map<CUdeviceptr, Allocation*>>();
-bool has_watched_memory = false;  // whether any allocation may have flags for what is written
+bool has_watched_memory = false;  // whether any allocation may be tracking which bytes are written
 auto& bytes_in_use = immortal<std::map<CUdevice, size_t>>();
 
 // Each allocation is followed by a spare page, and keeps its addresses for a while after it is freed.
@@ -95,7 +95,7 @@ struct Allocation : Object {
   const size_t size;
   const bool owns_pages;
   bool is_managed = false;
-  bool is_freed = false;     // as the host sees it: work that is in a stream already may still use it
+  bool is_freed = false;     // as the host sees it; work that is already queued may still use it
   bool is_reachable = true;  // as work sees it when it runs
   unsigned flags = 0;
   std::optional<Charge> charge;
@@ -132,11 +132,11 @@ struct Allocation : Object {
   }
 
   void destroy() override {
-    is_freed = origin != graph;  // whose address stays valid for its graph's next launch
+    is_freed = origin != graph;  // A graph's allocation keeps its address for the next launch.
     unclaim();
   }
 
-  // Says that it holds nothing yet, unless the host can write to it.
+  // Marks the memory as uninitialized, unless the host can write to it directly.
   void mark_unwritten() {
     if (place == CU_DEVICE_CPU || is_managed || size > largest_watched_size) return;
     size_t length = round_up(size, 4);
@@ -145,7 +145,7 @@ struct Allocation : Object {
     has_watched_memory = true;
   }
 
-  // Frees it for the host at once, and for work when the stream gets here.
+  // Frees it at once as the host sees it. Queued work can use it until the stream reaches this point.
   void free_in(Stream& stream) {
     stream.enqueue([held = share(*this)] { held->is_reachable = false; });
     destroy();
@@ -182,7 +182,7 @@ void mark_all_written() {
   for (auto [start, allocation] : allocations) allocation->written.reset();
 }
 
-// Whether the address was the device's until lately, and so is certainly not pageable memory.
+// Whether the address is in recently freed device memory, and so is certainly not pageable memory.
 bool is_quarantined(CUdeviceptr address) {
   auto* entry = entry_before(quarantined_sizes, address);
   return entry && address < entry->first + padded(entry->second);

@@ -4,8 +4,9 @@
 //   any other reference   for a pointer, which must not be null
 //   Device, Flags<known>  a number that is checked
 //
-// A function may leave off the last arguments. It may also take more than there are, and those are null or
-// 0. So an extra Context& is the current context, and an extra Stream& the default stream.
+// A function may omit trailing parameters. It may also declare more parameters than the C function has, and
+// those get null or 0. An extra Context& is thus the current context, and an extra Stream& the default
+// stream.
 #pragma once
 
 #include <algorithm>
@@ -57,7 +58,7 @@ struct Address {
   operator CUdeviceptr() const { return number; }
 };
 
-// A batch gives each of its options to a run of items. This checks the indices at which the runs begin.
+// In a batch, each set of attributes applies to a run of items. This checks the runs' first indices.
 void check_runs(const size_t* firsts, size_t run_count, size_t item_count) {
   REQUIRE(firsts && run_count && firsts[0] == 0 && firsts[run_count - 1] < item_count &&
               std::adjacent_find(firsts, firsts + run_count, std::greater_equal<>()) == firsts + run_count,

@@ -27,7 +27,7 @@ thread_local Failure last_failure;
 thread_local struct {
   const char* name = "";
   bool uses_per_thread_stream = false;  // what a null stream means
-  bool is_doomed = false;               // fault injection will fail it once it has released what it should
+  bool is_doomed = false;               // fault injection has chosen this call to fail
   bool is_in_callback = false;
 } current_call;
 
@@ -117,7 +117,7 @@ CUresult entry_point(Given... given) {
   return enter(name, uses_per_thread_stream, run, &closure);
 }
 
-// Makes a function the driver's, under a name that driver.h declares.
+// Registers a function as the implementation of a driver function that driver.h declares.
 #define OFFER(name, ...)                                  \
   constexpr char name##_name[] = #name;                   \
   const bool name##_is_offered = offer<decltype(::name)>( \

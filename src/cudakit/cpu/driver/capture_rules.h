@@ -14,7 +14,7 @@ struct Capture : Object {
   CUstreamCaptureMode mode;
   std::thread::id thread = std::this_thread::get_id();
   std::vector<std::shared_ptr<Stream>> streams;  // the first is where it began
-  Frontier abandoned;                            // that of the streams that were destroyed
+  Frontier abandoned;                            // the frontiers of streams destroyed during the capture
   const char* spoiled_by = nullptr;              // the call that invalidated it
 
   bool has_ended() const { return streams.empty(); }
@@ -95,7 +95,7 @@ void forbid_capture_in(Context& context) {
                "%s is not allowed while a stream captures", current_call.name);
 }
 
-// For a call that a graph would not repeat. The capture modes decide which captures mind.
+// For calls that a graph would not replay. The capture modes decide which captures are invalidated.
 void forbid_unsafe_call() {
   if (open_captures.empty() || thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
   auto minds = [](Capture& capture) {

@@ -21,7 +21,7 @@ struct Context : Handled<CUcontext, CUDA_ERROR_INVALID_CONTEXT> {
   std::map<CUlimit, size_t> limits;
   CUfunc_cache cache_config = CU_FUNC_CACHE_PREFER_NONE;
   std::set<Context*> peers;
-  std::shared_ptr<Stream> legacy_stream;  // like those of threads, it is made on first use
+  std::shared_ptr<Stream> legacy_stream;  // created on first use, like the per-thread streams
   std::map<std::thread::id, std::shared_ptr<Stream>> per_thread_streams;
   std::set<Stream*> busy_streams;  // those with unfinished work, destroyed ones too
   Failure fault;                   // the first since the last one was reported
@@ -63,7 +63,7 @@ struct Context : Handled<CUcontext, CUDA_ERROR_INVALID_CONTEXT> {
     if (fault.status) throw std::exchange(fault, {});
   }
 
-  // A query leaves it, because code that polls often ignores what is not "not ready".
+  // A query does not clear the fault, because polling code often ignores every status except "not ready".
   void require_no_fault() const {
     if (fault.status) throw fault;
   }

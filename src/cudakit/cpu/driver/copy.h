@@ -33,7 +33,7 @@ struct Region {
     }
   }
 
-  // Checks again when the work runs, which finds a graph or a stream that has outlived its memory.
+  // Checks the memory again when the work runs, to catch a graph or a stream that has outlived it.
   std::vector<std::shared_ptr<Allocation>> hold() const {
     if (is_pageable) return {};
     Allocation* first = allocation_at(start);
@@ -125,7 +125,7 @@ struct Fill : Operation {
 
 enum Timing { in_order, blocking };
 
-// As on a GPU, pageable memory is the caller's again when the call returns.
+// As on a GPU, the caller may reuse pageable memory as soon as the call returns.
 template <Timing timing>
 void copy_box(const CUDA_MEMCPY3D& params, Stream& stream) {
   if (!params.WidthInBytes || !params.Height || !params.Depth) return;

@@ -9,7 +9,7 @@
 
 namespace runtime = cudakit::runtime;
 
-std::string bad_setting;  // what cuInit has to say about the environment
+std::string bad_setting;  // the error that cuInit reports for a bad environment variable
 
 int read_setting(const std::string& name, int lowest, int highest, int standard) {
   const char* text = std::getenv(name.c_str());
@@ -22,7 +22,7 @@ int read_setting(const std::string& name, int lowest, int highest, int standard)
   return standard;
 }
 
-// 1000 * major + 10 * minor. The standard is the version of NVIDIA's driver that this one was compared with.
+// 1000 * major + 10 * minor. The default is the version of NVIDIA's driver that this one was tested against.
 const int driver_version = read_setting("CUDAKIT_CPU_DRIVER_VERSION", 12000, CUDA_VERSION, 13000);
 const int device_count = read_setting("CUDAKIT_CPU_DEVICES", 0, 16, 1);
 const size_t page_size = sysconf(_SC_PAGESIZE);

@@ -1,5 +1,6 @@
-// The driver's one translation unit. Each header defines one concept and its functions, on top of those
-// that it includes. None of their names is exported: this file adds cuGetProcAddress, the one way to them.
+// The driver's only translation unit. Each header defines one concept and its functions, on top of the
+// headers that it includes. The driver functions are not exported, and are reached only through
+// cuGetProcAddress.
 #include "dot.h"
 #include "managed.h"
 #include "node_kinds.h"
@@ -25,8 +26,8 @@ CUresult get_error_name(CUresult status, const char** name) {
   return name && *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-// Gives the detail of this thread's last failure if it had this status, so that callers need not know
-// which driver they are on. That text lasts until the thread's next failure.
+// Returns the detailed message of this thread's last failure if it had this status, so that callers need not
+// know which driver they are using. The text is valid until the thread's next failure.
 CUresult get_error_string(CUresult status, const char** text) {
   if (CUresult failure = get_error_name(status, text)) return failure;
   bool has_detail = status && status == last_failure.status;

@@ -1,4 +1,4 @@
-// Events, also those that processes share.
+// Events, including interprocess events.
 #pragma once
 
 #include "stream.h"
@@ -83,7 +83,7 @@ struct Event : Handled<CUevent> {
 struct EventOperation : Operation {
   EventOperation(CUgraphNodeType type, CUevent event) : Operation(type) {
     REQUIRE(find<Event>(event), "the handle is not that of a live event");
-    params.eventRecord.event = event;  // where a wait node has it too
+    params.eventRecord.event = event;  // A wait node's event is at the same offset.
   }
 
   void check_launchable() const override { get<Event>(params.eventRecord.event); }
@@ -165,7 +165,7 @@ ENTRY(cuEventElapsedTime, float& milliseconds, Event& start, Event& end) {
       std::chrono::duration<float, std::milli>(end.marker->end_time - start.marker->end_time).count();
 }
 
-// What a CUipcEventHandle holds: the way to the exporter's file.
+// The contents of a CUipcEventHandle, which locate the exporter's file.
 struct EventExport {
   pid_t process;
   int descriptor;

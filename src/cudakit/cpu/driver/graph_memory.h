@@ -3,7 +3,7 @@
 
 #include "allocation.h"
 
-// The figures of a pool. Pages really go back to the system at each free: the reserve is only counted.
+// A pool's statistics. The reserved size is only a number: every free returns its pages to the system.
 struct Usage {
   static constexpr size_t chunk = 32 << 20;
   cuuint64_t used = 0, used_high = 0, reserved = 0, reserved_high = 0;

@@ -1,4 +1,4 @@
-// Libraries and their kernels, which belong to no context, and their copies in each: modules and functions.
+// Libraries and kernels, which belong to no context, and their per-context copies: modules and functions.
 #pragma once
 
 #include <elf.h>
@@ -142,7 +142,7 @@ Function& function_of(CUfunction handle, CUcontext context = nullptr) {
   return kernel->library.module_in(resolve<Context>(context)).kernels[kernel->code.index];
 }
 
-// The options that follow steer a compiler for PTX, which the CPU device has no use for.
+// The remaining arguments are options for the PTX compiler, which the CPU device ignores.
 ENTRY(cuLibraryLoadData, CUlibrary& library, const void* bytes) { library = create<Library>(bytes).handle(); }
 
 ENTRY(cuLibraryLoadFromFile, CUlibrary& library, const char* path) {
@@ -202,7 +202,7 @@ ENTRY(cuKernelGetFunction, CUfunction& function, Kernel& kernel, Context& curren
   function = kernel.library.module_in(current).kernels[kernel.code.index].handle();
 }
 
-// What can be asked of a library and its kernels, and alike of a module and its functions.
+// The queries that libraries and kernels have in common with modules and functions.
 template <class Owner, class Member>
 struct Queries {
   static void count(unsigned& count, Owner& owner) { count = owner.kernels.size(); }
@@ -222,7 +222,7 @@ struct Queries {
   }
 
   static void parameter(Member& member, size_t index, size_t* offset, size_t* size) {
-    if (std::is_same_v<Member, Kernel>) current_context();  // which NVIDIA's driver needs for this
+    if (std::is_same_v<Member, Kernel>) current_context();  // NVIDIA's driver needs a context for this.
     auto& parameters = member.code.parameters;
     REQUIRE(index < parameters.size(), "%s has %zu parameters", member.code.symbol.c_str(),
             parameters.size());

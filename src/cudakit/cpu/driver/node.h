@@ -43,7 +43,8 @@ std::shared_ptr<Graph> child_for(const CUDA_CHILD_GRAPH_NODE_PARAMS& params, con
 OperationPtr operation_for(const CUgraphNodeParams& p, const LaunchAttributes& attributes = {}) {
   switch (p.type) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
-      if (p.kernel.func) get<Function>(p.kernel.func);  // unlike a launch, it takes no kernel's handle there
+      // Unlike a launch, a node does not accept a CUkernel in `func`.
+      if (p.kernel.func) get<Function>(p.kernel.func);
       return std::make_shared<KernelLaunch>(p.kernel, attributes);
     case CU_GRAPH_NODE_TYPE_MEMCPY:
       return std::make_shared<Copy>(p.memcpy.copyParams, resolve<Context>(p.memcpy.copyCtx));

@@ -27,8 +27,8 @@ struct Object : std::enable_shared_from_this<Object> {
   Object(const Object&) = delete;
   virtual ~Object() { objects.erase(id); }
 
-  // The user's claim keeps an object alive, and counts as a live handle of a kind. An object with no
-  // claim belongs to another one, as a node does to its graph.
+  // A claim is the user's ownership of an object. It keeps the object alive, and counts as a live handle of
+  // this kind. An unclaimed object belongs to another object, as a node does to its graph.
   void claim(const char* kind) {
     claimed_as = kind;
     self = shared_from_this();

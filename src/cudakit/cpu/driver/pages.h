@@ -32,7 +32,7 @@ CUdeviceptr map_pages(size_t size) {
   return CUdeviceptr(start);
 }
 
-// The same, at the wished address if it is free, else at a multiple of the alignment.
+// Like map_pages, but at the address `wish` if that is free, and otherwise at a multiple of the alignment.
 CUdeviceptr reserve_pages(size_t size, size_t alignment, CUdeviceptr wish) {
   if (wish) {
     void* start = map_zeros(wish, size);
@@ -79,7 +79,7 @@ struct SharedFile {
     grow_to(size);
   }
 
-  // Leaves the descriptor to the caller. Fails unless it is of a file of this kind.
+  // Imports a file, and fails unless it is of this kind. The caller still owns the descriptor.
   SharedFile(Kind kind, int exported) : header(header_of(exported, kind)), descriptor{duplicate(exported)} {}
   SharedFile(const SharedFile&) = delete;
 

@@ -10,7 +10,7 @@
 struct Capture;
 struct Task;
 
-// Runs with the lock held, and unlocks around what takes time. What it throws is its context's fault.
+// Work runs with the lock held, and unlocks around slow parts. An exception becomes its context's fault.
 using Work = std::function<void()>;
 // A point in a stream's work. A null one has always been reached.
 using Marker = std::shared_ptr<Task>;
@@ -39,7 +39,7 @@ struct Stream : Handled<CUstream> {
   Marker last;
   std::shared_ptr<Capture> capture;
   std::vector<CUgraphNode> frontier;           // the nodes that the next captured one will depend on
-  std::vector<CUgraphEdgeData> frontier_data;  // all plain: edges that let kernels overlap are not captured
+  std::vector<CUgraphEdgeData> frontier_data;  // all default, because programmatic edges are not captured
 
   Stream(Context* context, unsigned flags = CU_STREAM_DEFAULT, int priority = 0)
       : Handled(context), flags(flags), priority(priority) {}

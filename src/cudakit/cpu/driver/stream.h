@@ -9,7 +9,7 @@ void end_sync(Context& context) {
   context.report_fault();
 }
 
-// The point that a sync or a query is about. The legacy stream answers for all blocking streams.
+// The point that a sync or a query waits for. For the legacy stream, that includes all blocking streams.
 Marker end_of(Stream& stream) {
   forbid_capture_of(stream);
   forbid_unsafe_call();
@@ -19,7 +19,8 @@ Marker end_of(Stream& stream) {
   return stream.last;
 }
 
-// Of a capturing stream, NVIDIA's driver tells only the context and the priority, and only if it is valid.
+// While a stream is capturing, NVIDIA's driver answers only queries for its context and its priority, and
+// only if the capture is still valid.
 Stream& usable(Stream& stream) {
   is_capturing(stream);
   return stream;

@@ -21,7 +21,7 @@ class thread_group {
 
 struct thread_block : thread_group {
   struct arrival_token {};
-  // The arrival waits too, which no correct kernel can tell.
+  // Arriving also waits, which no correct kernel can detect.
   CUDAKIT_INLINE static arrival_token barrier_arrive(CUDAKIT_SITE) {
     return __syncthreads(site), arrival_token{};
   }
@@ -137,7 +137,7 @@ CUDAKIT_INLINE auto invoke_one_broadcast(const coalesced_group& group, Function&
   return group.shfl(result, 0);
 }
 
-// The threads take turns at the words. Each call is one stage.
+// The words are divided among the group's threads. Each call commits one stage.
 template <class Group, class Type, class Count>
 CUDAKIT_INLINE void memcpy_async(const Group& group, Type* to, const Type* from, const Count& count) {
   size_t bytes = count, words = (size_t(to) | size_t(from)) % 4 ? 0 : bytes / 4;

@@ -1,5 +1,5 @@
 // __nv_bfloat16 and __nv_bfloat162.
-// It has the guard of NVIDIA's, which that one's neighbours include from their own folder.
+// This uses the include guard of NVIDIA's header, which NVIDIA's other headers include by relative path.
 #ifndef __CUDA_BF16_H__
 #define __CUDA_BF16_H__
 #define __CUDA_BF16_TYPES_EXIST__

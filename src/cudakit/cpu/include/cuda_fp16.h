@@ -1,5 +1,5 @@
 // __half and __half2.
-// It has the guard of NVIDIA's, which that one's neighbours include from their own folder.
+// This uses the include guard of NVIDIA's header, which NVIDIA's other headers include by relative path.
 #ifndef __CUDA_FP16_H__
 #define __CUDA_FP16_H__
 #define __CUDA_FP16_TYPES_EXIST__

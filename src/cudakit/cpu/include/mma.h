@@ -1,4 +1,4 @@
-// nvcuda::wmma. NVIDIA's own header stands on built-in functions of its compiler.
+// nvcuda::wmma. NVIDIA's own header depends on built-in functions of its compiler.
 #pragma once
 #pragma GCC system_header
 

@@ -1,4 +1,5 @@
-// cp.async and its kin. The bytes move at once, and only the checker knows that they are still in flight.
+// Asynchronous copies such as cp.async. The bytes move at once, and only the checker treats them as in
+// flight.
 #include <cstring>
 
 #include "block.h"
@@ -12,7 +13,8 @@ void Checker::start_copy(uintptr_t target, size_t size, const void* barrier) {
   (barrier ? tied_copies : copies[thread]).push_back(copy);
 }
 
-// The waiter's write happens now, so other threads need a barrier after the wait.
+// For a thread that waits, the copy counts as its write at this moment, so other threads need a barrier after
+// the wait.
 void Checker::land(const Copy& copy, bool is_waiter) {
   for_each_cell(copy.offset, copy.size, [&](Cell& cell, uintptr_t, size_t) {
     Stamp& stamp = cell.write.stamp;

@@ -1,4 +1,4 @@
-// PTX's numbered barriers, and its barriers in shared memory (mbarrier), on which cuda::barrier stands.
+// PTX's numbered barriers, and its barriers in shared memory (mbarrier), which cuda::barrier is built on.
 #include <cstring>
 
 #include "block.h"

@@ -54,7 +54,7 @@ Block& Block::of_this_thread(Grid& grid) {
   block.count = grid.block_threads;
   block.stacks.reserve(block.count);
   block.shared_memory = grid.program.table->shared_memory();
-  // A GPU neither constructs nor destroys shared variables, so their guards say that it has been done.
+  // A GPU neither constructs nor destroys shared variables, so set their guards to "already initialized".
   for (const SharedRow& row : grid.program.table->shared)
     if (!*row.name) block.shared_memory[row.offset] = 1;
   cudakit_grid_size = {launch.grid[0], launch.grid[1], launch.grid[2]};
@@ -214,8 +214,8 @@ void Block::release_warp(unsigned first) {
   }
   for (unsigned lane : Lanes{present})
     if (lanes[lane].wait == Wait::turn) ready[ready_count++] = first + lane;
-  // The lanes that are furthest behind go first, which brings branches together again. Now and then the
-  // others go too, in case the first ones spin until those have done something.
+  // The lanes that are furthest behind go first, which makes branches reconverge. The others are released now
+  // and then too, in case the first ones are spinning while they wait for them.
   if (in_lockstep) {
     unsigned& passed_over = warps[first / 32].times_passed_over;
     bool is_behind = ready_count != ready_before;
@@ -239,7 +239,8 @@ void Block::release_lanes(unsigned first, unsigned lanes) {
     checker->order.sync_lanes(first, lanes);
 }
 
-// A mask names lanes that wait somewhere else. A GPU may hang or go on; unchecked, we go on.
+// Handles a mask that names lanes that are waiting elsewhere. A GPU may hang or continue. We continue, unless
+// barriers are being checked.
 void Block::release_stuck_warps() {
   for (unsigned first = 0; first < count; first += 32) {
     unsigned stuck = 0;

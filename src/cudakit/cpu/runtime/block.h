@@ -59,8 +59,8 @@ class Block {
 
   // These are for the running thread.
   Thread& wait(Wait reason, Site site, Bits value = 0, unsigned mask = 0);
-  // Each waits for the lanes that are behind, and returns those that are at the same place. A frame tells the
-  // place exactly, but only in a program that _lockstep.py has prepared.
+  // Both wait for the lanes that are behind, and return the mask of the lanes that are at the same place. A
+  // frame gives the place exactly, but only in a program that _lockstep.py has prepared.
   unsigned keep_step(Frame frame);
   unsigned keep_step(Site site);
   void relax();
@@ -95,7 +95,8 @@ class Block {
 
   SignalStack signal_stack;
   Thread threads[max_block_threads];
-  std::vector<uintptr_t> places[max_block_threads];  // of lanes in lockstep: the lower is behind
+  // where each lane in lockstep is; lower is further behind
+  std::vector<uintptr_t> places[max_block_threads];
   Warp warps[max_block_threads / 32];
   unsigned short ready[max_block_threads];
   unsigned count, started, stacks_used, ready_count, resumed, relaxations, spins;
@@ -108,7 +109,7 @@ class Block {
 extern CUDAKIT_PER_THREAD Block* running;
 
 std::string describe(Site site);
-// Where this host thread keeps threadIdx and its kin.
+// Where this host thread keeps threadIdx and the other built-in variables.
 Allocation built_in_variables();
 
 }  // namespace cudakit::runtime

@@ -43,7 +43,8 @@ void Checker::start_launch() {
   shared = {uintptr_t(block.shared_memory), program.table->shared_size};
   if (shared.size > capacity) {
     capacity = 0;
-    words = zeroed<Word>(shared.size / 4 + 4);  // old stamps need no clearing, being old
+    // Later launches need not clear these, because old stamps are ignored.
+    words = zeroed<Word>(shared.size / 4 + 4);
     bytes = zeroed<Cell>(shared.size + 16);
     shared_written = zeroed<char>(shared.size + 16);
     capacity = shared.size;
@@ -126,7 +127,8 @@ void Checker::report_stray(uintptr_t address, size_t size, unsigned kind, const 
   bool is_inside = address - nearest.start < nearest.size;
   if (!is_inside && next.start > address && next.start - address <= address - nearest.start - nearest.size)
     nearest = next;
-  nearest.written = next.written = nullptr;  // a report never returns to release them
+  // report() does not return or run destructors, so release these now.
+  nearest.written = next.written = nullptr;
   ptrdiff_t offset = address - nearest.start;
   if (!nearest.size || offset > ptrdiff_t(nearest.size) + (1 << 20))
     report(illegal_address, caller,
@@ -138,7 +140,7 @@ void Checker::report_stray(uintptr_t address, size_t size, unsigned kind, const 
                 nearest.is_freed ? "freed " : "", nearest.size));
 }
 
-// A read that is partly of written bytes is fine: it may be of a struct with padding.
+// A read is accepted if any of its bytes has been written, because it may be of a struct with padding.
 void Checker::judge_unwritten(const Range& range, uintptr_t address, size_t size, unsigned kind,
                               const void* caller) {
   for (uintptr_t at = address / 4 * 4; at < (address + size + 3) / 4 * 4; ++at) {

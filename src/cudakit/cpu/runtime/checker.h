@@ -1,8 +1,8 @@
 // Checks each load and store of a kernel. One checker serves the blocks of one host thread.
 //
 // The host compiler's -fsanitize=thread puts a call before every access, and hooks.cpp supplies the callees.
-// checker.cpp has bounds and unwritten memory; shared_races.cpp, global_races.cpp and async_copies.cpp the
-// rest.
+// checker.cpp checks bounds and uninitialized memory. The other checks are in shared_races.cpp,
+// global_races.cpp and async_copies.cpp.
 #pragma once
 
 #include "shadow.h"
@@ -36,7 +36,8 @@ class Checker {
   void acquire();
   void publish_in_block() { order.publish(thread); }
   void acquire_in_block() { order.acquire(thread); }
-  // Gives the verdict on the running thread's last write. Call it before another thread runs.
+  // Reports the running thread's last write if it raced and changed the value. Call this before another
+  // thread runs.
   void settle() {
     if (!overwrites.empty()) judge_overwrites();
     worker->store.store(0, std::memory_order_release);
@@ -156,9 +157,9 @@ class Checker {
 
   Shadow* shadow;
   Shadow::Worker* worker;
-  bool has_acquired;  // whether any thread of the block has
+  bool has_acquired;  // whether any thread of the block has called acquire()
   Stamp records_time = 0;
-  Shadow::Record block_and_age;  // what all records have at that time
+  Shadow::Record block_and_age;  // the bits that are common to all records made at records_time
   Shadow::Record block_mask, block_and_thread_mask, below_age;
   size_t code_size;
   std::vector<std::pair<uintptr_t, uintptr_t>> written_words;  // the runs that this block has written
@@ -169,7 +170,8 @@ inline void Checker::record_read(Cell& cell, Access access) {
   (first < order.barrier_time || thread_of(first) == thread ? cell.first_read : cell.last_read) = access;
 }
 
-// Memory is unwritten only if it also still holds the pattern, since the compiler leaves out a few stores.
+// Memory counts as uninitialized only if it also still holds the fill pattern, because the compiler leaves a
+// few stores without a hook.
 inline void Checker::check_written(const Range& range, uintptr_t address, size_t size, unsigned kind,
                                    const void* caller) {
   if (!range.written) return;
@@ -180,8 +182,8 @@ inline void Checker::check_written(const Range& range, uintptr_t address, size_t
   if (kind & is_write) std::fill_n(flags, size, 1);
 }
 
-// Records an aligned access whose words no other thread has touched, or has only read. Returns false for any
-// other.
+// The fast path, for an aligned access that cannot conflict with what other threads have done to its words.
+// Returns false if check_global_races has to handle the access.
 template <size_t size, unsigned kind>
 inline bool Checker::record_quickly(const Range& range, uintptr_t address, const void* caller) {
   using Record = Shadow::Record;
@@ -222,7 +224,7 @@ inline bool Checker::record_quickly(const Range& range, uintptr_t address, const
   return true;
 }
 
-// Whether an earlier read may be ordered before the running thread.
+// Whether an earlier read may be ordered before the running thread, so that a new read could replace it.
 inline bool Checker::may_give_way(Shadow::Record read) const {
   Shadow::Record difference = read ^ block_and_age;
   return difference > ~block_mask ? has_acquired : difference > below_age;

@@ -10,8 +10,8 @@ namespace {
 
 using Record = Shadow::Record;
 
-// Marks a word that unordered threads have stored to. They stored one value, so any of them may read it.
-// It takes the bit of locks, which are never recorded.
+// Marks a word to which unordered threads have stored the same value, so that any of them may read it. It
+// reuses the is_lock bit, because lock operations are never recorded.
 constexpr Record is_agreed = is_lock << kind_shift;
 
 unsigned bytes_of(Record record) { return record >> Shadow::bytes_shift & 15; }
@@ -48,7 +48,7 @@ inline Checker::Access Checker::access_of(Record record) const {
           reinterpret_cast<const void*>(image_start + code + 1)};
 }
 
-// Reads and atomics need no fence before the atomic that says they are done.
+// Only a plain write needs a fence before the atomic that signals it. Reads and atomics do not.
 inline bool Checker::precedes(Record earlier) const {
   uint64_t other_block = (earlier >> shadow->block_shift) - 1;
   unsigned kind = kind_of(earlier);
@@ -115,7 +115,8 @@ inline void Checker::check_global_read(Shadow::Slot& slot, uintptr_t address, Re
 inline void Checker::check_global_write(Shadow::Slot& slot, uintptr_t address, Record record) {
   Record write = load(slot.writes, address), read = load(slot.reads, address);
   bool is_update = kind_of(record) & is_atomic;
-  // One more atomic like the last, as in a histogram. Leaving that in place spares a contended line.
+  // This is another atomic of the same kind, as in a histogram. Keeping the old record avoids a write to a
+  // contended cache line.
   if (is_update && !read && kind_of(write) == kind_of(record) && (write ^ record) & block_mask) return;
   bool is_race = races(write, record);
   bool is_new_to_block = (write ^ record) >> shadow->block_shift;

@@ -13,7 +13,8 @@ __attribute__((noinline)) void on_misaligned(const void* address, size_t size, u
   active->access_slowly(uintptr_t(address), size, kind, caller);
 }
 
-// The compiler calls this only for what it takes to be aligned. Its own check misses a constant offset.
+// The compiler uses this hook only for accesses that it assumes are aligned. We check that again, because its
+// own alignment check misses constant offsets.
 template <size_t size, unsigned kind>
 __attribute__((always_inline)) inline void on_access(const void* address, const void* caller) {
   if (!active) return;
@@ -63,7 +64,7 @@ void __tsan_vptr_read(void* address) { on_range(address, 8, is_read, CALLER); }
 void __tsan_vptr_update(void* address, void*) { on_range(address, 8, is_write, CALLER); }
 void __tsan_init() {}
 
-// The hooks above come too late for this: by then a float4 may have become four floats.
+// The hooks above cannot check a type's alignment, because the optimizer may have split a float4 into floats.
 void __ubsan_handle_type_mismatch_v1(const TypeCheck* check, const char* address) {
   // A GPU keeps a thread's own arrays in registers, or aligns them as their uses need.
   // No single access is wider than 16 bytes, and CUB relies on that.

@@ -11,7 +11,7 @@
 namespace cudakit::runtime {
 namespace {
 
-// No more blocks than this fit on the device at once, so only in a smaller grid may all wait for all.
+// At most this many blocks are resident at once, so in a larger grid they cannot all wait for each other.
 constexpr uint64_t max_resident_blocks = 256;
 
 unsigned core_count() {

@@ -85,7 +85,8 @@ void multiply(const Product& product, const Bits* lanes) {
 }  // namespace
 }  // namespace cudakit::runtime
 
-// Lane 0 resumes first, so it works for all while their operands still stand on their stacks.
+// Lane 0 resumes first, and computes the whole product while the other lanes' operands are still on their
+// stacks.
 extern "C" __attribute__((visibility("default"))) void cudakit::cudakit_multiply(
     Product product, const void* a, const void* b, const void* c, void* d, Site site) {
   using namespace runtime;

@@ -79,7 +79,8 @@ class Order {
 
   Stamp warp_times[max_block_threads / 32] = {};  // of each warp's last operation with all its lanes
   Stamp warp_published[max_block_threads / 32] = {};
-  Stamp seen[max_block_threads][32] = {};  // until when each lane of its warp is ordered before a thread
+  // seen[t][lane] is the time up to which that lane of t's warp is ordered before thread t.
+  Stamp seen[max_block_threads][32] = {};
   Stamp published[max_block_threads] = {}, acquired[max_block_threads] = {};
 };
 

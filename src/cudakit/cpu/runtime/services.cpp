@@ -66,7 +66,8 @@ unsigned cudakit_gather(unsigned mask, Bits value, Bits values[32], Site site) {
 
 unsigned cudakit_active_lanes(Site site) { return running->keep_step(site); }
 
-// These two are for _lockstep.py: its form of the one above, and the wait before each turn of a loop.
+// _lockstep.py inserts these two. The first replaces cudakit_active_lanes, and the second is the wait before
+// each iteration of a loop.
 unsigned cudakit_lanes_in_step() { return running->keep_step(THIS_FRAME); }
 void __sanitizer_cov_trace_pc() { running->keep_step(THIS_FRAME); }
 
@@ -125,7 +126,7 @@ void cudakit_exit_thread() { running->exit_thread(); }
   running->fail(assertion_failed, {file, line}, format("assertion `%s` failed", condition));
 }
 
-// This takes no lock of stdio, which a bad pointer among the arguments would leave held.
+// This avoids stdio's lock, which would stay held if a bad pointer among the arguments caused a fault.
 int __wrap_printf(const char* pattern, ...) {
   va_list arguments;
   va_start(arguments, pattern);

@@ -43,9 +43,9 @@ class Shadow {
     char rest_of_line[48];
   };
 
-  // What each host thread has of its own. The others look at its store.
+  // The state of one host thread. Other host threads read only `store`.
   struct alignas(64) Worker {
-    std::atomic<uintptr_t> store = 0;  // the address of one that is recorded, and may not have happened yet
+    std::atomic<uintptr_t> store = 0;  // the address of a recorded store that may not have happened yet
     Page *next = nullptr, *end = nullptr;
   };
 
@@ -58,7 +58,7 @@ class Shadow {
   // Makes the page if need be. Null once the launch has touched more memory than is watched.
   Page* page_in(std::atomic<Page*>& slot, Worker& worker);
   bool is_being_stored(uintptr_t address, const Worker& asker);
-  // For when all blocks stand at a barrier.
+  // Clears all records. Call this only while every block is waiting at a grid barrier.
   void forget();
 
   unsigned age_shift, block_shift;

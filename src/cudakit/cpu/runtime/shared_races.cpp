@@ -64,7 +64,8 @@ void Checker::check_cell(Cell& cell, uintptr_t address, size_t size, Access acce
   cell.write = access;
 }
 
-// In a reduction, a lane stores its own part and then reads another's. A lane that polls a flag does not.
+// Warns of warp-synchronous code. It looks for a lane that stores its own value and then reads another
+// lane's, as in a reduction, so polling a flag gives no warning.
 void Checker::check_volatile_warp(const Cell& cell, Access access) {
   if (kind_of(access.stamp) & is_write) return void(volatile_stores[thread] = access.stamp);
   Stamp write = cell.write.stamp;

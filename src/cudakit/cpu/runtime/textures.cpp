@@ -99,7 +99,7 @@ Position position_of(const Texture& texture, int axis, float coordinate, size_t 
   return {long(std::floor(x)), blends && !is_on_edge ? int(256 * (x - std::floor(x))) : 0};
 }
 
-// The hardware shares out 256ths along z, then x, then y, and rounds at each step.
+// The hardware splits a total weight of 256 along z, then x, then y, and rounds at each step.
 int weight_of(int corner, const Position (&at)[3]) {
   auto part = [](int whole, int share) { return (whole * share + 128) / 256; };
   int slice = corner & 4 ? at[2].weight : 256 - at[2].weight, right = part(slice, at[0].weight),
@@ -111,7 +111,8 @@ int weight_of(int corner, const Position (&at)[3]) {
 Texel sample_level(const Texture& texture, const Texture::Level& level, const Lookup& lookup) {
   bool gathers = lookup.way == Lookup::gather,
        blends = gathers || (texture.blends_texels && !gives_integers(texture));
-  int axes = std::max(lookup.axes, 2);  // a row is sampled at y = 0, where half of a blend is border
+  // A 1D texture is sampled as 2D at y = 0, so in border mode half of a blend comes from the border.
+  int axes = std::max(lookup.axes, 2);
   Position positions[3] = {};
   for (int axis = 0; axis < axes; ++axis)
     positions[axis] = position_of(texture, axis, lookup.at[axis], level.extents[axis], blends);

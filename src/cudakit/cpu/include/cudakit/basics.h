@@ -1,4 +1,4 @@
-// What all our headers are written with.
+// The macros and type traits that all our headers use.
 #pragma once
 
 #include "runtime.h"

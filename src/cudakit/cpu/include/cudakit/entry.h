@@ -24,7 +24,7 @@ template <class... Parameters> struct Layout {
   }
 };
 
-// How a parameter travels: as itself, or as an address if it is a reference.
+// A parameter as it is packed: its value, or an address if it is a reference.
 template <class T> struct Passed { T value; };
 
 template <class Signature> struct Kernel;

@@ -12,7 +12,7 @@
 #define __CUDA_ARCH_LIST__ 900
 #define __CUDAKIT_CPU__ 1
 
-// We take the place of these headers of NVIDIA's, which its others include from their own folder.
+// These guards disable the NVIDIA headers that we replace, which its other headers include by relative path.
 #define __HOST_CONFIG_H__
 #define __HOST_DEFINES_H__
 #define __VECTOR_FUNCTIONS_H__
@@ -44,14 +44,14 @@
 #define __builtin_align__ __align__
 // The keyword may not follow thread_local, as it does in `__shared__ alignas(16) float tile[4]`.
 #define alignas(...) __align__(::cudakit::alignment_of<::cudakit::Size(__VA_ARGS__)>())
-// To a host compiler it would promise that no other thread writes there during a barrier.
+// A host compiler would take these to mean that no other thread writes to the memory during a barrier.
 #define __restrict__
 #define __restrict
 #if !__has_builtin(__builtin_assume)
 #define __builtin_assume(condition) ((void)0)
 #endif
 
-// A last parameter, which is the place of the call. GCC tells the column only through std::source_location.
+// A last parameter that defaults to the call site. GCC gives the column only through std::source_location.
 #define CUDAKIT_SITE ::cudakit::Site site = {__builtin_FILE(), unsigned(__builtin_LINE()), CUDAKIT_COLUMN}
 #if !defined(CUDAKIT_CHECKED)
 #define CUDAKIT_COLUMN 0
@@ -100,7 +100,7 @@ __attribute__((noreturn)) void __assert_fail(const char*, const char*, unsigned,
 #pragma GCC visibility push(default)
 extern const CUDAKIT_PER_THREAD uint3 threadIdx asm("cudakit_thread_index");
 extern const CUDAKIT_PER_THREAD uint3 blockIdx asm("cudakit_block_index");
-// Not dim3: its constructor would keep the compiler from seeing constants, which need no checking.
+// These are not dim3, whose constructor would stop the compiler from treating them as unchecked constants.
 extern const CUDAKIT_PER_THREAD uint3 blockDim asm("cudakit_block_size"), gridDim asm("cudakit_grid_size");
 #pragma GCC visibility pop
 constexpr int warpSize = 32;

@@ -41,22 +41,22 @@ template <class To> CUDAKIT_INLINE To to_floating(long double exact, Rounding mo
                          : __builtin_nextafter(nearest, is_up ? __builtin_inf() : -__builtin_inf());
 }
 
-// A double that narrows as the number would. The bits of an integer that it cannot hold leave a trace.
+// Converts to a double that rounds to a narrow type as `x` would. An integer's lost bits set a sticky bit.
 template <class T> CUDAKIT_INLINE double for_narrowing(T x) {
   if constexpr (sizeof(T) == 8 && !__is_same(T, double))
     if (__builtin_fabs(double(x)) >= 0x1p53 && x & 0x7ff) return (x | 0x800) >> 11 << 11;
   return double(x);
 }
 
-// Likewise for a sum.
+// The same for the exact sum of two doubles, by rounding to odd.
 CUDAKIT_INLINE double for_narrowing(double a, double b) {
   double sum = a + b, lost = (a - (sum - (sum - a))) + (b - (sum - a));
   if (lost == 0 || lost != lost || bit_cast<Bits>(sum) & 1) return sum;
   return bit_cast<double>(bit_cast<Bits>(sum) + ((lost > 0) == (sum > 0) ? 1 : -1));
 }
 
-// The bits of the nearest number with this many bits in all, and after the point. `largest` is its last
-// finite one.
+// Rounds to a floating-point format with `bits` bits, of which `fraction_bits` are the mantissa, and returns
+// the encoding. `largest` is the encoding of its largest finite value.
 template <int bits, int fraction_bits> inline unsigned narrow_to(double x, Rounding mode, unsigned largest) {
   constexpr int bias = (1 << (bits - 2 - fraction_bits)) - 1;
   if (x != x) return (1 << (bits - 1)) - 1;

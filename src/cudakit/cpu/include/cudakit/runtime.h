@@ -165,6 +165,6 @@ void* cudakit_surface_element(Bits surface, int x, int y, int z, Size size, int 
 }  // namespace cudakit
 #pragma GCC visibility pop
 
-// The runtime sets threadIdx and its kin before it starts or resumes a thread, so each thread sees
-// constants. This storage model makes a read one instruction.
+// The runtime sets threadIdx and the other built-in variables before it starts or resumes a thread, so each
+// thread sees constants. This TLS model makes a read one instruction.
 #define CUDAKIT_PER_THREAD __thread __attribute__((tls_model("initial-exec")))

@@ -3,7 +3,7 @@
 #pragma GCC system_header
 
 typedef unsigned long long cudaTextureObject_t, cudaSurfaceObject_t;
-// NVIDIA's surface_types.h has this too, so its guard is taken.
+// NVIDIA's surface_types.h defines this enum too, so we define its include guard.
 #define __SURFACE_TYPES_H__
 enum cudaSurfaceBoundaryMode { cudaBoundaryModeZero, cudaBoundaryModeClamp, cudaBoundaryModeTrap };
 
