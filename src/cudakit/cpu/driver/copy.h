@@ -21,7 +21,7 @@ struct Region {
     REQUIRE(extent.height * extent.depth == 1 || pitch >= extent.width, "the pitch is less than the width");
     REQUIRE(extent.depth == 1 || slice_rows >= extent.height, "a slice has fewer rows than the height");
     long double bytes = ((extent.depth - 1.0L) * slice_rows + (extent.height - 1.0L)) * pitch + extent.width;
-    REQUIRE(start && bytes < PTRDIFF_MAX, "the address is null, or the size is past all memory");
+    REQUIRE(start && bytes < PTRDIFF_MAX, "the address is null, or the size is too large");
     span = bytes;
     is_pageable = type != on_device && !allocation_at(start) && !is_quarantined(start);
     if (is_pageable) return;
@@ -38,7 +38,7 @@ struct Region {
     if (is_pageable) return {};
     Allocation* first = allocation_at(start);
     REQUIRE_ELSE(first && first->is_reachable, ILLEGAL_ADDRESS,
-                 "the memory at %#llx was not allocated when a copy or a fill came to use it", start);
+                 "the memory at %#llx was not allocated when a copy or a fill that uses it ran", start);
     return allocations_in(start, span, CUDA_ERROR_ILLEGAL_ADDRESS);
   }
 
@@ -103,7 +103,7 @@ struct Fill : Operation {
     params.memset = p;
     params.memset.ctx = context.handle();
     REQUIRE(p.elementSize == 1 || p.elementSize == 2 || p.elementSize == 4, "an element has 1, 2 or 4 bytes");
-    REQUIRE(p.width && p.height && p.width < PTRDIFF_MAX / 4, "the fill is empty, or past all memory");
+    REQUIRE(p.width && p.height && p.width < PTRDIFF_MAX / 4, "the fill is empty or too large");
     REQUIRE(p.dst % p.elementSize == 0 && (p.height == 1 || p.pitch % p.elementSize == 0),
             "the address or the pitch is not a multiple of the element's %u bytes", p.elementSize);
     target = Region(on_device, p.dst, p.pitch, p.height, {p.width * p.elementSize, p.height, 1});
@@ -192,7 +192,7 @@ OFFER(cuMemcpyPeer, cuMemcpyPeerAsync_body)
 ENTRY(cuMemcpyBatchAsync, CUdeviceptr* targets, CUdeviceptr* sources, size_t* sizes, size_t count,
       CUmemcpyAttributes* options, size_t* first_copies, size_t option_count, Stream& stream) {
   REQUIRE(targets && sources && sizes && options && !stream.is_legacy(),
-          "a batch needs copies, options, and a stream of its own");
+          "a batch needs copies, attributes, and a stream other than the legacy default stream");
   check_runs(first_copies, option_count, count);
   for (size_t i = 0; i < option_count; i++)
     REQUIRE(options[i].srcAccessOrder, "the order of access to the sources is not set");

@@ -99,7 +99,7 @@ ENTRY(cuEventCreate, CUevent& handle,
       Flags<CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING | CU_EVENT_INTERPROCESS> flags,
       Context& current) {
   bool is_shared = flags & CU_EVENT_INTERPROCESS;
-  REQUIRE(!is_shared || flags & CU_EVENT_DISABLE_TIMING, "an event that processes share cannot keep time");
+  REQUIRE(!is_shared || flags & CU_EVENT_DISABLE_TIMING, "an interprocess event must have timing disabled");
   handle =
       create<Event>(&current, flags, is_shared ? std::make_shared<Timeline>(page_size) : nullptr).handle();
 }

@@ -99,7 +99,7 @@ ENTRY(cuGraphInstantiateWithParams, CUgraphExec& handle, CUgraph original,
   REQUIRE_ELSE(graph.is_copyable() || !find<Executable>(graph.executable), NOT_SUPPORTED,
                "a graph with memory or conditional nodes can have only one executable at a time");
   REQUIRE(!(flags & for_kernels) || (!graph.nodes.empty() && !(flags & frees_on_launch)),
-          "a graph for kernels to launch must have nodes, and cannot free memory");
+          "a graph for device launch must have nodes, and cannot use auto-free on launch");
   forbid_unsafe_call();
   check_runnable(graph, false, params);
   graph.executable = handle = create<Executable>(graph.clone(), flags & ~uploads).handle();

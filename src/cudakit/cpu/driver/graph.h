@@ -213,7 +213,7 @@ ENTRY(cuGraphDestroy, Graph& graph) {
 
 ENTRY(cuGraphClone, CUgraph& handle, Graph& original) {
   REQUIRE_ELSE(original.is_copyable(), NOT_SUPPORTED,
-               "a graph with memory or conditional nodes has no clones");
+               "a graph with memory or conditional nodes cannot be cloned");
   auto copy = original.clone();
   copy->claim(Graph::noun);
   handle = copy->handle();

@@ -81,7 +81,7 @@ ENTRY(cuMemPrefetchAsync, CUdeviceptr address, size_t size, CUmemLocation locati
 // Discarded memory may hold anything, its old contents included.
 ENTRY(cuMemDiscardBatchAsync, CUdeviceptr* addresses, size_t* sizes, size_t count, NoFlags, Stream& stream) {
   REQUIRE(addresses && sizes && count && !stream.is_legacy(),
-          "a batch needs ranges, and a stream of its own");
+          "a batch needs ranges, and a stream other than the legacy default stream");
   forbid_capture_of(stream);
   for (size_t i = 0; i < count; i++) Pages{addresses[i], sizes[i]};
 }

@@ -32,7 +32,7 @@ std::shared_ptr<Graph> child_for(const CUDA_CHILD_GRAPH_NODE_PARAMS& params, con
   Graph& child = get<Graph>(params.graph);
   REQUIRE(!parent.is_within(params.graph), "a graph cannot hold itself");
   if (params.ownership == CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE) {
-    REQUIRE(child.claimed_as && driver_version >= 12090, "the child graph cannot be given up");
+    REQUIRE(child.claimed_as && driver_version >= 12090, "the child graph cannot be moved");
     return share(child);
   }
   REQUIRE_ELSE(child.is_copyable(), NOT_SUPPORTED, "a child graph cannot have memory or conditional nodes");

@@ -41,7 +41,7 @@ CUdeviceptr reserve_pages(size_t size, size_t alignment, CUdeviceptr wish) {
   }
   // Linux hands out addresses downwards. Leaving room above lets a range grow in place.
   constexpr size_t room_to_grow = size_t(1) << 30, largest = size_t(1) << 46;
-  REQUIRE_ELSE(size < largest && alignment < largest, OUT_OF_MEMORY, "there are not that many addresses");
+  REQUIRE_ELSE(size < largest && alignment < largest, OUT_OF_MEMORY, "the size or alignment is too large");
   size_t span = alignment + size + room_to_grow;
   CUdeviceptr first = map_pages(span), start = round_up(first, alignment);
   unmap_pages(first, start - first);

@@ -82,7 +82,7 @@ ENTRY(cuTexObjectCreate, CUtexObject& texture, const CUDA_RESOURCE_DESC& resourc
 ENTRY(cuSurfObjectCreate, CUsurfObject& surface, const CUDA_RESOURCE_DESC& resource, Context& current) {
   REQUIRE(resource.resType == CU_RESOURCE_TYPE_ARRAY &&
               get<Array>(resource.res.array.hArray).shape.Flags & CUDA_ARRAY3D_SURFACE_LDST,
-          "a surface needs an array that was made for one");
+          "a surface needs an array that was created with CUDA_ARRAY3D_SURFACE_LDST");
   surface = create<Texture>(&current, resource, CUDA_TEXTURE_DESC{}, true).handle();
 }
 

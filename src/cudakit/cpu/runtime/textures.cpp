@@ -172,7 +172,7 @@ void* cudakit_surface_element(Bits handle, int x, int y, int z, Size size, int b
   const Texture::Level& level = surface.levels[0];
   if (x % long(size))
     running->fail(misaligned_address, site,
-                  format("x is %d, but counts the bytes of %zu-byte elements", x, size));
+                  format("x is a byte offset, but %d is not a multiple of the element's %zu bytes", x, size));
   long at[3] = {x, y, z};
   long last[3] = {long(level.pitch / size * size - size), long(level.extents[1] - 1),
                   long(level.extents[2] - 1)};
