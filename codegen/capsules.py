@@ -49,7 +49,7 @@ def capsules_of(library: Library, older: Capsules) -> Capsules:
     rules = library.rules
     found: Capsules = {}
     for c_name, cursor in library.types.headers.functions.items():
-        symbol = c_name if rules.name == "driver" else rules.plain_symbol(cursor.spelling)
+        symbol = rules.symbol_to_load(c_name, cursor.spelling)
         if rules.name == "driver" or not matches(rules.skip, c_name):
             spelled = spell_function(library, c_name, cursor)
             found[symbol if rules.raises else c_name] = (spelled, signature_of(cursor), symbol)

@@ -85,7 +85,7 @@ class Functions:
                 None if cursor.result_type.kind == TypeKind.VOID else self.types.describe(cursor.result_type)
             )
         rows = tuple(self._parameter(name, parameter, parameters) for parameter in parameters)
-        symbol = c_name if self.rules.name == "driver" else self.rules.plain_symbol(cursor.spelling)
+        symbol = self.rules.symbol_to_load(c_name, cursor.spelling)
         return symbol, signature, result, not matches(self.rules.quick, name), rows
 
     def _default_role(self, function: str, cursor: Cursor, described: TableType, is_first: bool) -> str:

@@ -112,6 +112,10 @@ class Rules:
         match = re.fullmatch(self.symbol, name)
         return match[1] if match else name
 
+    def symbol_to_load(self, c_name: str, declared: str) -> str:
+        """The name that the loader looks up. For the driver, that is the name that a C program writes."""
+        return c_name if self.name == "driver" else self.plain_symbol(declared)
+
     def type_name(self, name: str) -> str:
         if not self.raises:
             return name
