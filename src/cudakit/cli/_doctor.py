@@ -115,10 +115,10 @@ def _find_driver(report: Report) -> Version | None:
 
 def _list_devices(report: Report) -> None:
     from cudakit.core import Device
-    from cudakit.core._native.driver import call
+    from cudakit.core._native import cu
 
     for device in Device.get_all_devices():
-        memory_bytes = call("cuDeviceTotalMem", device.device_id)
+        memory_bytes = cu.cuDeviceTotalMem(device.device_id)
         report.devices.append(Gpu(device.name, f"sm_{device.arch}", memory_bytes))
 
 
