@@ -54,12 +54,5 @@ def _capsule(
     result = signature.partition(",")[0]
     # A few functions return no status. They fail with null if they return text, or -1 if they return a size.
     missing, raised = {"ptr": (0, 0), "i64": (-1, -1)}.get(result, STATUSES[library])
-    resolve = partial(_address_or_null, library + (kept_from or variant), symbol)
+    resolve = partial(_loader.address_or_null, library + (kept_from or variant), symbol)
     return _stubs.stub_capsule(name, signature, resolve, missing, raised)
-
-
-def _address_or_null(library: str, symbol: str) -> int:
-    try:
-        return _loader.address_of(library, symbol)
-    except _loader.FunctionNotFoundError:
-        return 0

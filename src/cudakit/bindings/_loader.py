@@ -121,3 +121,11 @@ def address_of(library: str, function: str) -> int:
         f"{function} is in the {library} library of CUDA {dotted(as_version(needed))}, but not in the one "
         f"installed, of version {dotted(as_version(_version(library, opened)))} ({opened._name})"
     )
+
+
+def address_or_null(library: str, function: str) -> int:
+    """Like `address_of`, but returns 0 if the library lacks the function."""
+    try:
+        return address_of(library, function)
+    except FunctionNotFoundError:
+        return 0

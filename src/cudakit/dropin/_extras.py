@@ -53,10 +53,7 @@ def _error_for(status: Any, program: Any) -> Exception:
 
 def _inspect_function_pointer(library: str, name: str) -> int:
     """The address of a C function, named with two leading underscores, or 0 if the library lacks it."""
-    try:
-        return _loader.address_of(library, name.removeprefix("__"))
-    except _loader.FunctionNotFoundError:
-        return 0
+    return _loader.address_or_null(library, name.removeprefix("__"))
 
 
 def _forward(*homes: str) -> Callable[[str], object]:
