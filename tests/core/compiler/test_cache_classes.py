@@ -8,6 +8,8 @@ import pytest
 from core.compiler.compiling import STORE, build, log_of, spellings
 
 from cudakit.core import ObjectCode, ProgramOptions
+from cudakit.core._compiler.backends import nvrtc
+from cudakit.core._compiler.backends.interface import Identity
 from cudakit.core.utils import (
     FileStreamProgramCache,
     InMemoryProgramCache,
@@ -159,6 +161,14 @@ def test_an_entry_in_format_1_is_read(tmp_path):
     code = ObjectCode.from_ptx(FileStreamProgramCache(tmp_path / "cache")["sample"])
     assert spellings(code, "store") == ["float*", "int"]
     assert spellings(code, "fill<double>") == ["double*", "double"]
+
+
+@pytest.mark.nvidia_compiler
+def test_a_key_is_the_one_that_the_first_release_made(monkeypatch):
+    monkeypatch.setattr(nvrtc, "library_identity", lambda name: Identity("libnvrtc.so.13 1", ""))
+    options = ProgramOptions(arch="sm_80", std="c++17", define_macro=("N", "4"), use_fast_math=True)
+    found = key(code="__global__ void k() {}", options=options, name_expressions=["k"])
+    assert found.hex() == "c3331a4125bb121701c4f990470cbebac28539a8580c3a169afed447e35def79"
 
 
 def test_a_given_cache_replaces_the_default_one(any_cache, compiles, cache_dir):

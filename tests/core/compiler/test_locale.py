@@ -1,24 +1,20 @@
-"""A compile leaves the locale, and so Python's default encoding, as it was."""
+"""A compile leaves Python's default encoding as it was. NVRTC 12.4, which `make test-floor` uses, does not."""
 
 import locale
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from core.compiler.compiling import STORE, build, nvvm_kernel
 
-from cudakit.bindings import nvjitlink, nvrtc, nvvm
 from cudakit.core import Linker
 
 pytestmark = pytest.mark.nvidia_compiler
 
 LTO = {"arch": "sm_80", "link_time_optimization": True}
 TOOLS = {
-    "NVRTC": (nvrtc, "nvrtcCompileProgram", lambda: build(STORE, "cubin")),
-    "NVVM": (
-        nvvm,
-        "compile_program",
-        lambda: build(nvvm_kernel("%result = fadd float %x, %x"), code_type="nvvm"),
-    ),
-    "nvJitLink": (nvjitlink, "complete", lambda: Linker(build(STORE, "ltoir"), options=LTO).link("cubin")),
+    "NVRTC": lambda: build(STORE, "cubin"),
+    "NVVM": lambda: build(nvvm_kernel("%result = fadd float %x, %x"), code_type="nvvm"),
+    "nvJitLink": lambda: Linker(build(STORE, "ltoir"), options=LTO).link("cubin"),
 }
 
 
@@ -31,22 +27,9 @@ def utf8():
 
 
 @pytest.mark.parametrize("tool", TOOLS)
-def test_a_tool_that_resets_the_locale_has_it_restored(utf8, monkeypatch, tool):
-    """The real ones do so only in some versions, and only with a driver."""
-    module, name, use = TOOLS[tool]
-    real = getattr(module, name)
-
-    def resetting(*arguments):
-        locale.setlocale(locale.LC_ALL, "C")
-        return real(*arguments)
-
-    monkeypatch.setattr(module, name, resetting)
-    use()
-    assert locale.getencoding() == "UTF-8"
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("tool", TOOLS)
-def test_the_encoding_survives_a_compile_beside_a_driver(utf8, device, tool):
-    TOOLS[tool][2]()
-    assert locale.getencoding() == "UTF-8"
+def test_the_encoding_survives_a_compile(utf8, tool):
+    with ThreadPoolExecutor(
+        1
+    ) as new_thread:  # A raw call in another test may have changed this one's locale.
+        new_thread.submit(TOOLS[tool]).result()
+        assert new_thread.submit(locale.getencoding).result() == "UTF-8"

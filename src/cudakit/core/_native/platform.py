@@ -127,6 +127,10 @@ if sys.platform == "win32":
     def after_fork_in_child(function: Callable[[], object]) -> None:
         """Windows cannot fork."""
 
+    def swap_thread_locale(locale: int | None) -> int | None:
+        """Sets this thread's own C locale, unless given None, and returns the old one. Python ignores it here."""
+        return None
+
     def usable_cores() -> int:
         return os.cpu_count() or 1
 
@@ -182,6 +186,14 @@ else:
 
     def after_fork_in_child(function: Callable[[], object]) -> None:
         os.register_at_fork(after_in_child=function)
+
+    def swap_thread_locale(locale: int | None) -> int | None:
+        import ctypes
+
+        uselocale = ctypes.pythonapi.uselocale
+        uselocale.restype = ctypes.c_void_p
+        old: int = uselocale(ctypes.c_void_p(locale))
+        return old
 
     def usable_cores() -> int:
         return len(os.sched_getaffinity(0))

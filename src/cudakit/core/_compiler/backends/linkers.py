@@ -21,7 +21,6 @@ from .. import flags
 from ..kinds import CompilerBackendType
 from ..source import decode_log, encode
 from .interface import require_real_arch, with_log
-from .kept_locale import keeping_locale
 
 
 class LinkTargetError(nvjitlink.nvJitLinkError, ValueError):
@@ -76,8 +75,7 @@ class Link(ABC):
     def _calling_linker(self) -> Iterator[None]:
         """Adds the log to the linker's errors."""
         try:
-            with keeping_locale():
-                yield
+            yield
         except self.failure as error:
             raise with_log(error, f"{self.kind} error log", self.log("error")) from None
 

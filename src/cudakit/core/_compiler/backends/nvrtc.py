@@ -22,7 +22,6 @@ from ..kinds import CompilerBackendType, PCHStatusType
 from ..source import decode, decode_log, encode, line_directive
 from . import sticky_options
 from .interface import Identity, Include, NativeBackend, Output, library_identity, require_real_arch
-from .kept_locale import keeping_locale
 
 if TYPE_CHECKING:
     from .precompiled import Precompiled
@@ -117,8 +116,12 @@ def _create(code: bytes, job: Job) -> Handle:
 
 def _compile(program: Handle, *options: str) -> Any:
     encoded = [_encode_flag(option) for option in options]
-    with keeping_locale():
+    # NVRTC 12.4 leaves its thread in the "C" locale, where Python would take files and pipes to be ASCII.
+    locale = platform.swap_thread_locale(None)
+    try:
         return _bindings().nvrtcCompileProgram(program.value, len(encoded), encoded)[0]
+    finally:
+        platform.swap_thread_locale(locale)
 
 
 def _compile_apart(program: Handle, options: Sequence[str], sticky: frozenset[str]) -> Any:

@@ -12,7 +12,6 @@ from ..job import Job
 from ..kinds import CompilerBackendType
 from ..source import decode_log
 from .interface import Identity, NativeBackend, Output, file_identity, library_identity, with_log
-from .kept_locale import keeping_locale
 
 
 class Nvvm(NativeBackend):
@@ -42,9 +41,8 @@ class Nvvm(NativeBackend):
         options = flags.render(job.settings, "nvvm")
         try:
             # Compiling takes it on trust that the IR is valid.
-            with keeping_locale():
-                nvvm.verify_program(program.value, len(options), options)
-                nvvm.compile_program(program.value, len(options), options)
+            nvvm.verify_program(program.value, len(options), options)
+            nvvm.compile_program(program.value, len(options), options)
         except nvvm.nvvmError as error:
             return error
         return None

@@ -7,12 +7,12 @@ process, whichever library starts it. For `--restrict`, that gives wrong results
 
 from __future__ import annotations
 
-import os
 import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ..._native.platform import after_fork_in_child
 from ..flags import Settings
 
 NAMES = ("restrict", "optimization_info")
@@ -56,5 +56,4 @@ class _Turns:
 
 
 turns = _Turns()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=turns.reset)
+after_fork_in_child(turns.reset)
