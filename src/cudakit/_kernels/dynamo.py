@@ -17,9 +17,22 @@ from cudakit.core._launch.tracers import is_recording
 _launch = PreparedLaunch.__call__
 
 
+def _is_dynamo_imported() -> bool:
+    return "torch._dynamo" in sys.modules
+
+
+# This is what `torch.compiler.assume_constant_result` sets. Tracing the function would make Dynamo iterate over
+# `sys.modules`, which fails if anything is imported meanwhile.
+vars(_is_dynamo_imported)["_dynamo_marked_constant"] = True
+
+
 def is_dynamo_tracing() -> bool:
     """Whether the caller is being traced, and not run."""
-    return "torch._dynamo" in sys.modules and bool(sys.modules["torch"].compiler.is_dynamo_compiling())
+    if not _is_dynamo_imported():
+        return False
+    import torch
+
+    return bool(torch.compiler.is_dynamo_compiling())
 
 
 def is_traced(args: tuple[object, ...], kwargs: dict[str, object]) -> bool:

@@ -10,7 +10,8 @@ from types import ModuleType
 from typing import Any
 
 import torch
-from torch._dynamo.variables import VariableTracker
+from torch._dynamo.symbolic_convert import tls
+from torch._dynamo.variables.base import AttributeMutationNew, VariableTracker
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from cudakit._kernels.dynamo import is_traced, object_at
@@ -37,8 +38,14 @@ def _kernel_at(identity: int, name: str | None) -> Any:
 
 
 def _exists(identity: int) -> bool:
-    """An object that the traced code makes does not exist yet. Its `id` is that of Dynamo's record of it."""
-    return not isinstance(object_at(identity), VariableTracker)
+    """Whether this is the `id` of a real object. One that the traced code makes does not exist yet.
+
+    For such an object, torch 2.13 gives the `id` of Dynamo's record of it, and torch 2.11 that of an empty instance.
+    """
+    tracer = getattr(tls, "current_tx", None)
+    record = tracer and tracer.output.side_effects.id_to_variable.get(identity)
+    is_new = record is not None and isinstance(record.mutation_type, AttributeMutationNew)
+    return not (is_new or isinstance(object_at(identity), VariableTracker))
 
 
 def _all_exist(form: Form) -> bool:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-import sys
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Set
 from itertools import count, islice
 from numbers import Real
 from typing import Any, Protocol, TypeVar, cast
 
+from cudakit._kernels.dynamo import is_dynamo_tracing
 from cudakit._tuning import keys
 from cudakit._tuning.comparison import Tolerance
 from cudakit._tuning.dispatch import Dispatcher
@@ -114,7 +114,7 @@ def _face_of(tuner: Tuner) -> Tuned[Any]:
     call = dispatcher.call
 
     def tuned(*args: Any, **kwargs: Any) -> Any:
-        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+        if is_dynamo_tracing():
             from cudakit._tuning.tracing import choices_for
 
             return function(*args, **kwargs, **choices_for(number, signature, args, kwargs))
