@@ -119,3 +119,10 @@ def test_on_a_gpu_a_fault_fails_its_test_and_ends_the_run(run_pytest):
     assert "device: cuda" in printed and "left the GPU's context unusable" in printed
     assert (outcomes["marked"], outcomes["suspect_argument"]) == ("PASSED", "FAILED")
     assert list(outcomes.items())[-1] == ("fault_with_no_sync", "FAILED")
+
+
+def test_a_wrong_toolkit_is_a_usage_error(tmp_path):
+    variables = os.environ | {"CUDAKIT_TOOLKIT": str(tmp_path)}
+    command = [sys.executable, "-m", "pytest", "--cudakit=cpu"]
+    done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert done.returncode == pytest.ExitCode.USAGE_ERROR and "holds no NVRTC" in done.stderr

@@ -38,7 +38,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     patch.setenv("CUDAKIT_DEVICE", device)
     if device == "cpu":
         patch.setenv("CUDAKIT_CHECK", "1")
-        patch.setenv("CUDAKIT_CPU_NVRTC", os.environ.get("CUDAKIT_CPU_NVRTC", str(int(_has_nvrtc()))))
+        if "CUDAKIT_CPU_NVRTC" not in os.environ:
+            patch.setenv("CUDAKIT_CPU_NVRTC", str(int(_has_nvrtc())))
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -135,10 +136,12 @@ def _why_no_gpu() -> str:
 
 
 def _has_nvrtc() -> bool:
-    from cudakit.pathfinder import DynamicLibNotFoundError, locate_nvidia_dynamic_lib
+    from cudakit.pathfinder import DynamicLibNotFoundError, ToolkitError, locate_nvidia_dynamic_lib
 
     try:
         locate_nvidia_dynamic_lib("nvrtc")
+    except ToolkitError as error:
+        raise pytest.UsageError(str(error)) from None
     except DynamicLibNotFoundError:
         return False
     return True

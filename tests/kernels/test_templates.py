@@ -120,7 +120,7 @@ def test_a_mistake_names_the_template_parameter(m):
         (m.move, (records, records, 1), {}, "T cannot be deduced: argument 1"),
         (m.move, (1 << 40, None, 1), {}, r"T cannot be deduced: .*argument 2 \(to\) is None"),
         (m.move, (ints.buffer, ints.buffer, 1), {}, "T cannot be deduced.*is of type Buffer"),
-        (m.move, (ints, ints), {}, "takes 3 arguments, not 2: it lacks extra"),
+        (m.move, (ints, ints), {}, "takes 3 arguments, not 2: .*, extra"),
         (m.sizes, (ints, 1.0, 2.0, 3), {}, "T cannot be deduced.*T=..."),
         (m.sizes, (ints, np.int8(1), np.int16(1), 3), {}, "T cannot be both signed char and short"),
         (m.first, (ints,), {}, "COUNT cannot be deduced: no argument decides it"),
@@ -221,3 +221,13 @@ def test_an_int64_array_reaches_the_sources_special_case(device, name):
         template <> struct Code<{name}> {{ static constexpr int value = 2; }};
         template <class T> __global__ void k(T* out) {{ *out = Code<T>::value; }}""")
     assert result(kernel[1, 1], np.int64, 1) == [2]
+
+
+def test_an_array_that_cannot_be_read_gives_its_reason_for_deciding_nothing(device):
+    class Masked:
+        @property
+        def __cuda_array_interface__(self):
+            return {"shape": (1,), "typestr": "<f4", "data": (0, False), "version": 3, "mask": self}
+
+    with pytest.raises(cudakit.KernelArgumentError, match="masked arrays are not supported"):
+        cudakit.kernel("template <class T> __global__ void k(T* x) {}")[1, 1](Masked())

@@ -124,6 +124,17 @@ def test_reused_memory_does_not_hide_a_candidate_that_skips_some_of_its_result(d
     assert [row.reason is None for row in tuned.results] == [True, False, False, True]
 
 
+@pytest.mark.parametrize("name", ["cudakit", "torch", pytest.param("CuPy", marks=pytest.mark.gpu)])
+def test_a_baseline_that_skips_some_of_its_result_is_warned_of(device, name):
+    def fill(rows):
+        ops.fill.over(40, rows)(out := EMPTY[name]((4, 40)))
+        return out
+
+    store.clear()
+    with pytest.warns(RuntimeWarning, match="rows=3.*(leaves 40 of the 160 elements|unwritten|differs)"):
+        cudakit.tune(rows=[3, 4])(fill)()
+
+
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_memory_that_a_result_only_views_or_borrows_is_not_overwritten(device):
     store.clear()

@@ -22,7 +22,7 @@ MODULES = {
 def test_every_module_imports():
     left_out = (
         "cudakit.cpu.",
-        "cudakit._kernels.dynamo",
+        "cudakit._tuning.tracing",
         "cudakit._torch.",
         "cudakit.jax.",
         "cudakit.core._compiler.backends.host",

@@ -122,8 +122,9 @@ def test_programs_link(folder, target):
 def test_templates_share_a_precompiled_header(folder, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(folder))
     source = "#include <cuda/std/limits>\ntemplate <int N> __global__ void k(int* out) { *out = N; }"
-    kernel, out = cudakit.kernel(source), cudakit.zeros(1, "int32")
-    assert all(str(number) in kernel.inspect(out, N=number).ptx for number in (1234, 5678, 9012))
+    module = cudakit.module(source)
+    for number in 1234, 5678, 9012:
+        assert number.to_bytes(4, "little") in module[f"k<{number}>"].object_code.code
     assert list(folder.glob("cudakit-headers-*/*.pch"))
 
 

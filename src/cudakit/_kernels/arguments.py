@@ -36,5 +36,8 @@ def places(
     if len(found) != len(names):
         missing = [name or f"argument {place + 1}" for place, name in enumerate(names) if place not in found]
         counted = f"{title} takes {len(names)} argument{'s' * (len(names) != 1)}, not {len(found)}"
-        raise KernelArgumentError(f"{counted}: it lacks {', '.join(missing)}" if missing else counted)
+        if set(keywords).difference(template_names) and missing:
+            raise KernelArgumentError(f"{counted}: it lacks {', '.join(missing)}")
+        # Of arguments that are all given by position, any one may be the missing one.
+        raise KernelArgumentError(f"{counted}: {', '.join(names)}" if names and all(names) else counted)
     return [found[place] for place in range(len(names))]

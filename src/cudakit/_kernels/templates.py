@@ -65,22 +65,30 @@ def ranks_fit(kernel: KernelDeclaration, arguments: Sequence[object]) -> bool:
     """Whether each tensor whose number of axes is written out gets an array with so many."""
     for parameter, value in zip(parameters_for(kernel, len(arguments)), arguments, strict=True):
         rank = parameter.type.arguments[1].name if is_tensor(parameter.type) else ""
-        if rank.isdecimal() and (_array_facts(value) or ("", None))[1] != int(rank):
+        if rank.isdecimal() and (isinstance(facts := _array_facts(value), str) or facts[1] != int(rank)):
             return False
     return True
 
 
-def _array_facts(value: Any) -> tuple[str, int] | None:
-    """Returns an array's dtype and number of axes. Its attributes come first, since a traced array has no more."""
+def _what_it_is(value: object) -> str:
+    return "is None" if value is None else f"is of type {type(value).__name__}"
+
+
+def _array_facts(value: Any) -> tuple[str, int] | str:
+    """Returns an array's dtype and number of axes, or says what the value is instead.
+
+    Its attributes come first, since a traced array has no more.
+    """
+    otherwise = _what_it_is(value)
     if isinstance(value, numpy.generic):  # It is an address, and its dtype says nothing of what is there.
-        return None
+        return otherwise
     try:
         if (name := dtype_name(getattr(value, "dtype", None))) and hasattr(value, "ndim"):
             return name, value.ndim
         described = None if isinstance(value, Buffer) else describe(value)  # A Buffer has no type.
-    except Exception:  # Whatever a producer raises. The packer reads it again, and reports that.
-        return None
-    return described and (dtypes.name_of(described.dtype), len(described.shape))
+    except Exception as error:  # A producer may raise anything.
+        return f"{otherwise} and cannot be read ({error})"
+    return (dtypes.name_of(described.dtype), len(described.shape)) if described else otherwise
 
 
 def _scalar_dtype(value: object) -> str | None:
@@ -94,9 +102,9 @@ def _clues(kernel: KernelDeclaration, parameter: Declared, label: str, value: An
     is_array = bool(written.depth) or is_tensor(written)
     for _ in range(written.depth - 1):  # A list of arrays for `T**`
         value = value[0] if isinstance(value, list | tuple) and value else None
-    facts = _array_facts(value) if is_array else None
+    found = _array_facts(value) if is_array else _what_it_is(value)
+    facts, unhelpful = (None, f"{label} {found}") if isinstance(found, str) else (found, "")
     dtype = facts[0] if facts else None if is_array else _scalar_dtype(value)
-    unhelpful = f"{label} is {'None' if value is None else f'of type {type(value).__name__}'}"
     if deduces_rank(kernel, parameter):
         rank = facts and str(facts[1])
         yield _Clue(written.arguments[1].name, rank, f"{label} has {rank} axes" if rank else unhelpful, True)

@@ -216,12 +216,19 @@ class Search:
     def _compare_with_itself(self, baseline: _Candidate, returned: Outputs) -> None:
         for name, values in returned.items():
             if isinstance(name, str) and (is_unset := is_filler(values.elements)).any():
+                if name not in self._unset:
+                    self.warnings.append(
+                        f"{self._title} with {spelled(baseline.choices)} leaves {is_unset.sum():,} of the "
+                        f"{is_unset.size:,} elements of {name} unwritten, so the candidates are not compared on "
+                        "those. If they are needed, that candidate is wrong: list one that you trust first."
+                    )
                 self._unset[name] = is_unset
         for name, problem in list(self._differences(baseline, returned)):
             self._unsteady.add(name)
             self.warnings.append(
                 f"{self._title} gives different results from run to run with {spelled(baseline.choices)}, so the "
-                f"candidates are not compared on this: {problem}. If that is rounding, raise rtol or atol."
+                f"candidates are not compared on this: {problem}. If that is rounding, raise rtol or atol. "
+                "Otherwise that candidate may have a race, or leave some of its output unwritten."
             )
 
     def _run_to_check(self, candidate: _Candidate) -> Outputs:

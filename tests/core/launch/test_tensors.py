@@ -100,7 +100,7 @@ def test_an_array_that_does_not_fit_is_refused(m):
     shifted = np.zeros(17, np.uint8)[1:].view(np.float32).reshape(2, 2)
     for kernel, arguments, message in (
         (m.facts, (cudakit.zeros((2, 2)), out), "is an array of float64, not float32"),
-        (m.facts, (fine, out), "has 3 axes, but the tensor has 2"),
+        (m.facts, (fine, out), "has 3 axes, but the parameter takes 2"),
         (m.facts, (Strided(packed["a"]), out), "stride of 10 bytes along axis 0"),
         (m.facts, (Strided(shifted), out), "not aligned to the 4 bytes"),
         (m.facts, (floats(2, 2), out), "host"),
@@ -110,7 +110,7 @@ def test_an_array_that_does_not_fit_is_refused(m):
         ),
         (m.gather, (fine, Strided(floats(2, 2, 2), is_readonly=True)), "is read-only"),
         (m.gather, (fine, Strided(np.broadcast_to(floats(2), (2, 2, 2)))), "is broadcast along axis 0"),
-        (m.records, (cudakit.zeros(2, "f4,f4"),), "each element of the tensor has 12 bytes"),
+        (m.records, (cudakit.zeros(2, "f4,f4"),), "the parameter's elements have 12 bytes"),
         (m.small, (Strided(floats(130)[::129]), Strided(floats(2))), "offset of 129.*signed char"),
         (m.small, (Strided(np.broadcast_to(floats(1), 128)), Strided(floats(2))), "offset of 128"),
         (m.small, (Strided(floats(127)), Strided(floats(2)[::-1])), "offset of -1.*unsigned int"),
@@ -176,6 +176,19 @@ def test_with_checks_a_wrong_index_raises_and_touches_nothing(shift):
         shift[1, 64](x, y, 0, 0)
     shift[1, 4](x, y, 0, 0)
     assert y.memory.to_numpy().tolist() == [5, 6, 7, 8] + [0] * 76
+
+
+@pytest.mark.parametrize("member", ["size", "stride"])
+def test_with_checks_a_wrong_axis_raises(device, monkeypatch, member):
+    monkeypatch.setenv("CUDAKIT_CHECK", "1")
+    measure = cudakit.kernel(f"""#include <cudakit/tensor.h>
+        __global__ void measure(cudakit::tensor<const float, 2> x, int axis, int* n) {{ *n = x.{member}(axis); }}""")
+    x, out = cudakit.zeros((3, 5), np.float32), cudakit.zeros(1, np.int32)
+    for axis in 2, -3:
+        with pytest.raises(IndexError, match=f"x has no axis {axis}, since it is a tensor of rank 2"):
+            measure[1, 1](x, axis, out)
+    measure[1, 1](x, -2, out)
+    assert out.to_numpy().item() == {"size": 3, "stride": 5}[member]
 
 
 def test_with_checks_freeing_memory_does_not_swallow_a_report(shift, stream):

@@ -262,8 +262,10 @@ def test_two_buffers_grown_from_one_share_only_its_memory(stream):
 
 
 def test_an_address_hint_is_taken():
-    start = int(driver.cuMemAddressReserve(512 * MIB, 64 * MIB, 0, 0)[1])
-    driver.cuMemAddressFree(start, 512 * MIB)
+    # The driver ignores a hint into the addresses that it keeps for itself, where it puts small reservations.
+    start = int(driver.cuMemAddressReserve(size := 1 << 38, 64 * MIB, 0, 0)[1])
+    driver.cuMemAddressFree(start, size)
+    start += size // 2
     assert VirtualMemoryResource(0, {"addr_hint": start}).allocate(64 * MIB).handle == start
 
 

@@ -49,6 +49,8 @@ def test_integer_instructions(random):
         ".reg .b16 h<2>; mov.b32 {h0, h1}, %1; mov.b32 %0, {h1, h0};": ua << 16 | ua >> 16,
         ".reg .pred p; .reg .u32 i; mov.u32 i, 1; again: shl.b32 i, i, 1; setp.gt.u32 p, i, %3; @!p bra again;"
         " mov.u32 %0, i;": [2 ** max(1, int(each).bit_length()) for each in n],
+        "mov.u32 %0, %3; { bra end; add.u32 %0, %0, 1; end: { bra end; add.u32 %0, %0, 2; end: add.u32 %0, %0, 4; } }"
+        " { bra end; add.u32 %0, %0, 8; end: add.u32 %0, %0, 16; }": n + 20,
         "cvt.sat.u8.s32 %0, %1;": a.clip(0, 255),
     }
     expected = {f"r {code}": np.asarray(values).astype(np.int64) % 2**32 for code, values in signed.items()}

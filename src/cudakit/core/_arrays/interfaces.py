@@ -16,7 +16,7 @@ def describe_interface(array: Any, interface: dict[str, Any], *, is_on_host: boo
 
     if interface.get("mask") is not None:
         raise BufferError("masked arrays are not supported")
-    # The interface has no way to write bfloat16 and its kin.
+    # The interface has no way to write bfloat16 or the 8-bit floats.
     dtype = getattr(array, "dtype", None)
     if not isinstance(dtype, numpy.dtype):
         typestr, fields = interface["typestr"], interface.get("descr") or []

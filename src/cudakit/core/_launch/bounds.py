@@ -81,10 +81,14 @@ def raise_reports() -> None:
 def _take(watched: _Watched) -> str:
     report, kernel, tensor, ndim = watched
     place = f"at {report.file.decode(errors='replace')}:{report.line} " if report.line else ""
+    if report.shape[0] < 0:
+        mistake = f"{tensor} has no axis {report.index[0]}, since it is a tensor of rank {ndim}"
+    else:
+        index, shape = tuple(report.index[:ndim]), tuple(report.shape[:ndim])
+        mistake = f"the index {index} is outside {tensor}, whose shape is {shape}"
     problem = (
-        f"{kernel}: the index {tuple(report.index[:ndim])} is outside {tensor}, whose shape is "
-        f"{tuple(report.shape[:ndim])}, {place}in thread "
-        f"{tuple(report.thread)} of block {tuple(report.block)}. No memory was accessed through it."
+        f"{kernel}: {mistake}, {place}in thread {tuple(report.thread)} of block {tuple(report.block)}. "
+        "No memory was accessed through it."
     )
     ctypes.memset(ctypes.addressof(report), 0, _PAGE)
     return problem

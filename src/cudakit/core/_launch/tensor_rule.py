@@ -43,11 +43,11 @@ class TensorRule(Rule):
         if fitting and name not in fitting and not is_record:
             raise self.error(f"is an array of {name}, not {fitting[0]}")
         if dtypes.size_of(dtype) != size:
-            raise self.error(f"is an array of {name}, but each element of the tensor has {size} bytes")
+            raise self.error(f"is an array of {name}, but the parameter's elements have {size} bytes")
 
     def wrong_rank(self, ndim: int) -> KernelArgumentError:
         return self.error(
-            f"has {ndim} {'axis' if ndim == 1 else 'axes'}, but the tensor has {self.layout.ndim}"
+            f"has {ndim} {'axis' if ndim == 1 else 'axes'}, but the parameter takes {self.layout.ndim}"
         )
 
     def too_large(self, needed: int) -> KernelArgumentError:

@@ -170,7 +170,7 @@ def _after_a_fault() -> str:
         "",
         "A kernel has failed. On a GPU the context is now lost, and CUDA works again only in a new process.",
     ]
-    if kernels := list(filter(None, latest_kernels)):
+    if kernels := dict.fromkeys(filter(None, latest_kernels)):
         lines.append(f"The kernels launched last, newest first: {'; '.join(kernels)}")
     if not is_selected():
         lines.append(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Iterator
 
 from cudakit.cpu._ptx import instructions
 from cudakit.cpu._ptx.operands import Instruction, Scope, UnsupportedError
@@ -28,16 +29,14 @@ def in_cpp(code: str, operand_count: int) -> str:
     code = _COMMENT.sub("", code).replace("%%", "%").strip()
     scope = Scope({f"%{number}": f"cudakit_r{number}" for number in range(operand_count)})
     declarations: list[str] = []
-    body, position = [], 0
-    while position < len(code):
-        if not (part := _PART.match(code, position)):
-            raise UnsupportedError(f"the PTX '{code[position:].split()[0]}'")
-        position = part.end()
+    body, parts = [], list(_parts_of(code))
+    labels = {(part["label"], blocks[-1]) for part, blocks in parts}
+    for part, blocks in parts:
         name = part["name"]
         if part["brace"]:
             scope = scope.new_child() if part["brace"] == "{" else scope.parents
         elif part["label"]:
-            body.append(f"{_label(part['label'])}:;")
+            body.append(f"{_label(part['label'], blocks[-1])}:;")
         elif name and name.startswith(".reg") and ".v" not in name + part["operands"]:
             for stem, count in _DECLARED.findall(part["operands"]):
                 for register in [f"{stem}{index}" for index in range(int(count))] if count else [stem]:
@@ -46,8 +45,11 @@ def in_cpp(code: str, operand_count: int) -> str:
                     declarations.append(f"::cudakit::Bits {scope[register]} = 0;")
         elif name and name != ".pragma":
             operands = [operand.strip() for operand in _OPERAND.findall(part["operands"].strip())]
-            if name in ("bra", "bra.uni") and re.search(rf"{re.escape(part['operands'].strip())}\s*:", code):
-                action = f"goto {_label(part['operands'].strip())};"
+            target = part["operands"].strip()
+            if name in ("bra", "bra.uni") and (
+                homes := [each for each in blocks if (target, each) in labels]
+            ):
+                action = f"goto {_label(target, homes[-1])};"
             else:
                 action = instructions.in_cpp(Instruction(name, operands, scope))
             guard = f"if ({scope.value(part['guard'], 'pred')}) " if part["guard"] else ""
@@ -55,5 +57,19 @@ def in_cpp(code: str, operand_count: int) -> str:
     return " ".join(declarations + body)
 
 
-def _label(name: str) -> str:
-    return f"cudakit_label@_{name.encode().hex()}"
+def _parts_of(code: str) -> Iterator[tuple[re.Match[str], tuple[int, ...]]]:
+    """Yields each part, and where each of the blocks around it starts. A label belongs to the innermost."""
+    position, blocks = 0, [0]
+    while position < len(code):
+        if not (part := _PART.match(code, position)):
+            raise UnsupportedError(f"the PTX '{code[position:].split()[0]}'")
+        position = part.end()
+        if part["brace"] == "{":
+            blocks.append(position)
+        elif part["brace"] and len(blocks) > 1:
+            blocks.pop()
+        yield part, tuple(blocks)
+
+
+def _label(name: str, block: int) -> str:
+    return f"cudakit_label@_{block}_{name.encode().hex()}"

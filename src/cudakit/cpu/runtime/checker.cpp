@@ -151,8 +151,9 @@ void Checker::judge_unwritten(const Range& range, uintptr_t address, size_t size
   // CUB reads spare shared memory and discards the values.
   if (&range == &shared && site_of(caller).column) return;
   report(launch_failed, caller,
-         format("%s of uninitialized memory: nothing has written the %zu bytes at %s", verb(kind), size,
-                describe_place(address).c_str()));
+         format("%s of uninitialized memory: nothing has written the %zu bytes at %s%s", verb(kind), size,
+                describe_place(address).c_str(),
+                &range == &shared ? ". If another thread writes them, a barrier is missing" : ""));
 }
 
 void Checker::check_alignment(const void* address, size_t size, const char* use, const void* caller) {

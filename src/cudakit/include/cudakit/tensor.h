@@ -71,9 +71,9 @@ template <class T, class Index, int... Axes> struct view<T, Index, axes<Axes...>
   // The address of the element whose indices are all 0.
   __device__ __forceinline__ T* data() const { return data_; }
   // A negative axis counts from the last.
-  __device__ __forceinline__ Index size(int axis) const { return layout_[axis < 0 ? ndim + axis : axis]; }
+  __device__ __forceinline__ Index size(index<0, int> axis) const { return layout_[place_of(axis)]; }
   // It counts elements, and may be 0 or negative.
-  __device__ __forceinline__ Index stride(int axis) const { return layout_[ndim + (axis < 0 ? ndim + axis : axis)]; }
+  __device__ __forceinline__ Index stride(index<0, int> axis) const { return layout_[ndim + place_of(axis)]; }
 
   __device__ __forceinline__ Index numel() const {
     Index product = 1;
@@ -92,7 +92,8 @@ template <class T, class Index, int... Axes> struct view<T, Index, axes<Axes...>
 #ifdef CUDAKIT_CHECK_BOUNDS
     if (!contains(indices.value...)) {
       placed_index given[] = {indices..., 0};
-      return refuse(given);
+      static_assert(sizeof(T) <= report::scratch_bytes, "bounds checks take elements of up to 1,024 bytes");
+      return refuse(given, false), *scratch(report_, data_);
     }
     int each[] = {0, (offset += Index(indices.value) * layout_[ndim + Axes], 0)...};
 #else
@@ -102,20 +103,27 @@ template <class T, class Index, int... Axes> struct view<T, Index, axes<Axes...>
   }
 
 #ifdef CUDAKIT_CHECK_BOUNDS
-  __device__ __noinline__ T& refuse(const placed_index* given) const {
-    static_assert(sizeof(T) <= report::scratch_bytes, "bounds checks take elements of up to 1,024 bytes");
+  __device__ __forceinline__ int place_of(placed_index axis) const {
+    if (-ndim <= axis.value && axis.value < ndim) return int(axis.value < 0 ? ndim + axis.value : axis.value);
+    return refuse(&axis, true), 0;
+  }
+
+  // Reports the indices of an element, or one axis. A size of -1 marks the latter.
+  __device__ __noinline__ void refuse(const placed_index* given, bool is_axis) const {
     report& to = *report_;
     if (atomicCAS(&to.state, unsigned(report::unused), unsigned(report::being_written)) == report::unused) {
       to.thread[0] = threadIdx.x, to.thread[1] = threadIdx.y, to.thread[2] = threadIdx.z;
       to.block[0] = blockIdx.x, to.block[1] = blockIdx.y, to.block[2] = blockIdx.z;
-      for (int axis = 0; axis < ndim; axis++) to.index[axis] = given[axis].value, to.shape[axis] = layout_[axis];
+      if (is_axis) to.index[0] = given->value, to.shape[0] = -1;
+      else for (int axis = 0; axis < ndim; axis++) to.index[axis] = given[axis].value, to.shape[axis] = layout_[axis];
       for (unsigned i = 0; i + 1 < sizeof to.file && given->file[i]; i++) to.file[i] = given->file[i];
       to.line = given->line;
       __threadfence_system();
       atomicExch(&to.state, unsigned(report::complete));
     }
-    return *scratch(report_, data_);
   }
+#else
+  __device__ __forceinline__ int place_of(int axis) const { return axis < 0 ? ndim + axis : axis; }
 #endif
 };
 
