@@ -175,6 +175,12 @@ const std::map<std::string, void*> functions = {
     DEFINE(cuMemFreeAsync, [](CUdeviceptr start, CUstream) {
       return VirtualFree(reinterpret_cast<void*>(start), 0, MEM_RELEASE) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
     }),
+    // Every address is in the memory of device 0.
+    DEFINE(cuPointerGetAttributes, [](unsigned count, CUpointer_attribute* asked, void** answers, CUdeviceptr) {
+      for (unsigned i = 0; i < count; ++i)
+        give(static_cast<int*>(answers[i]), asked[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE ? CU_MEMORYTYPE_DEVICE : 0);
+      return CUDA_SUCCESS;
+    }),
     SUCCEEDS(cuMemHostRegister),
     DEFINE(cuMemHostGetDevicePointer, [](CUdeviceptr* start, void* host, unsigned) { return give(start, host); }),
     DEFINE(cuMemcpyAsync, [](auto to, auto from, size_t size, auto) { return copy(to, from, size); }),

@@ -24,7 +24,7 @@ def test_every_module_imports():
         "cudakit.cpu.",
         "cudakit._tuning.tracing",
         "cudakit._torch.",
-        "cudakit.jax.",
+        "cudakit.jax",
         "cudakit.core._compiler.backends.host",
     )
     names = [module.name for module in pkgutil.walk_packages(cudakit.__path__, "cudakit.")]

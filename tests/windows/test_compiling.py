@@ -122,7 +122,7 @@ def test_programs_link(folder, target):
 def test_templates_share_a_precompiled_header(folder, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(folder))
     source = "#include <cuda/std/limits>\ntemplate <int N> __global__ void k(int* out) { *out = N; }"
-    module = cudakit.module(source)
+    module = cudakit.module(source, include_path=folder)  # With other options, each case needs its own.
     for number in 1234, 5678, 9012:
         assert number.to_bytes(4, "little") in module[f"k<{number}>"].object_code.code
     assert list(folder.glob("cudakit-headers-*/*.pch"))
