@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from core.compiler.compiling import build, log_of
+from core.compiler.compiling import build, log_of, nvrtc_version
 
 import cudakit
 from cudakit.bindings import nvrtc
@@ -25,6 +25,7 @@ def uncached(cache_dir, monkeypatch):
 
 def as_another_library(*flags):
     """The PTX and the log of a compile that goes straight to NVRTC."""
+    flags += (b"--no-cache",) * (nvrtc_version() >= (12, 9))  # A hit would hide what a compile does.
     _, program = nvrtc.nvrtcCreateProgram(COPY.encode(), b"other.cu", 0, [], [])
     assert not nvrtc.nvrtcCompileProgram(program, len(flags), list(flags))[0]
     nvrtc.nvrtcGetPTX(program, ptx := bytearray(nvrtc.nvrtcGetPTXSize(program)[1]))

@@ -72,7 +72,7 @@ class ProgramOptions:
         split_compile: How many threads optimise; 0 is one a core.
         fdevice_syntax_only: Check the source, and generate no kernels.
         minimal: Leave out textures and the device runtime, to compile sooner.
-        no_cache: Use neither cudakit's default cache nor the compiler's own.
+        no_cache: Use neither cudakit's default cache nor the linker's own. NVRTC's own is never used.
         fdevice_time_trace: The name of a JSON profile of the compile to write.
         device_float128: Allow `__float128`.
         frandom_seed: Seeds the names that the compiler makes up.

@@ -115,6 +115,10 @@ def _create(code: bytes, job: Job) -> Handle:
 
 
 def _compile(program: Handle, *options: str) -> Any:
+    # With a driver, NVRTC has a cache of its own. In 13.0 it gives a cubin that was compiled with `--restrict` to a
+    # compile without it. A hit there also loses the assembler's log, and does not clear the sticky options.
+    if _floors.supports("turning off NVRTC's own cache", version()):
+        options += ("--no-cache",)
     encoded = [_encode_flag(option) for option in options]
     # NVRTC 12.4 leaves its thread in the "C" locale, where Python would take files and pipes to be ASCII.
     locale = platform.swap_thread_locale(None)
@@ -208,10 +212,7 @@ class Nvrtc(NativeBackend):
         for expression in job.expressions:
             nvrtc.nvrtcAddNameExpression(program.value, encode(expression))
         settings = dict(job.settings)
-        # A hit in NVRTC's own cache runs the front end, but not the assembler, whose log would be lost.
-        skips_cache = settings.pop("no_cache", ()) or "ptxas_options" in settings
-        if skips_cache and _floors.supports("turning off NVRTC's own cache", version()):
-            settings["no_cache"] = (True,)
+        settings.pop("no_cache", None)  # Every compile is given that flag.
         for folder in settings.get("use_bundled_headers", ()):
             with suppress(OSError):  # NVRTC will say so.
                 make_private(folder)
