@@ -1,12 +1,15 @@
 """Decides which tests this machine can run, and gives them a device."""
 
 import ctypes
+import enum
 import functools
+import numbers
 import os
 import subprocess
 import sys
 import textwrap
 
+import numpy
 import pytest
 from hypothesis import settings
 
@@ -47,6 +50,29 @@ def pytest_collection_modifyitems(items):
             item.add_marker("device")
         if reason := reason_to_skip({mark.name for mark in item.iter_markers()}):
             item.add_marker(pytest.mark.skip(reason=reason))
+
+
+def spelled(value):
+    """A value as one would write it, without the addresses that differ between xdist's workers."""
+    if isinstance(value, numpy.uint64):  # It may be an address.
+        return "uint64"
+    if spelling := getattr(value, "spelling", None):  # A kernel's parameter
+        return spelling
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name}: {spelled(each)}" for name, each in value.items()) + "}"
+    if isinstance(value, tuple | list):
+        return ("[{}]" if isinstance(value, list) else "({})").format(", ".join(map(spelled, value)))
+    if isinstance(value, numpy.ndarray):
+        return f"{value.dtype.name}{list(value.shape)}"
+    if isinstance(value, str | bytes | numbers.Number | numpy.generic | numpy.dtype | enum.Enum | None):
+        return repr(value)
+    return getattr(value, "__name__", type(value).__name__)
+
+
+def pytest_make_parametrize_id(val):
+    """Names the cases that pytest would only number."""
+    is_named = isinstance(val, str | bytes | int | float | complex | enum.Enum | None)
+    return None if is_named else ascii(spelled(val))[1:-1][:60]
 
 
 @pytest.fixture(scope="session", autouse=True)

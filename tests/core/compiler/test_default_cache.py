@@ -191,6 +191,7 @@ def test_the_variable_turns_it_off(cache_dir, monkeypatch, compiles, setting):
         lambda data: data[40:],
         lambda data: data.replace(b"f32", b"f64"),
     ],
+    ids=["empty", "no end", "no start", "altered"],
 )
 def test_a_damaged_entry_is_a_miss_and_is_replaced(damage, cache_dir, compiles):
     expected = build(STORE).code

@@ -230,6 +230,7 @@ def test_compiling_for_a_named_architecture_loads_no_driver(run_python):
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("latin-1"),
     ],
+    ids=["CRLF", "CR", "byte-order mark", "Latin-1"],
 )
 def test_a_file_as_people_save_it_gives_the_same_code(tmp_path, save):
     text = f"// déjà vu\n#define TWO \\\n  2\n{STORE}\n"

@@ -83,7 +83,9 @@ def test_a_pool_reports_and_returns_its_memory(stream):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda: DeviceMemoryResource(0, SMALL), lambda: PinnedMemoryResource(SMALL)]
+    "make",
+    [lambda: DeviceMemoryResource(0, SMALL), lambda: PinnedMemoryResource(SMALL)],
+    ids=["device", "pinned"],
 )
 def test_a_pool_keeps_to_its_size(stream, make):
     pool = make()
@@ -123,27 +125,29 @@ def test_peer_access_is_a_live_set(run_python):
     assert run_python(program, CUDAKIT_CPU_DEVICES=4).stdout == "[1][2][1, 2][1, 3][3][]"
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda: DeviceMemoryResource(0, {"max_size": -1}),
-        lambda: DeviceMemoryResource(0).peer_accessible_by.add(99),
-        lambda: PinnedMemoryResource({"numa_id": -1}),
-        lambda: ManagedMemoryResource({"preferred_location": -2}),
-        lambda: ManagedMemoryResource({"preferred_location": 99}),
-        lambda: ManagedMemoryResource({"preferred_location_type": "device"}),
-        lambda: ManagedMemoryResource({"preferred_location_type": "disk"}),
-        lambda: ManagedMemoryResource({"preferred_location_type": "host", "preferred_location": 0}),
-        lambda: VirtualMemoryResource(0, {"location_type": "host"}),
-        lambda: VirtualMemoryResource(0, {"location_type": "host_numa"}),
-        lambda: VirtualMemoryResource(0, {"location_type": "host_numa_current"}),
-        lambda: VirtualMemoryResource(0, {"numa_id": 0}),
-        lambda: VirtualMemoryResource(0, {"allocation_type": "managed"}),
-        lambda: VirtualMemoryResource(0, {"self_access": "w"}),
-        lambda: Host(-1),
-        lambda: Host(0, is_numa_current=True),
-    ],
-)
+BAD_OPTIONS = {
+    "a negative size": lambda: DeviceMemoryResource(0, {"max_size": -1}),
+    "no such peer": lambda: DeviceMemoryResource(0).peer_accessible_by.add(99),
+    "a negative NUMA node": lambda: PinnedMemoryResource({"numa_id": -1}),
+    "a negative location": lambda: ManagedMemoryResource({"preferred_location": -2}),
+    "no such location": lambda: ManagedMemoryResource({"preferred_location": 99}),
+    "a device with no number": lambda: ManagedMemoryResource({"preferred_location_type": "device"}),
+    "no such kind of location": lambda: ManagedMemoryResource({"preferred_location_type": "disk"}),
+    "the host with a number": lambda: ManagedMemoryResource(
+        {"preferred_location_type": "host", "preferred_location": 0}
+    ),
+    "virtual on the host": lambda: VirtualMemoryResource(0, {"location_type": "host"}),
+    "virtual on a NUMA node": lambda: VirtualMemoryResource(0, {"location_type": "host_numa"}),
+    "virtual on this NUMA node": lambda: VirtualMemoryResource(0, {"location_type": "host_numa_current"}),
+    "a NUMA node for a device": lambda: VirtualMemoryResource(0, {"numa_id": 0}),
+    "virtual and managed": lambda: VirtualMemoryResource(0, {"allocation_type": "managed"}),
+    "write-only": lambda: VirtualMemoryResource(0, {"self_access": "w"}),
+    "a negative host": lambda: Host(-1),
+    "two NUMA nodes": lambda: Host(0, is_numa_current=True),
+}
+
+
+@pytest.mark.parametrize("make", BAD_OPTIONS.values(), ids=BAD_OPTIONS)
 def test_a_bad_option_is_refused(make):
     with pytest.raises(ValueError):
         make()
