@@ -155,7 +155,7 @@ class Reach:
                 elif name.isupper() and _is_constant(space.get(name)):
                     self._parts.append(repr((name, space[name])))
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            with suppress(ValueError):  # It has no value yet.
+            with suppress(ValueError):  # The closure's variable has no value yet.
                 found[name] = value = cell.cell_contents
                 self._visit_setting(value)
         for default in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):

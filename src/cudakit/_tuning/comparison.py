@@ -1,4 +1,4 @@
-"""Decides whether a candidate's output is the baseline's, but for rounding."""
+"""Decides whether a candidate's output matches the baseline's, apart from rounding."""
 
 from __future__ import annotations
 

@@ -71,7 +71,7 @@ class Compilers:
 
         def answer(job: Job) -> Output | None:
             if isinstance(outcome := self._outcomes.get(repr(job)), NVRTCError):
-                raise pickle.loads(pickle.dumps(outcome))  # Its catchers add to it.
+                raise pickle.loads(pickle.dumps(outcome))  # It is a copy, because handlers add notes to it.
             if outcome or not may_postpone() or (outcome := lookup.fetch(job)):
                 return outcome
             self._submit(job)  # The processes can start while the other candidates are being tried.

@@ -138,7 +138,7 @@ def function_key(function: types.FunctionType) -> tuple[object, ...]:
     key: list[object] = [function.__code__]
     values = list(function.__defaults__ or ())
     for cell in function.__closure__ or ():
-        with suppress(ValueError):  # It has no value yet.
+        with suppress(ValueError):  # The closure's variable has no value yet.
             values.append(cell.cell_contents)
     for value in values:
         if isinstance(value, types.FunctionType):

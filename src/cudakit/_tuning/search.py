@@ -86,9 +86,8 @@ class Search:
         self._expected: Outputs = {}
         self._disguised: list[Region] = []  # Their elements are changed before each run that is checked.
         self._unsteady: set[Region | str] = set()
-        self._unset: dict[
-            str, NDArray[numpy.bool_]
-        ] = {}  # The elements of results that the baseline leaves out
+        # For each result, the elements that the baseline leaves unwritten
+        self._unset: dict[str, NDArray[numpy.bool_]] = {}
         self.kernels: set[str] = set()
         self.warnings: list[str] = []
 
@@ -175,7 +174,7 @@ class Search:
             waiting = again
 
     def _is_worth_postponing(self, candidate: _Candidate) -> bool:
-        """Not if its last compile got it no further, as when a module's one image changes with each new instance."""
+        """False if its last compile did not help, as when a module is recompiled for each new instance."""
         if not candidate.stops:
             return True
         launches, job = candidate.stops[-1]

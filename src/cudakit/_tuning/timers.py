@@ -200,7 +200,7 @@ class _GpuClock:
                 Handle(cu.cuEventCreate(0), "cuEventDestroy", context=context) for _ in range(3)
             )
             self._page = LegacyPinnedMemoryResource().allocate(8)
-            # It is no Array, since importing NumPy takes longer than all the rest of a process's first timing.
+            # It is not an Array, because importing NumPy takes longer than all the rest of a process's first timing.
             home = tied_to(default_stream()._use(), context)
             self._filler = allocator_of(context.device).allocate(size, home)
             self._filler.fill(0, stream=home)
@@ -258,6 +258,6 @@ class _GpuClock:
         sync_context(self._context)
         has_other_work = time.perf_counter() - end > _IDLE_WAIT
         seconds = cu.cuEventElapsedTime(self._start.value, self._end.value) / 1000
-        if not is_held:  # The hold ran out before the function returned.
+        if not is_held:  # The blocking kernel timed out before the function returned.
             return seconds, "it waits for the GPU"
         return seconds, "it has work on another stream, which stream= can name" if has_other_work else ""

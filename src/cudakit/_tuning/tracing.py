@@ -17,17 +17,15 @@ _noted = threading.local()
 
 
 def _note(context: Any) -> None:
-    """Runs in the compiler, where a dynamic size can be read with no guard. One would recompile at each doubling."""
+    """Runs at trace time, and reads dynamic sizes with no guard, which would recompile whenever one doubled."""
     variable, is_exact = context.get_local("value"), context.get_local("is_exact").as_python_constant()
     kind = variable.python_type()
     if issubclass(kind, torch.Tensor):
         value = variable.as_fake()
         if vars(_noted).get("device") is None:
             _noted.device = keys.device_of(value)
-    elif issubclass(kind, numpy.ndarray) or (
-        kind in (int, float) and not is_exact
-    ):  # NumPy's scalars arrive so.
-        value = 0
+    elif issubclass(kind, numpy.ndarray) or (kind in (int, float) and not is_exact):
+        value = 0  # Dynamo turns NumPy's scalars into arrays.
     elif kind in (int, float) and not variable.is_python_constant():
         variable.force_static()
         value = variable.as_fake()

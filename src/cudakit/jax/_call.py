@@ -65,7 +65,7 @@ def call(launch: PreparedLaunch, /, *args: Any, **templates: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class _Call:
-    """All of a call but its arrays. Words tell apart values that are equal, such as 0.0, -0.0 and False."""
+    """A call without its arrays. Its key uses text, to tell apart equal values such as 0.0, -0.0 and False."""
 
     kernel: object
     words: str

@@ -77,9 +77,8 @@ def key_for(
                 if config.shmem_size and arch_of(other) == arch_of(device):
                     kernel._make_shared_room(config.shmem_size, other)
             pages = [getattr(rule, "report_address", 0) for rule in plan_of(kernel, context).rules]
-            reports = [
-                page for page in pages if page
-            ]  # A report starts with its state, which is 0 while it is unused.
+            # A report starts with its state, which is 0 while it is unused.
+            reports = [page for page in pages if page]
             add_launch(key, kernel, config, parameters, bindings, reports, context.value * is_selected())
             known.append(kernel)
     return key

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 Record = tuple[str, str | None]
 NO_RECORD: Record = ("", None)
 
-# What is never closed must not be scanned again from each opening, or the time would be quadratic.
+# An unclosed bracket must not be scanned again from every opening one, or the time would be quadratic.
 _PTX_COMMENT_OR_STRING = r'//.*|/\*(?s:.*?)(?:\*/|\Z)|"[^"\n]*"'
 _PTX_ENTRY = r"\.entry\s+([\w$%]+)\s*(?:\(([^()]*)\))?"
 _PTX_INTERNAL_VARIABLE = rb"(?m)^(?:\.\w+ )?\.(?:global|const) [^=;\n]*? (_ZN\d+_INTERNAL_\w+)"
@@ -55,7 +55,7 @@ class Contents(NamedTuple):
     names: dict[str, list[str]] = {}  # noqa: RUF012
 
     def as_notes(self) -> dict[str, object]:
-        """The names stand apart, so that a release that lacks them can share the cache."""
+        """The names get their own key, so that a release that does not know them can share the cache."""
         return {"contents": self[:3], "names": self.names}
 
     @classmethod

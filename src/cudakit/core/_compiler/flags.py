@@ -31,14 +31,14 @@ class OptionTypeError(TypeError, ValueError, RuntimeError):
 
 
 def choice(value: Any) -> Values:
-    # Python counts these as true, which their author cannot have meant.
+    # Python treats these strings as true, which is the opposite of what they say.
     if isinstance(value, str | bytes) and decode(value).strip().lower() in ("0", "false", "no", "off"):
         raise TypeError("True or False")
     return (bool(value),)
 
 
 def switch(value: Any) -> Values:
-    """Unlike a choice, it has no flag for `False`."""
+    """Reads an on-or-off option. Unlike `choice`, it passes no flag for `False`."""
     return (True,) if choice(value)[0] else ()
 
 
@@ -57,7 +57,7 @@ def text(value: Any) -> Values:
 
 
 def architecture(value: Any) -> Values:
-    # nvJitLink ends the process at a slip such as sm_9.
+    # nvJitLink ends the process if it is given a typo such as sm_9.
     if not _ARCHITECTURE.fullmatch(text(value)[0]):
         raise ValueError(f"arch={value!r} is not an architecture such as 'sm_90' or 'compute_90'")
     return (value,)

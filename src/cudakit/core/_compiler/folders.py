@@ -1,4 +1,4 @@
-"""Where cudakit keeps what it can make again."""
+"""The cache folder, and how files are created in it."""
 
 import os
 

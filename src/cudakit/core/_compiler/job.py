@@ -18,7 +18,7 @@ TARGETS = {"c++": ("ptx", "cubin", "ltoir"), "ptx": ("cubin",), "nvvm": ("ptx", 
 
 
 class Job(NamedTuple):
-    """Everything that decides a compile's result, but for the compiler and the headers."""
+    """Everything that decides a compile's result, except the compiler and the headers."""
 
     code: bytes
     code_type: str

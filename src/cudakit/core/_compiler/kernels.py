@@ -34,7 +34,7 @@ def _combine(declared: Parameter, lowered: Parameter) -> Parameter:
 
 
 def signature_of(symbol: str, record: Record, names: Sequence[str] = ()) -> Signature | None:
-    """Returns the most that a kernel's symbol and record tell, or None if they tell nothing."""
+    """Returns the fullest signature that a kernel's symbol and record give, or None if they give none."""
     probe, ptx = record
     parameters = mangling.parameters_in_probe(probe)
     if parameters is None:
@@ -61,7 +61,7 @@ def declaration(symbol: str, record: Record = NO_RECORD) -> str:
 
 
 def names_of(symbols: Iterable[str]) -> dict[str, str]:
-    """Returns each kernel's symbol by a name of its own: overloads carry their parameter types."""
+    """Maps a unique name to each kernel's symbol. An overload's name includes its parameter types."""
     groups: dict[str, list[str]] = {}
     for symbol in symbols:
         groups.setdefault(mangling.written_name(symbol), []).append(symbol)
@@ -74,7 +74,7 @@ def names_of(symbols: Iterable[str]) -> dict[str, str]:
 
 
 def symbols_named(name: str, symbols: list[str]) -> list[str]:
-    """Returns the kernels that a name could mean. It may leave out namespaces that no other needs."""
+    """Returns the kernels that a name could mean. It may leave out namespaces if it stays unambiguous."""
     wanted = "".join(name.split()).removeprefix("::")
     spellings = {
         symbol: [text.replace(" ", "") for text in (mangling.written_name(symbol), declaration(symbol))]

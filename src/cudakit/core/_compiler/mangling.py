@@ -43,7 +43,7 @@ _BUILTINS: dict[str, tuple[str, Kind, int]] = {
 _NUMBER_CLASSES: dict[str, Kind] = {"__half": "half", "__nv_bfloat16": "bfloat16"}
 _QUALIFIERS = {"r": "__restrict__", "V": "volatile", "K": "const"}
 _POINTERS = {"P": "*", "R": "&", "O": "&&"}
-# Nobody writes these: unnamed namespaces, and the inline ones that carry a library's version.
+# Users leave these out of names: unnamed namespaces, and inline ones that hold a library's version.
 _UNWRITTEN_SCOPE = re.compile(r"_GLOBAL__N.*|_INTERNAL_.*|__\d+|(THRUST|CUB)_\w+_NS|_V_\d\w*")
 _DIGITS = re.compile(r"\d+")
 
@@ -57,9 +57,9 @@ class _Type(NamedTuple):
     tail: str = ""
     qualifiers: tuple[str, ...] = ()
     pointee: _Type | None = None
-    parameters: tuple[_Type, ...] | None = None  # A function's
+    parameters: tuple[_Type, ...] | None = None  # Set only for a function type
     pack: tuple[_Type, ...] | None = None  # The types that a template's `T...` stands for
-    is_dependent: bool = False  # On a template parameter, so that its members may be aliases
+    is_dependent: bool = False  # It depends on a template parameter, so its members may be aliases
     tensor: tuple[_Type, ...] = ()  # The template arguments of a `cudakit::tensor`
 
     def qualified_head(self) -> str:

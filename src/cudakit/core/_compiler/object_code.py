@@ -49,7 +49,7 @@ class ObjectCode:
     _known: Contents | None
     _kernels: dict[str, Kernel]
     _loaded: Library | None = None
-    _job: Job | None = None  # Its compile, which a launch can ask for the layout of a struct
+    _job: Job | None = None  # How it was compiled, so that a launch can ask for a struct's layout
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise RuntimeError(
@@ -125,7 +125,7 @@ class ObjectCode:
 
     @property
     def name(self) -> str:
-        """Its name for people."""
+        """The name that messages use for it."""
         return self._name
 
     @property
@@ -253,7 +253,7 @@ class ObjectCode:
         return code.removeprefix(BOM_UTF8) if self._code_type == "ptx" else code
 
     def _library(self) -> Library:
-        # Of threads that load at once, all keep the first one's library, and so see the same variables.
+        # If several threads load at once, they all keep the first library, so they see the same variables.
         return self._loaded or vars(self).setdefault("_loaded", self._load())
 
     def _load(self) -> Library:

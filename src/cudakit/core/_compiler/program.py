@@ -76,7 +76,7 @@ class Program(Resource):
             NVRTCError: The C++ does not compile. Its message and its `log` say why.
             ValueError: The options cannot make this target, or `cache` cannot honour them.
         """
-        import cudakit.core._compiler.caching.lookup as lookup  # This form costs a hit the least.
+        import cudakit.core._compiler.caching.lookup as lookup  # Faster than `from`, for cache hits
 
         native = self._use()
         names = (name_expressions,) if isinstance(name_expressions, str | bytes) else tuple(name_expressions)

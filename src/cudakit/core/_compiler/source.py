@@ -40,7 +40,7 @@ def decode(text: str | bytes) -> str:
 def line_directive(number: int, path: str) -> bytes:
     """Returns the line that makes the next one this line of this file, for messages and debuggers."""
     encoded = encode(path)
-    with suppress(ValueError):  # Only a debugger would open it.
+    with suppress(ValueError):  # A name that cannot be encoded matters only to a debugger.
         encoded = encode_path(path)
     quoted = b"".join(b"\\%03o" % byte if byte in b'"\\\n' else b"%c" % byte for byte in encoded)
     return b'#line %d "%s"\n' % (number, quoted)

@@ -1,1 +1,1 @@
-"""The compilers and linkers behind Program and Linker, one a module."""
+"""The compilers and linkers behind Program and Linker, each in its own module."""

@@ -34,13 +34,13 @@ class LinkTargetError(nvjitlink.nvJitLinkError, ValueError):
 
 
 class Link(ABC):
-    """Takes inputs, and then is finished once."""
+    """A link in progress: add its inputs, and then call `finish` once."""
 
     kind: ClassVar[CompilerBackendType]
     column: ClassVar[str]  # In the table of options
     library: ClassVar[str]  # Pathfinder's name for it
     failure: ClassVar[type[Exception]]
-    needs_of_lto: ClassVar[str]  # Ends the refusal of LTO IR
+    needs_of_lto: ClassVar[str]  # The end of the error message for LTO IR that it cannot link
     handle: Handle
 
     def __init__(self, settings: flags.Settings) -> None:
@@ -52,7 +52,7 @@ class Link(ABC):
             raise ValueError(f"{name} is LTO IR, which {self.needs_of_lto}")
         if code_type == "ptx":
             code = code.rstrip(b"\0") + b"\0"
-        # nvJitLink reads an input's name as late as the link's end.
+        # nvJitLink may read an input's name until the link ends, so the name is kept alive.
         self._inputs.append((code, label := encode(name)))
         with self._calling_linker():
             self._add(code, code_type, label)
@@ -150,7 +150,7 @@ class JitLink(Link):
 
 
 class DriverLink(Link):
-    """It needs a current context, and makes only cubins."""
+    """The driver's linker. It needs a current context, and makes only cubins."""
 
     kind = CompilerBackendType.DRIVER
     column = "driver"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from cudakit.pathfinder import _floors
@@ -21,6 +21,7 @@ from ..job import Job
 from ..kinds import CompilerBackendType, PCHStatusType
 from ..source import decode, decode_log, encode, line_directive
 from . import sticky_options
+from .include_trace import FIRST_HEADER, read_trace, trace_file
 from .interface import Identity, Include, NativeBackend, Output, library_identity, require_real_arch
 
 if TYPE_CHECKING:
@@ -43,8 +44,6 @@ _PATH_FLAG = re.compile(
     r"(?s)(--(?:include-path|pre-include|use-bundled-headers|create-pch|use-pch|pch-dir|time|fdevice-time-trace)="
     r"|-Xcudafe=--error_output=)(.*)"
 )
-# NVRTC's own headers, which it reads first and last. They are not files.
-_FIRST_HEADER, _LAST_HEADER = "__nv_nvrtc_builtin_header.h", "__nv_name_map"
 
 
 @functools.cache
@@ -148,45 +147,6 @@ def _symbol(program: Handle, expression: str) -> str:
     return decode(_call("nvrtcGetLoweredName", program.value, encode(expression)))
 
 
-@contextmanager
-def _trace_file(is_wanted: bool) -> Iterator[str]:
-    """Gives a path that nobody can guess, at which NVRTC may list the includes, or else ""."""
-    path = ""
-    if is_wanted:
-        import tempfile
-
-        # NVRTC creates the file. If it had to empty one of ours, ext4 would flush it, for 1% of a compile.
-        with suppress(FileNotFoundError):
-            path = os.path.join(tempfile.gettempdir(), f"cudakit-includes-{os.urandom(16).hex()}")
-    try:
-        yield path
-    finally:
-        with suppress(OSError):
-            os.unlink(path)
-
-
-def _read_trace(path: str, job: Job, is_precompiled: bool) -> set[Include] | None:
-    """Reads a line for each include, indented by its depth. The flags that ask for it are undocumented."""
-    try:
-        with open(path, "rb") as file:
-            lines = platform.decode_path(file.read()).splitlines()
-    except OSError:
-        return None
-    if is_precompiled and lines[:1] != [_FIRST_HEADER]:
-        lines.insert(0, _FIRST_HEADER)
-    if lines[:1] != [_FIRST_HEADER] or lines[-1] != _LAST_HEADER:
-        return None
-    includes = set()
-    # At each depth, where quotes look first. Those of `pre_include` look in the working folder.
-    nearby = [(os.path.dirname(job.name), *[""] * ("pre_include" in job.settings))]
-    for line in lines[1:-1]:
-        included = line.lstrip(" ")
-        del nearby[len(line) - len(included) + 1 :]
-        includes.add(Include(included, nearby[-1]))
-        nearby.append((os.path.dirname(included),))
-    return includes
-
-
 class Nvrtc(NativeBackend):
     kind = CompilerBackendType.NVRTC
 
@@ -254,11 +214,11 @@ class Nvrtc(NativeBackend):
         return Output(code, log, contents, includes, pch_status)
 
     def _build_traced(self, job: Job, probed: Probed, more_flags: Sequence[str], is_wanted: bool) -> Traced:
-        with _trace_file(is_wanted and job.may_include) as trace:
+        with trace_file(is_wanted and job.may_include) as trace:
             tracing = ("-Xcudafe=--trace_includes", f"-Xcudafe=--error_output={trace}") if trace else ()
             built = self._build(job, probed, (*tracing, *more_flags))
             is_precompiled = any(flag.startswith("--use-pch") for flag in more_flags)
-            return *built, _read_trace(trace, job, is_precompiled) if job.may_include else ()
+            return *built, read_trace(trace, job, is_precompiled) if job.may_include else ()
 
     def _build_with_precompiled(self, job: Job, probed: Probed) -> Traced:
         from . import precompiled
@@ -292,7 +252,7 @@ class Nvrtc(NativeBackend):
             if more_flags and log.startswith("Command-line error"):  # The trace may not be writable.
                 return self._build(job, probed, ())
             if not probed:
-                shown = logs.summary(log, (*self.automatic_folders(job), _FIRST_HEADER))
+                shown = logs.summary(log, (*self.automatic_folders(job), FIRST_HEADER))
                 message = f"{int(status)}: {status.name} in {job.name}, compilation log:\n\n{shown}"
                 advice = headers.advice(log) + _architecture_advice(job, log)
                 raise NVRTCError(message + advice, status, "nvrtcCompileProgram", log)

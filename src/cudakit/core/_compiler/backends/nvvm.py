@@ -40,7 +40,7 @@ class Nvvm(NativeBackend):
     def run(self, program: Handle, job: Job) -> Exception | None:
         options = flags.render(job.settings, "nvvm")
         try:
-            # Compiling takes it on trust that the IR is valid.
+            # libNVVM's compile assumes that the IR is valid, so verify it first.
             nvvm.verify_program(program.value, len(options), options)
             nvvm.compile_program(program.value, len(options), options)
         except nvvm.nvvmError as error:

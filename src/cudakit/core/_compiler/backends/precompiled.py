@@ -44,7 +44,7 @@ def _stamp(path: str) -> tuple[int, int] | None:
 
 
 class Precompiled:
-    """The file for one opening of a source, and the headers that went into it."""
+    """The precompiled form of the directives at the top of a source, and the headers that went into it."""
 
     def __init__(self) -> None:
         folder = tempfile.mkdtemp(prefix="cudakit-headers-")

@@ -21,7 +21,7 @@ States = dict[str, str | None]
 
 _NAMED = re.compile(rb'include\w*\s*\(?\s*[<"]([^>"\n]+)')
 _TESTED = re.compile(rb'(?:has_include|HAS_INCLUDE)\w*\s*\(\s*[<"]([^>"\n]+)')
-# The clock, or a test for a header whose name only the preprocessor knows.
+# Code cannot be cached if it uses the clock, or tests for a header whose name comes from a macro.
 _UNTRACKABLE = re.compile(rb"__(?:DATE__|TIME__|TIMESTAMP__|has_include\w*\s*\(\s*\w)")
 
 
@@ -106,7 +106,7 @@ def _add_places(states: States, places: set[tuple[str, str]]) -> None:
 
 
 def _any_changed_since(moment_ns: int, states: States, exempt: tuple[str, ...]) -> bool:
-    """If one did, the compiler may have seen other text than was hashed."""
+    """If a file changed during the compile, the compiler may have read other text than was hashed."""
     try:
         files = (path for path, state in states.items() if state and not path.startswith(exempt))
         return any(changed_ns(os.stat(path)) >= moment_ns for path in files)

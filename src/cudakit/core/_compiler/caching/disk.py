@@ -114,7 +114,7 @@ class FileStreamProgramCache(ProgramCacheResource):
         except FileNotFoundError:
             if not os.path.isdir(self._entries):
                 raise
-            return self.__setitem__(key, value)  # It was swept in an instant when it was not held.
+            return self.__setitem__(key, value)  # Another process removed it just before it was locked.
         except BaseException:
             platform.remove(partial)
             raise

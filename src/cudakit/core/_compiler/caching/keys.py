@@ -25,7 +25,7 @@ _QUOTED_INCLUDE = re.compile(rb"include\s*(?:\(\s*)?[^<(\s]")
 
 def key_of(job: Job, compiler: str, *more: object) -> bytes:
     described = (FORMAT_VERSION, compiler, job.code_type, job.target, job.name, job.settings, job.expressions)
-    # The repr has no zero byte, so where it ends and the code begins is plain.
+    # The repr has no zero byte, so the separator shows where it ends and the code begins.
     return hashlib.sha256(ascii((*described, *more)).encode() + b"\0" + job.code).digest()
 
 

@@ -30,7 +30,7 @@ _BYPASSING = frozenset({"no_cache", *keys.SIDE_EFFECTS, *keys.PRECOMPILED})
 _NOTES_SUFFIX = b" notes"
 _unwritable: set[object] = set()
 
-# The tuner's. It is asked before each compile, and returns the result if it has had that made elsewhere.
+# The tuner's hook. It is called before each compile, and returns the result if another process made it.
 stand_in: ContextVar[Callable[[Job], Output | None] | None] = ContextVar("stand_in", default=None)
 
 

@@ -11,7 +11,7 @@ from .outline import KernelDeclaration, Outline
 
 
 def parameter_names(outline: Outline, kernels: dict[str, Record]) -> dict[str, list[str]]:
-    """Returns the names by symbol, for each kernel whose declaration is beyond doubt."""
+    """Returns the names by symbol, for each kernel that matches one declaration for certain."""
     declared = defaultdict(list)
     for kernel in outline.kernels:
         declared[kernel.name if kernel.has_c_linkage else kernel.qualified_name].append(kernel)

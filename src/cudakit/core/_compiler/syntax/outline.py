@@ -142,7 +142,7 @@ def _parameter(node: Node) -> Declared:
 
 
 def _as_written(node: Node | None, text: bytes) -> str:
-    """The parser saw no literals."""
+    """Takes the text from the source, because the parser's copy has its literals blanked."""
     return " ".join(decode(text[node.start_byte : node.end_byte]).splitlines()) if node else ""
 
 
