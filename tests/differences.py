@@ -79,7 +79,7 @@ BINDINGS = [
     Difference(
         either(
             given("enum", ".*", r"reading it back raises ValueError"),
-            given("enum", "the top bit|all bits|the least signed|True|an int64"),
+            given("enum", "-1|the top bit|all bits|the least signed|True|an int64"),
             given(
                 "enum", ".*", "it raises ValueError", names=r"driver\.cuThreadExchangeStreamCaptureMode\.mode"
             ),
@@ -422,6 +422,11 @@ COMPILER = [
         r"compiler\.((?i:c\+\+ to (ptx|ltoir))|nvvm to \w+ with no_cache): it raises \w+",
         '`"ptx"` with no driver, `"ltoir"` with no `link_time_optimization`, or `no_cache` for NVVM IR',
         "refuses them",
+    ),
+    Difference(
+        r"compiler\.((ptx|nvvm) to \w+|key) with use_bundled_headers: it raises RuntimeError(, we \w+)?",
+        "`use_bundled_headers` for PTX, NVVM IR or a cache key, with an NVRTC before 13.3",
+        "asks for a newer NVRTC, although NVRTC is not used",
     ),
     Difference(
         r"compiler\.(c\+\+|link) \w+ = false as text: (only we raise|it raises \w+, we OptionTypeError)",

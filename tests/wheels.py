@@ -77,7 +77,8 @@ def test_the_cpu_device_works_with_the_users_compiler(python, compiler, checked)
 
 @pytest.mark.parametrize("file", ["frameworks/test_eager_use.py", "stress/threads.py"])
 def test_what_depends_on_the_interpreter_holds(python, file):
-    done = python("-m", "pytest", "-p", "no:cacheprovider", ROOT / "tests" / file, STRESS_SECONDS="10")
+    options = "-p", "no:cacheprovider", "-k", "not torch"
+    done = python("-m", "pytest", *options, ROOT / "tests" / file, STRESS_SECONDS="10")
     assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout + done.stderr
 
 

@@ -56,6 +56,8 @@ _CCCLS_FIRST = "cuda/std/__cccl/compiler.h"
 _FOR_CCCL = (
     "#define CCCL_DISABLE_CTK_COMPATIBILITY_CHECK\n#include <math.h>\n#include <new>\n#include <utility>\n"
 )
+# It would also include NVTX, which comes with torch, and whose host code does not link into a checked kernel.
+_FOR_CCCL += "#ifndef NVTX_DISABLE\n#define NVTX_DISABLE\n#endif\n"
 _FOR_CCCL += _hiding("__CUDACC__ __CUDACC_RTC__", "#include_next <cuda_runtime.h>")
 _REPLACEMENTS = {
     **dict.fromkeys(_IN_THE_PRELUDE.split(), ""),

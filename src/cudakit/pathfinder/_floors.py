@@ -26,6 +26,7 @@ FEATURES: dict[str, tuple[str, Version]] = {
     "counting a kernel's parameters": ("driver", (13, 2)),
     "a precompiled header": ("nvrtc", (12, 8)),
     "turning off NVRTC's own cache": ("nvrtc", (12, 9)),
+    "the option use_bundled_headers": ("nvrtc", (13, 3)),
     "turning off nvJitLink's own cache": ("nvJitLink", (12, 5)),
     "an incremental link": ("nvJitLink", (13, 2)),
     "linking to LTO IR": ("nvJitLink", (13, 3)),

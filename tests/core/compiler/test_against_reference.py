@@ -70,6 +70,7 @@ def scratch(tmp_path, monkeypatch):
 
 
 def outcome(case, core):
+    Path("file.json").unlink(missing_ok=True)  # NVRTC 13.0 fails if its time trace exists already.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:

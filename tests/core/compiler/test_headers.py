@@ -162,6 +162,13 @@ def test_a_header_with_a_byte_order_mark_is_named_and_explained(tmp_path, encodi
     assert f"byte-order mark: {tmp_path}/marked (1).h. Save" in str(caught.value)
 
 
+def test_bundled_headers_name_the_nvrtc_that_they_need(monkeypatch):
+    monkeypatch.setattr("cudakit.core._compiler.backends.nvrtc.version", lambda: (13, 0))
+    with pytest.raises(NVRTCError, match=r"use_bundled_headers needs NVRTC 13\.3") as caught:
+        build("", use_bundled_headers=True)
+    assert isinstance(caught.value, RuntimeError)
+
+
 def test_bundled_headers_replace_the_toolkits(cache_dir, compiles):
     needs_nvrtc(13, 3)
     source = "#include <cuda_fp16.h>\n__global__ void k(__half* p) { *p = __hadd(*p, *p); }"

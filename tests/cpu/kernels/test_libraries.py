@@ -189,6 +189,20 @@ def test_eight_bit_floats_round_as_ml_dtypes_does(random):
 
 
 @needs_later_cccl
+def test_cub_leaves_out_nvtx_where_that_is_installed(tmp_path):
+    (tmp_path / "nvtx3").mkdir()
+    (tmp_path / "nvtx3/nvToolsExt.h").write_text("#error NVTX was included")
+    source = """#include <cub/warp/warp_reduce.cuh>
+    extern "C" __global__ void total(int* out) {
+        __shared__ cub::WarpReduce<int>::TempStorage storage;
+        int sum = cub::WarpReduce<int>(storage).Sum(1);
+        if (!threadIdx.x) *out = sum;
+    }"""
+    kernel(source, include_path=tmp_path)[1, 32](out := zeros(1, np.int32))
+    assert out.to_numpy().item() == 32
+
+
+@needs_later_cccl
 def test_complex_numbers(random):
     z = (random.standard_normal(32) + 1j * random.standard_normal(32)).astype(np.complex64)
     expected = {

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from cudakit.pathfinder import _floors
+from cudakit.pathfinder import VersionError, _floors
 
 from ..._native import platform
 from ..._native.errors import NVRTCError
@@ -44,6 +44,10 @@ _PATH_FLAG = re.compile(
     r"(?s)(--(?:include-path|pre-include|use-bundled-headers|create-pch|use-pch|pch-dir|time|fdevice-time-trace)="
     r"|-Xcudafe=--error_output=)(.*)"
 )
+
+
+class OldNvrtcError(NVRTCError, VersionError):
+    """NVRTC is too old for an option. The reference raises a RuntimeError, and our first release an NVRTCError."""
 
 
 @functools.cache
@@ -191,6 +195,11 @@ class Nvrtc(NativeBackend):
 
         if job.target == "cubin":
             require_real_arch(job.settings)
+        if "use_bundled_headers" in job.settings:
+            try:
+                _floors.require("the option use_bundled_headers", version())
+            except VersionError as error:
+                raise OldNvrtcError(str(error)) from None
         outline = Outline(job.code, job.name, job.settings)
         wanted = dict.fromkeys(job.expressions, "")
         wanted |= {kernel.qualified_name: kernel.name for kernel in outline.kernels if kernel.has_c_linkage}
