@@ -183,3 +183,32 @@ def test_the_back_end_is_the_driver_where_nvjitlink_is_absent_or_old(driver_link
     linkers.chosen.cache_clear()
     monkeypatch.setattr(nvjitlink, "version", lambda: (12, 3))
     assert Linker.which_backend() == "driver"
+
+
+ON_TWO_THREADS = """
+import threading
+from cudakit.core import Linker, Program
+
+def part(target):
+    options = {"arch": "sm_80", "relocatable_device_code": True}
+    return Program('extern "C" __global__ void k(float* x) { *x = sqrtf(*x); }', "c++", options).compile(target)
+
+def linker(code, **options):
+    return Linker(code, options={"arch": "sm_80", **options})
+
+ptx, ltoir = part("ptx"), part("ltoir")
+expected = linker(ptx).link("cubin").code
+for _ in range(8):
+    made = linker(ptx)
+    thread = threading.Thread(target=lambda: %s)
+    thread.start()
+    thread.join()
+    assert made.is_closed or made.link("cubin").code == expected
+    made.close()
+    assert b".entry k" in linker(ltoir, link_time_optimization=True, ptx=True).link("ptx").code
+"""
+
+
+@pytest.mark.parametrize("action", ["made.close()", "made.link('cubin')"])
+def test_another_thread_may_close_or_finish_a_link(run_python, action):
+    assert run_python(ON_TWO_THREADS % action).stderr == ""

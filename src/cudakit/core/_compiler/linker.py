@@ -102,4 +102,4 @@ class Linker(Resource):
     @property
     def handle(self) -> Any:
         """nvJitLink's handle, or the driver's `CUlinkState`; null once closed."""
-        return self._wrap(self._value)
+        return self._wrap(0 if self.is_closed else self._use().parent.handle.value)

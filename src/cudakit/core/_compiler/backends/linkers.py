@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,7 +46,7 @@ class Link(ABC):
 
     def __init__(self, settings: flags.Settings) -> None:
         self.settings = settings
-        self._inputs: list[tuple[bytes, bytes]] = []
+        self._inputs: list[tuple[bytes, str, bytes]] = []
 
     def add(self, code: bytes, code_type: str, name: str) -> None:
         if code_type == "ltoir" and "link_time_optimization" not in self.settings:
@@ -53,7 +54,7 @@ class Link(ABC):
         if code_type == "ptx":
             code = code.rstrip(b"\0") + b"\0"
         # nvJitLink may read an input's name until the link ends, so the name is kept alive.
-        self._inputs.append((code, label := encode(name)))
+        self._inputs.append((code, code_type, label := encode(name)))
         with self._calling_linker():
             self._add(code, code_type, label)
 
@@ -80,7 +81,26 @@ class Link(ABC):
             raise with_log(error, f"{self.kind} error log", self.log("error")) from None
 
 
+class _ThreadsLinks(threading.local):
+    """`abandoned` has this thread's nvJitLink handles that were released on other threads."""
+
+    def __init__(self) -> None:
+        self.abandoned: list[int] = []
+
+
+_this_thread = _ThreadsLinks()
+
+
+def _destroy(abandoned: list[int], value: int) -> None:
+    """Destroys a link, or leaves that for its own thread's next link. If there is none, the link is leaked."""
+    abandoned.append(value)
+    while abandoned is _this_thread.abandoned and abandoned:
+        nvjitlink.destroy(abandoned.pop())
+
+
 class JitLink(Link):
+    """A link by nvJitLink, which corrupts its memory unless one thread creates, completes and destroys a link."""
+
     kind = CompilerBackendType.NVJITLINK
     column = "nvjitlink"
     library = "nvJitLink"
@@ -101,11 +121,16 @@ class JitLink(Link):
             # nvJitLink's cache is not safe for incremental LTO before 13.6.
             if "link_time_optimization" in settings and nvjitlink.version() < (13, 6):
                 options = list(dict.fromkeys([*options, "-no-cache"]))
+        self._options, self._is_complete, self._lock = options, False, threading.Lock()
+        self._create()
+
+    def _create(self) -> None:
         try:
-            self.handle = Handle(nvjitlink.create(len(options), options), nvjitlink.destroy)
+            value = nvjitlink.create(len(self._options), self._options)
         except self.failure as error:
-            raise with_log(error, "nvJitLink refused one of these options", " ".join(options)) from None
-        self._is_complete = False
+            raise with_log(error, "nvJitLink refused one of these options", " ".join(self._options)) from None
+        self._abandoned = _this_thread.abandoned
+        self.handle = Handle(value, functools.partial(_destroy, self._abandoned))
 
     def _add(self, code: bytes, code_type: str, name: bytes) -> None:
         input_type: int = nvjitlink.InputType[code_type.upper()]
@@ -121,8 +146,12 @@ class JitLink(Link):
 
     def finish(self, target: str) -> bytes:
         self._check(target)
-        with self._calling_linker():
+        with self._lock, self._calling_linker():
             if not self._is_complete:
+                if self._abandoned is not _this_thread.abandoned:  # Another thread made it, so start again.
+                    self._create()
+                    for given in self._inputs:
+                        self._add(*given)
                 nvjitlink.complete(self.handle.value)
                 self._is_complete = True
             return self._fetch(f"get_linked_{target}")
