@@ -14,7 +14,7 @@ from cudakit.core._stream.queueing cimport POOLED, TENSOR, Operand
 
 import sys
 
-from cudakit.core._native.platform import TORCH_KEY_TEST
+from cudakit.core._native import platform
 
 ctypedef cpp_bool (*KeyTest)(uint16_t key) noexcept
 
@@ -31,7 +31,7 @@ cdef int find_torch() except -1:
     found = sys.modules["torch"]
     increment_version = found._C._increment_version
     tracing_keys = [int(found._C._dispatch_key_parse(name)) for name in ("Python", "PreDispatch", "Tracer")]
-    library, symbol = TORCH_KEY_TEST
+    library, symbol = platform.TORCH_KEY_TEST
     if function := getattr(ctypes.CDLL(library or found._C.__file__), symbol, None):
         is_key_on = <KeyTest><uintptr_t>ctypes.cast(function, ctypes.c_void_p).value
     torch = found
