@@ -55,6 +55,7 @@ BINDINGS = [
         either(
             given(r"pointer of [\w ]+|array of (address|handle class|struct)", LISTS),
             given("array of u8", "bytes|a list|an? (empty|short) list"),
+            given("address", "a list", names=r"driver\.cuLinkCreate\.options"),
             given(r"[iu]\d+", "a list|a str|bytes|a c_int", names=r"nvml\.GpuFabricClique_v1\.\w+"),
         ),
         "a list, a tuple, an array or a single item for a C array",
