@@ -272,6 +272,11 @@ CORE = [
         "crashes, or loses the context",
     ),
     Difference(
+        r"core\.(definition|node)\.join\(None\): it raises CUDAError, we UsageError",
+        "`None` for a node in `join`",
+        "does not check it, and fails in ways that differ between its builds",
+    ),
+    Difference(
         r"core\.(kernel_node|live_kernel_node)\.update\(.*: it raises CUDAError, we KernelArgumentError"
         # Whether it raises for a node's wrong arguments differs from run to run.
         r"|core\.(kernel_node|live_kernel_node)\.update\(.*args=(?!args\b).*: only we raise"
