@@ -108,13 +108,20 @@ EMPTY = {
 }
 
 
-@pytest.mark.parametrize("name", ["cudakit", "torch", pytest.param("CuPy", marks=pytest.mark.gpu)])
-def test_reused_memory_does_not_hide_a_candidate_that_skips_some_of_its_result(device, name):
+@pytest.fixture(params=["cudakit", "torch", pytest.param("CuPy", marks=pytest.mark.gpu)])
+def fill(request):
+    """A function with no stored results, which writes some rows of a library's new array of four."""
+    name = request.param
+
     def fill(rows):
         ops.fill.over(40, rows)(out := EMPTY[name]((4, 40)))
         return out
 
     store.clear()
+    return fill
+
+
+def test_reused_memory_does_not_hide_a_candidate_that_skips_some_of_its_result(device, fill):
     earlier = [fill(4) for _ in range(3)]
     device.sync()
     del earlier
@@ -124,13 +131,7 @@ def test_reused_memory_does_not_hide_a_candidate_that_skips_some_of_its_result(d
     assert [row.reason is None for row in tuned.results] == [True, False, False, True]
 
 
-@pytest.mark.parametrize("name", ["cudakit", "torch", pytest.param("CuPy", marks=pytest.mark.gpu)])
-def test_a_baseline_that_skips_some_of_its_result_is_warned_of(device, name):
-    def fill(rows):
-        ops.fill.over(40, rows)(out := EMPTY[name]((4, 40)))
-        return out
-
-    store.clear()
+def test_a_baseline_that_skips_some_of_its_result_is_warned_of(device, fill):
     with pytest.warns(RuntimeWarning, match="rows=3.*(leaves 40 of the 160 elements|unwritten|differs)"):
         cudakit.tune(rows=[3, 4])(fill)()
 
