@@ -32,6 +32,7 @@ struct Program;  // the runtime's own view of a loaded image
 
 struct Kernel {
   std::string symbol;
+  std::string name;  // as in the source, for messages
   std::vector<Parameter> parameters;
   size_t parameter_bytes;
   size_t static_shared_bytes;

@@ -20,3 +20,18 @@ def test_everything_works_after_the_primary_context_is_reset(device, run_python,
     """
     done = run_python(program)
     assert (done.stdout.split(), done.stderr) == (["0", "1", "2"], "")
+
+
+def test_a_reset_gives_device_variables_their_initial_values(device, run_python):
+    program = """
+        import cudakit
+        from cudakit.bindings import driver
+        ops = cudakit.module("__device__ int count = 5; __global__ void step(int* out) { *out = ++count; }")
+        for steps in (1000, 2000):
+            x = cudakit.zeros(1, "i4")
+            for _ in range(steps):
+                ops.step[1, 1](x)
+            print(x.to_numpy().item(), ops.variable("count").to_numpy().item())
+            assert driver.cuDevicePrimaryCtxReset(0) == (0,)
+    """
+    assert run_python(program).stdout.split() == ["1005", "1005", "2005", "2005"]

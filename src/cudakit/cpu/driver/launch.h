@@ -32,26 +32,26 @@ struct KernelServices final : runtime::Driver {
 } kernel_services;
 
 void check_shape(const Function& function, const runtime::Launch& launch) {
-  const char* symbol = function.code.symbol.c_str();
+  const char* name = function.code.name.c_str();
   auto check_axes = [&](const char* part, const unsigned* sizes, const int* limits) {
     for (int axis = 0; axis < 3; axis++)
       REQUIRE(sizes[axis] - 1 < unsigned(limits[axis]), "the %s's %c is %u, not from 1 to %d (kernel %s)",
-              part, "xyz"[axis], sizes[axis], limits[axis], symbol);
+              part, "xyz"[axis], sizes[axis], limits[axis], name);
   };
   check_axes("grid", launch.grid, max_grid);
   check_axes("block", launch.block, max_block);
   unsigned threads = launch.block[0] * launch.block[1] * launch.block[2];
   REQUIRE(threads <= function.code.max_threads, "%u threads are more than the %u that a block of %s can have",
-          threads, function.code.max_threads, symbol);
+          threads, function.code.max_threads, name);
   size_t shared = launch.dynamic_shared_bytes, most_shared = function.max_dynamic_shared_bytes();
   REQUIRE(shared <= most_shared,
           "%zu bytes of dynamic shared memory are more than the %zu that %s is allowed", shared, most_shared,
-          symbol);
+          name);
   if (!launch.is_cooperative) return;
   size_t blocks = size_t(launch.grid[0]) * launch.grid[1] * launch.grid[2];
   size_t room = resident_blocks(function, threads, shared) * multiprocessors;
   REQUIRE_ELSE(blocks <= room, COOPERATIVE_LAUNCH_TOO_LARGE,
-               "%zu blocks of %s are more than the %zu that fit at once", blocks, symbol, room);
+               "%zu blocks of %s are more than the %zu that fit at once", blocks, name, room);
 }
 
 // Kernels cannot ask about their cluster here, so its shape only has to be one that a GPU would take.
@@ -77,11 +77,11 @@ std::vector<char> pack_arguments(const runtime::Kernel& code, void** arguments, 
             "the extra option %p is unknown", *extra);
     (*extra == CU_LAUNCH_PARAM_BUFFER_POINTER ? buffer : size) = extra[1];
   }
-  const char* symbol = code.symbol.c_str();
-  REQUIRE(buffer && size, "%s takes %zu arguments, and none are given", symbol, code.parameters.size());
+  const char* name = code.name.c_str();
+  REQUIRE(buffer && size, "%s takes %zu arguments, and none are given", name, code.parameters.size());
   size_t given = *static_cast<size_t*>(size);
   REQUIRE_ELSE(given <= packed.size(), LAUNCH_OUT_OF_RESOURCES, "%s takes %zu bytes of arguments, not %zu",
-               symbol, packed.size(), given);
+               name, packed.size(), given);
   std::memcpy(packed.data(), buffer, given);
   return packed;
 }
@@ -120,7 +120,7 @@ struct KernelLaunch : Operation {
 
   void check_launchable() const override {
     REQUIRE_ELSE(find<Function>(params.kernel.func), INVALID_HANDLE,
-                 "the graph's kernel %s has been unloaded", launch.kernel->symbol.c_str());
+                 "the graph's kernel %s has been unloaded", launch.kernel->name.c_str());
   }
 
   void run() const override {

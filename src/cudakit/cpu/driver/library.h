@@ -121,7 +121,7 @@ struct Library : Handled<CUlibrary> {
   const Image image;
   const std::string bytes;  // to load again, so that each context has its own variables
   std::deque<Kernel> kernels;
-  std::map<Context*, std::shared_ptr<Module>> modules;
+  std::map<uintptr_t, std::shared_ptr<Module>> modules;  // by the context's ID, which a reset changes
 
   explicit Library(const void* given)
       : image(load_image(given)), bytes(static_cast<const char*>(given), elf_size(given)) {
@@ -129,9 +129,9 @@ struct Library : Handled<CUlibrary> {
   }
 
   Module& module_in(Context& context) {
-    if (modules.count(&context)) return *modules[&context];
+    if (modules.count(context.life)) return *modules[context.life];
     Image own = modules.empty() ? image : load_image(bytes.data());
-    return *(modules[&context] = std::make_shared<Module>(&context, own, kernels));
+    return *(modules[context.life] = std::make_shared<Module>(&context, own, kernels));
   }
 };
 
@@ -154,7 +154,7 @@ ENTRY(cuLibraryUnload, Library& library) {
   forbid_unsafe_call();
   destroy<Library>(library.handle());
   // Work in flight may use its variables.
-  for (auto [context, module] : std::map(library.modules)) context->wait_until_idle();
+  for (auto [id, module] : std::map(library.modules)) module->context->wait_until_idle();
 }
 
 ENTRY(cuModuleLoadData, CUmodule& handle, const void* bytes) {
@@ -224,8 +224,7 @@ struct Queries {
   static void parameter(Member& member, size_t index, size_t* offset, size_t* size) {
     if (std::is_same_v<Member, Kernel>) current_context();  // NVIDIA's driver needs a context for this.
     auto& parameters = member.code.parameters;
-    REQUIRE(index < parameters.size(), "%s has %zu parameters", member.code.symbol.c_str(),
-            parameters.size());
+    REQUIRE(index < parameters.size(), "%s has %zu parameters", member.code.name.c_str(), parameters.size());
     set_if_asked(offset, parameters[index].offset);
     set_if_asked(size, parameters[index].size);
   }

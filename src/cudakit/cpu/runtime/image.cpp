@@ -73,7 +73,7 @@ void read_tables(Program& program, const Elf64_Ehdr& header) {
   program.is_in_lockstep = table.format == 2 || table.is_in_lockstep;
   for (const KernelRow& row : table.kernels) {
     const Entry& entry = *row.entry;
-    Kernel kernel{row.symbol, {}, 0, row.shared_bytes, unsigned(entry.max_threads), &program,
+    Kernel kernel{row.symbol, row.name, {}, 0, row.shared_bytes, unsigned(entry.max_threads), &program,
                   program.kernels.size(), bool(program.checks & uninitialized)};
     for (size_t i = 0; i < entry.parameter_count; ++i) {
       kernel.parameters.push_back({entry.offsets[i], entry.sizes[i]});
