@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from cudakit.core._native.errors import KernelArgumentError
+from cudakit.core._native.errors import KernelArgumentError, wrong_count
 
 
 def places(
@@ -35,9 +35,7 @@ def places(
             raise KernelArgumentError(f"{title}: the argument {keyword} is given twice")
     if len(found) != len(names):
         missing = [name or f"argument {place + 1}" for place, name in enumerate(names) if place not in found]
-        counted = f"{title} takes {len(names)} argument{'s' * (len(names) != 1)}, not {len(found)}"
-        if set(keywords).difference(template_names) and missing:
-            raise KernelArgumentError(f"{counted}: it lacks {', '.join(missing)}")
-        # Of arguments that are all given by position, any one may be the missing one.
-        raise KernelArgumentError(f"{counted}: {', '.join(names)}" if names and all(names) else counted)
+        # If all the arguments are given by position, any one may be the missing one.
+        is_any_named = bool(set(keywords).difference(template_names))
+        raise wrong_count(title, names, len(found), missing if is_any_named else ())
     return [found[place] for place in range(len(names))]

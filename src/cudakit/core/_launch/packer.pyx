@@ -21,7 +21,7 @@ from cudakit.core._native.resource cimport Handle
 from cudakit.core._native.vectorcall cimport PySequence_Fast_ITEMS
 from cudakit.core._stream.queueing cimport FOREIGN, POOLED, TENSOR, lasting_owner, own_operand
 
-from cudakit.core._native.errors import ClosedArgumentError, KernelArgumentError
+from cudakit.core._native.errors import ClosedArgumentError, KernelArgumentError, wrong_count
 
 cdef uint32_t NO_DTYPE = 0xFFFFFFFF
 cdef object aggregates = None
@@ -182,9 +182,7 @@ cdef Arguments pack(Plan plan, PyObject* const* values, Py_ssize_t count, Readin
 
 
 cdef int refuse_count(Plan plan, Py_ssize_t count) except -1:
-    problem = f"{plan.title} takes {plan.count} argument{'' if plan.count == 1 else 's'}, not {count}"
-    names = [rule.name for rule in plan.rules]
-    raise KernelArgumentError(f"{problem}: {', '.join(names)}" if names and all(names) else problem)
+    raise wrong_count(plan.title, [rule.name for rule in plan.rules], count)
 
 
 cdef int learn_integers(Slot* slot, rule) except -1:

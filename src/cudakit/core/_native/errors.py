@@ -1,5 +1,7 @@
 """The exceptions and warnings of core. All of them pickle, so they cross process boundaries whole."""
 
+from collections.abc import Sequence
+
 
 class CUDAError(Exception):
     """A call to CUDA failed.
@@ -88,3 +90,13 @@ class KernelArgumentWarning(RuntimeWarning):
 
 class CUDAWarning(RuntimeWarning):
     """CUDA failed where nothing can be raised, such as in a destructor. A resource may have leaked."""
+
+
+def wrong_count(
+    title: str, names: Sequence[str], count: int, missing: Sequence[str] = ()
+) -> KernelArgumentError:
+    """Returns the error for `count` arguments to a kernel with these parameters, whose names may be empty."""
+    problem = f"{title} takes {len(names)} argument{'s' * (len(names) != 1)}, not {count}"
+    if missing:
+        return KernelArgumentError(f"{problem}: it lacks {', '.join(missing)}")
+    return KernelArgumentError(f"{problem}: {', '.join(names)}" if names and all(names) else problem)
