@@ -109,8 +109,6 @@ class Compilers:
             lookup.stand_in.reset(token)
 
     def _feed(self, sample: Job) -> None:
-        # NVRTC's own cache would start the driver in each process, and they would queue for that.
-        variables = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "CUDA_CACHE_DISABLE": "1"}
         job = None
         with (
             suppress(OSError, EOFError, ValueError, pickle.UnpicklingError),
@@ -119,7 +117,7 @@ class Compilers:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                env=os.environ | variables,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                 **WITHOUT_CTRL_C,  # Ctrl-C is for this process to handle.
             ) as process,
         ):
