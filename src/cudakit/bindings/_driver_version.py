@@ -2,8 +2,8 @@
 
 import warnings
 
+from cudakit._environment import envvar_bool
 from cudakit.bindings import driver
-from cudakit.bindings._environment import envvar_bool
 
 _has_checked_driver = False
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from _thread import RLock
 
-from cudakit.bindings import _codecs, _enums, _functions, _structs
+from cudakit.bindings import _codecs, _enums, _functions, _handles, _structs
 from cudakit.bindings._engine import Codec
 
 TYPE_CHECKING = False
@@ -129,7 +129,7 @@ class Library:
             doc = f"A call failed with the status {tables.ERRORS[name]}."
             return type(name, (self.error,), {"__module__": self.module, "__doc__": doc})
         if name in tables.HANDLES:
-            return _structs.make_handle(self, name)
+            return _handles.make_handle(self, name)
         if name in tables.DTYPES:
             return _import("cudakit.bindings._records").dtype_of(self, tables.DTYPES[name])
         if self.fail:

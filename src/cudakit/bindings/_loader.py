@@ -5,7 +5,7 @@ from ctypes import CDLL, CFUNCTYPE, byref, c_int, c_uint64, c_void_p, cast
 from types import ModuleType
 
 from cudakit import cpu, pathfinder
-from cudakit.bindings._environment import uses_per_thread_stream
+from cudakit._environment import uses_per_thread_stream
 from cudakit.bindings._generated.entry_points import CUDA_VERSION, DRIVER
 from cudakit.pathfinder._floors import as_version, dotted
 from cudakit.pathfinder._installs import library_files

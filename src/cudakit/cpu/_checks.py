@@ -7,6 +7,8 @@ import enum
 import os
 from collections.abc import Iterator
 
+from cudakit._environment import envvar_bool
+
 RUNTIME = os.path.join(os.path.dirname(__file__), "libcudakit_runtime.so")
 
 
@@ -26,18 +28,14 @@ class Checks(enum.IntFlag):
 _BY_NAME = {name.lower().replace("_", "-"): check for name, check in Checks.__members__.items()}
 
 
-def _is_on(variable: str) -> bool:
-    return os.environ.get(variable, "").strip().lower() not in ("", "0", "false", "no", "off")
-
-
 def is_nvrtc_asked_for() -> bool:
     """Whether each program must also compile for a GPU."""
-    return _is_on("CUDAKIT_CPU_NVRTC")
+    return envvar_bool("CUDAKIT_CPU_NVRTC")
 
 
 def selected() -> Checks:
     """Reads `CUDAKIT_CHECK` and `CUDAKIT_CHECK_SKIP`. Raises ValueError for an unknown check."""
-    if not _is_on("CUDAKIT_CHECK"):
+    if not envvar_bool("CUDAKIT_CHECK"):
         return Checks(0)
     checks = ~Checks(0)
     for name in os.environ.get("CUDAKIT_CHECK_SKIP", "").replace(",", " ").split():

@@ -7,23 +7,28 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 _FIXED = {"core": "1.3.1", "pathfinder": "1.10.2"}
-_BINDINGS = {12: "12.9.11", 13: "13.5.1"}
+_CUDA_12_BINDINGS = "12.9.11"
 
 _major = 0
 
 
 def major() -> int:
     """The major CUDA version of the served bindings, which is the toolkit's. This chooses the toolkit."""
+    from cudakit.pathfinder._catalogue import MAJORS
     from cudakit.pathfinder._toolkit import toolkit
 
     global _major
-    _major = _major or toolkit().major or max(_BINDINGS)
+    _major = _major or toolkit().major or max(MAJORS)
     return _major
 
 
 def version_of(package: str) -> str:
     """The version of "core", "pathfinder" or "bindings"."""
-    return _FIXED.get(package) or _BINDINGS[major()]
+    if package in _FIXED:
+        return _FIXED[package]
+    from cudakit.bindings import __version__
+
+    return _CUDA_12_BINDINGS if major() == 12 else __version__
 
 
 def report_in(module: ModuleType) -> None:

@@ -4,9 +4,10 @@ import functools
 import os
 
 from cudakit.pathfinder._catalogue import COMPILER_LIBRARIES, HEADERS, KERNEL_HEADERS, LIBRARIES, Package
+from cudakit.pathfinder._copies import nvrtc_version
 from cudakit.pathfinder._floors import dotted
 from cudakit.pathfinder._results import LocatedHeaderDir
-from cudakit.pathfinder._toolkit import nvrtc_version, toolkit
+from cudakit.pathfinder._toolkit import toolkit
 
 _MUST_MATCH_COMPILER = {
     *(LIBRARIES[name].package for name in COMPILER_LIBRARIES),

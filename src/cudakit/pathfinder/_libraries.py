@@ -5,6 +5,7 @@ import os
 
 from cudakit.pathfinder import _platform
 from cudakit.pathfinder._catalogue import COMPILER_LIBRARIES, DRIVER, LIBRARIES, MAJORS, Package
+from cudakit.pathfinder._copies import Found, already_loaded, copies, nvrtc_builtins
 from cudakit.pathfinder._driver import open_driver_library
 from cudakit.pathfinder._errors import (
     DynamicLibNotAvailableError,
@@ -13,7 +14,7 @@ from cudakit.pathfinder._errors import (
 )
 from cudakit.pathfinder._installs import library_files, loader_installs
 from cudakit.pathfinder._results import LoadedDL, LocatedDynamicLib
-from cudakit.pathfinder._toolkit import VARIABLE, Found, already_loaded, copies, lock, nvrtc_builtins, toolkit
+from cudakit.pathfinder._toolkit import VARIABLE, lock, toolkit
 
 _by_name: dict[str, LoadedDL] = {}
 _by_path: dict[str, LoadedDL] = {}

@@ -1,17 +1,15 @@
 """Chooses one toolkit for the process, so that NVRTC, nvJitLink and the headers match and suit the driver."""
 
-import functools
 import os
 from _thread import RLock
 from collections.abc import Iterable, Iterator
 
-from cudakit.pathfinder import _platform
 from cudakit.pathfinder._catalogue import COMPILER_LIBRARIES, LIBRARIES, MAJORS, Package
+from cudakit.pathfinder._copies import Found, copies, copies_in, nvrtc_version
 from cudakit.pathfinder._driver import driver_version
 from cudakit.pathfinder._errors import ToolkitError
-from cudakit.pathfinder._floors import Version, floor
+from cudakit.pathfinder._floors import floor
 from cudakit.pathfinder._installs import (
-    ALREADY_LOADED,
     Install,
     Tree,
     Wheels,
@@ -26,17 +24,6 @@ VARIABLE = "CUDAKIT_TOOLKIT"
 lock = RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
-
-
-class Found:
-    """A file, the install that it is part of, and the CUDA major that it was built for."""
-
-    def __init__(self, path: str, install: Install, major: int, *, is_loaded: bool = False) -> None:
-        self.is_loaded = is_loaded
-        self.found_via = ALREADY_LOADED if is_loaded else install.found_via
-        self.path = path
-        self.install = install
-        self.major = major
 
 
 class Toolkit:
@@ -122,42 +109,13 @@ def _toolkit_in(override: str) -> Toolkit:
     if not os.path.isdir(folder):
         raise ToolkitError(f"{VARIABLE} is {override!r}, which is neither 12, 13 nor a folder")
     layouts = (Tree(folder, VARIABLE), Wheels(folder, VARIABLE))
-    if not (nvrtc := _best("nvrtc", _copies_in(layouts, "nvrtc", MAJORS))):
+    if not (nvrtc := _best("nvrtc", copies_in(layouts, "nvrtc", MAJORS))):
         names = " or ".join(file for major in MAJORS for file in library_files("nvrtc", major))
         raise ToolkitError(
             f"{VARIABLE} is {override!r}, which holds no NVRTC ({names}). "
             "Name the root of a toolkit or conda environment, or a folder that pip installed into."
         )
     return Toolkit(nvrtc.major, nvrtc, override)
-
-
-def already_loaded(name: str, major: int) -> Found | None:
-    for filename in library_files(name, major):
-        if path := _platform.host.loaded_path(filename):
-            return Found(path, _install_of(path, name), major, is_loaded=True)
-    return None
-
-
-def _install_of(path: str, name: str) -> Install:
-    """Returns the install of a library that other code loaded, with the `found_via` a search would give."""
-    around = install_around(os.path.dirname(path), "system-ctk-root")
-    for install in installs(LIBRARIES[name].package):
-        if type(install) is type(around) and os.path.realpath(install.root) == os.path.realpath(around.root):
-            return install_around(os.path.dirname(path), install.found_via)
-    return install_around(os.path.dirname(path), "site-packages") if isinstance(around, Wheels) else around
-
-
-def copies(places: Iterable[Install], name: str, majors: tuple[int, ...]) -> Iterator[Found]:
-    """Yields the copies of a library that are already loaded, and then the copies in these places."""
-    yield from filter(None, (already_loaded(name, major) for major in majors))
-    yield from _copies_in(places, name, majors)
-
-
-def _copies_in(places: Iterable[Install], name: str, majors: tuple[int, ...]) -> Iterator[Found]:
-    for install in places:
-        for major in majors:
-            if path := install.find_library(name, major):
-                yield Found(path, install, major)
 
 
 def _best(name: str, candidates: Iterable[Found]) -> Found | None:
@@ -177,17 +135,3 @@ def _suits_driver(major: int) -> bool:
 def _is_below_floor(nvrtc: Found) -> bool:
     version = nvrtc_version(nvrtc)
     return version is not None and version < floor("nvrtc", nvrtc.major)
-
-
-@functools.lru_cache(maxsize=1)
-def nvrtc_builtins(nvrtc: Found) -> str | None:
-    """The library beside NVRTC that it opens by name at its first compile."""
-    prefix = _platform.host.nvrtc_builtins.format(major=nvrtc.major)
-    return next(iter(_platform.newest_first(os.path.dirname(nvrtc.path), prefix)), None)
-
-
-def nvrtc_version(nvrtc: Found) -> Version | None:
-    """NVRTC's version, read from the name of its builtins so that nothing is loaded."""
-    prefix = _platform.host.nvrtc_builtins.format(major=nvrtc.major)
-    minor = (nvrtc_builtins(nvrtc) or "").rpartition(prefix)[2].partition(".")[0]
-    return (nvrtc.major, int(minor)) if minor.isdecimal() else None

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cudakit.bindings._environment import envvar_bool
+from cudakit._environment import envvar_bool
 
 from .._native.driver import note_code
 from .._native.options import as_options

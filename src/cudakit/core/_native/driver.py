@@ -163,7 +163,7 @@ def error_for(status: int, name: str) -> CUDAError:
 
 
 def _after_a_fault() -> str:
-    from cudakit.bindings._environment import envvar_bool
+    from cudakit._environment import envvar_bool
     from cudakit.cpu import is_selected
 
     lines = [

@@ -12,7 +12,7 @@ from cudakit.core._stream.marks cimport Mark, mark, wait_for_event
 from cudakit.core._stream.open_captures cimport is_graph_memory, keep_in_capture
 from cudakit.core._stream.torch_allocator cimport is_torchs_own, record_use
 
-from cudakit.bindings._environment import uses_per_thread_stream
+from cudakit._environment import uses_per_thread_stream
 from cudakit.core._stream.torch_allocator import is_compilers_capture
 
 DEFAULT_STREAM = PER_THREAD_STREAM if uses_per_thread_stream() else LEGACY_STREAM

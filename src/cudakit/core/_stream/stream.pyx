@@ -13,7 +13,7 @@ from cudakit.core._stream.waiting cimport sync_stream
 
 from cudakit.core._native.errors import UsageError
 from cudakit.core._native.arguments import as_handle
-from cudakit.bindings._environment import uses_per_thread_stream
+from cudakit._environment import uses_per_thread_stream
 from cudakit.core._context.context import Context
 from cudakit.core._context.devices import device_at
 from cudakit.core._native import driver as _driver

@@ -51,7 +51,7 @@ struct Charge {
 // Filling a larger allocation would take too long, so all of it counts as written.
 constexpr size_t largest_watched_size = size_t(1) << 30;
 
-// This reads the environment as _checks.py does.
+// This reads the environment as cpu/_checks.py does.
 bool is_checking_for_unwritten_memory() {
   char word[8] = "";
   if (const char* setting = std::getenv("CUDAKIT_CHECK")) std::sscanf(setting, "%7s", word);

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from cudakit.bindings._environment import envvar_bool
+from cudakit._environment import envvar_bool
 
 from ..._native.errors import CUDAWarning
 from ..backends.choice import backend_for

@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cudakit import cpu
-from cudakit.pathfinder._toolkit import nvrtc_version, toolkit
+from cudakit.pathfinder._copies import nvrtc_version
+from cudakit.pathfinder._toolkit import toolkit
 
 from ..._native.platform import DATA_MODEL_MACRO
 from ..flags import Settings, capability

@@ -1,4 +1,4 @@
-"""What the process's environment asks of the bindings."""
+"""Environment variables that turn something on or off."""
 
 import os
 
