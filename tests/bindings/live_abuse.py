@@ -26,7 +26,6 @@ LEFT_OUT = "|".join(
         "cu(da)?(Checkpoint|Coredump|Profiler).*|.*BundledHeaders",  # They act on other processes or on files.
         "cu(da)?(StreamWaitValue|StreamBatchMemOp).*",  # They wait for something that never comes.
         "cuCtxCreate",  # Each harmless value makes a context, which takes a second and 500 MB on a GPU.
-        ".*DevResourceGenerateDesc",  # The driver crashes on a list of none.
         ".*(VDPAU|ExternalSemaphores).*",  # No live object can be had, and a null one is a wrong address.
     ]
 )

@@ -65,12 +65,14 @@ def sweep_classes(library, values):
 def main(library, folder):
     mock, module, chance, values = Mock(library, Path(folder)), ours(library), random.Random(0), bad_values()
     report = {"refused": 0, "accepted": 0, "unexpected": []}
+    # The mock always succeeds, so this status comes from a guard.
+    refusals = (*REFUSALS, module.InvalidValueError) if library == "_v2.driver" else REFUSALS
 
     def attempt(label, action, *arguments, **keywords):
         try:
             action(*arguments, **keywords)
             report["accepted"] += 1
-        except REFUSALS:
+        except refusals:
             report["refused"] += 1
         except Exception as error:
             report["unexpected"].append(f"{label}: {error!r}")

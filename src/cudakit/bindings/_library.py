@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from _thread import RLock
 
-from cudakit.bindings import _codecs, _enums, _functions, _handles, _structs
+from cudakit.bindings import _codecs, _enums, _functions, _guards, _handles, _structs
 from cudakit.bindings._engine import Codec
 
 TYPE_CHECKING = False
@@ -139,7 +139,8 @@ class Library:
     def _make_function(self, name: str) -> Any:
         parameters = [_functions.Parameter(*row) for row in self.tables.FUNCTIONS[name][4]]
         if all(parameter.is_native for parameter in parameters):
-            return _functions.make_native(self, name, parameters, raises=self.fail is not None)
+            native = _functions.make_native(self, name, parameters, raises=self.fail is not None)
+            return _guards.guarded(self, name, parameters, native)
         return _import("cudakit.bindings._stages").make_staged(self, name, parameters)
 
     def codec(self, described: Any) -> Codec:

@@ -1,0 +1,83 @@
+"""Stops the well-formed calls that crash NVIDIA's driver. Each fails with the status for an invalid value."""
+
+from __future__ import annotations
+
+from cudakit.bindings import _codecs, _engine
+from cudakit.bindings._functions import NATIVE_INPUTS, NATIVE_OUTPUTS, Parameter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from cudakit.bindings._library import Library
+
+# The driver and the runtime use the same numbers.
+_INVALID_VALUE, _JIT_THREADS_PER_BLOCK, _GRAPH_NODE = 1, 1, 4
+
+
+def _is_its_own_child(graph: Any, child: Any) -> bool:
+    return int(graph) == int(child)
+
+
+def _holds_its_own_graph(graph: Any, params: Any) -> bool:
+    return params.type == _GRAPH_NODE and _is_its_own_child(graph, params.graph.graph)
+
+
+def _has_no_resources(count: Any) -> bool:
+    return int(count) == 0
+
+
+def _asks_for_no_threads(options: Any, values: Any, count: Any) -> bool:
+    return (_JIT_THREADS_PER_BLOCK, 0) in zip(
+        _items(options, "i32", int(count)), _items(values, "address", int(count)), strict=True
+    )
+
+
+def _items(given: Any, item: str, count: int) -> list[int]:
+    codec = _codecs.basic(item, is_pythonic=False)
+    if isinstance(given, _engine.Struct):
+        return _codecs.unpack(codec, given, count)
+    return [_codecs.convert(codec, given[index]) for index in range(count)]
+
+
+# By the C name without its prefix and version: the test, and the positions of the arguments that it takes.
+_GUARDS: dict[str, tuple[Callable[..., bool], tuple[int, ...]]] = {
+    "GraphAddChildGraphNode": (_is_its_own_child, (0, 3)),
+    "GraphAddNode": (_holds_its_own_graph, (0, -1)),
+    "DevResourceGenerateDesc": (_has_no_resources, (1,)),
+    "LibraryLoadData": (_asks_for_no_threads, (1, 2, 3)),
+    "LibraryLoadFromFile": (_asks_for_no_threads, (1, 2, 3)),
+    **dict.fromkeys(
+        ("ModuleLoadDataEx", "LinkCreate", "LinkAddData", "LinkAddFile"), (_asks_for_no_threads, (-2, -1, -3))
+    ),
+}
+
+
+def guarded(library: Library, name: str, parameters: list[Parameter], function: Callable[..., Any]) -> Any:
+    """Returns the function, with its guard if it needs one."""
+    symbol = library.tables.FUNCTIONS[name][0]
+    if not (guard := _GUARDS.get(symbol.removeprefix("cuda").removeprefix("cu").partition("_")[0])):
+        return function
+    import functools
+
+    would_crash, positions = guard
+    inputs = [parameter.name for parameter in parameters if parameter.role in NATIVE_INPUTS]
+    outputs = [None for parameter in parameters if parameter.role in NATIVE_OUTPUTS]
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        given = dict(zip(inputs, arguments, strict=False), **keywords)
+        try:
+            is_refused = would_crash(*[given[inputs[position]] for position in positions])
+        except Exception:  # The call itself refuses such an argument, and names it.
+            is_refused = False
+        if not is_refused:
+            return function(*arguments, **keywords)
+        return (
+            library.fail(_INVALID_VALUE)
+            if library.fail
+            else (library[library.status](_INVALID_VALUE), *outputs)
+        )
+
+    return call
