@@ -34,11 +34,13 @@ class Record(NamedTuple):
     Attributes:
         kernels: The digests of the kernels that were launched.
         rows: For each candidate, its choices in words, its time, the reason that it was dropped, and its runs.
+        warnings: What the search warned of. A file may lack this field.
     """
 
     key: Key
     kernels: list[str]
     rows: list[tuple[str, float | None, str | None, int]]
+    warnings: tuple[str, ...] = ()
 
     @property
     def best(self) -> int:
@@ -64,7 +66,8 @@ def _read(path: str) -> Record | None:
                 (words, time and float(time), reason, int(runs))
                 for words, time, reason, runs in stored["rows"]
             ]
-            record = Record(Key(**stored["key"]), [*map(str, stored["kernels"])], rows)
+            warned = tuple(map(str, stored.get("warnings", ())))
+            record = Record(Key(**stored["key"]), [*map(str, stored["kernels"])], rows, warned)
             if any(time for _, time, _, _ in rows) and _path(record.key) == path:
                 return record
     return None

@@ -112,6 +112,7 @@ class Tuner:
             self.show(decision)
             return decision.choices
         if record := self._stored(key, len(combinations)):
+            _repeat_warnings(record, _CALLER + 1)
             self.show(decision := _decision(record, combinations, {}))
             return decision.choices
         if combinations[0] and key not in self._warned:
@@ -144,13 +145,16 @@ class Tuner:
                 record := self._stored(key, len(combinations))
             ):
                 decision = _decision(record, combinations, given)
-                if not self._reach.kernels.issuperset(record.kernels):
+                if self._reach.kernels.issuperset(record.kernels):
+                    _repeat_warnings(record)
+                else:
                     try:
                         with self._unless_edited(record, bound, device):
                             result = call(**decision.choices)
                     except _Edited:
                         decision = None
                     else:
+                        _repeat_warnings(record)
                         self.show(self._decisions.setdefault(key, decision))
                         return decision, result
             if not decision:
@@ -214,10 +218,16 @@ class Tuner:
         rows = [(spelled(row.choices), row.time, row.reason, row.runs) for row in results]
         for message in search.warnings:
             warnings.warn(message, RuntimeWarning, stacklevel=_CALLER)
-        record = store.Record(key, sorted(search.kernels), rows)
+        record = store.Record(key, sorted(search.kernels), rows, tuple(search.warnings))
         if lookup.is_enabled():
             store.save(record)
         return record
+
+
+def _repeat_warnings(record: store.Record, stacklevel: int = _CALLER) -> None:
+    """Each of them may mean that the baseline, and so the stored choice, is wrong."""
+    for message in record.warnings:
+        warnings.warn(f"A stored search found that {message}", RuntimeWarning, stacklevel=stacklevel)
 
 
 def _decision(record: store.Record, combinations: list[dict[str, Any]], given: dict[str, Any]) -> Decision:

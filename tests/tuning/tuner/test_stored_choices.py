@@ -2,6 +2,7 @@
 
 import functools
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -81,6 +82,21 @@ def test_an_edited_kernel_is_searched_again(x, y, monkeypatch):
     assert searches(tuned, calls, x, y)
     monkeypatch.setattr("tuning_scene.ops", edited)  # As in a notebook
     assert searches(tuned, calls, x, y) and not searches(tuned, calls, x, y)
+
+
+@pytest.mark.parametrize("way", ["called", "with a hidden kernel", "captured"])
+def test_a_stored_choice_repeats_the_warnings_of_its_search(x, y, stream, way):
+    hidden = {"add": add}
+    function = (lambda x, y, n: hidden["add"](x, y, n=n)) if "hidden" in way else add
+    with pytest.warns(RuntimeWarning, match="n=100 is dropped") as first:
+        assert searches(*counting(function, n=[N - 1, N]), x, y)
+    tuned, calls = counting(function, n=[N - 1, N])
+    with pytest.warns(RuntimeWarning) as second, stream.capture() if way == "captured" else nullcontext():
+        assert not searches(tuned, calls, x, y)
+    assert [str(each.message) for each in second] == [f"A stored search found that {first[0].message}"]
+    assert second[0].filename == first[0].filename
+    if way != "captured":
+        assert not searches(tuned, calls, x, y)  # A second warning would raise.
 
 
 def test_an_edited_header_changes_a_kernels_digest(tmp_path):
