@@ -41,6 +41,17 @@ def test_a_graph_cannot_be_its_own_child(graph):
     assert ok(d.cuGraphGetNodes(graph))[1] == 2
 
 
+def test_a_graph_cannot_be_added_to_one_that_is_nested_in_it(graph):
+    empty, inner = ok(d.cuGraphCreate(0)), graph
+    for _ in range(3):
+        ok(d.cuGraphAddEmptyNode(inner, [], 0))
+        inner = ok(d.cuGraphChildGraphNodeGetGraph(ok(d.cuGraphAddChildGraphNode(inner, [], 0, empty))))
+        assert d.cuGraphAddChildGraphNode(inner, [], 0, graph) == (INVALID, None)
+    ok(d.cuGraphAddChildGraphNode(graph, [], 0, inner))
+    ok(d.cuGraphAddChildGraphNode(empty, [], 0, graph))
+    ok(d.cuGraphDestroy(empty))
+
+
 @pytest.mark.parametrize("resources", [None, [], [d.CUdevResource()]], ids=["None", "empty", "not counted"])
 def test_a_description_needs_a_resource(resources):
     assert d.cuDevResourceGenerateDesc(resources, 0) == (INVALID, None)

@@ -17,7 +17,15 @@ _INVALID_VALUE, _JIT_THREADS_PER_BLOCK, _GRAPH_NODE = 1, 1, 4
 
 
 def _is_its_own_child(graph: Any, child: Any) -> bool:
-    return int(graph) == int(child)
+    """The driver would never finish cloning a child that holds the graph at any depth."""
+    from cudakit.bindings import driver
+
+    if int(graph) == int(child):
+        return True
+    _, _, count = driver.cuGraphGetNodes(int(child))
+    nodes = driver.cuGraphGetNodes(int(child), count)[1] if count else []
+    nested = (node for node in nodes if driver.cuGraphNodeGetType(node)[1] == _GRAPH_NODE)
+    return any(_is_its_own_child(graph, driver.cuGraphChildGraphNodeGetGraph(node)[1]) for node in nested)
 
 
 def _holds_its_own_graph(graph: Any, params: Any) -> bool:
