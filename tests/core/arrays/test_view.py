@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -233,6 +234,20 @@ def test_an_array_on_a_device_needs_a_stream(device):
         with pytest.raises(TypeError, match="on a device"):
             np.asarray(view)
         assert (view.ptr, view.device_id, view.is_device_accessible) == (array.buffer.handle, 0, True)
+
+
+@pytest.mark.parametrize("wrong", [4096.0, np.float32(4096)])
+def test_a_float_is_never_taken_as_a_streams_handle(device, wrong):
+    array = cudakit.zeros(4)
+    for source in (array, only_dlpack(array), only_cuda_interface(array)):
+        with pytest.raises(TypeError, match="the stream must be a handle"):
+            View.from_any_interface(source, wrong)
+        assert View.from_any_interface(source, 1.0).ptr == array.buffer.handle
+    with pytest.raises(TypeError, match="the stream must be a handle"):
+        array.__dlpack__(stream=wrong)
+    interface = array.__cuda_array_interface__ | {"stream": wrong}
+    with pytest.raises(TypeError, match="the interface's stream must be a handle"):
+        View.from_any_interface(SimpleNamespace(__cuda_array_interface__=interface), 1)
 
 
 ROUTES = {

@@ -24,4 +24,11 @@ def test_no_strange_argument_crashes_core(device, tmp_path):
     running.prepare(tmp_path)
     found = running.outcomes("cudakit", own_programs(), tmp_path)
     assert sum("raises" in outcome for outcome in found.values()) > 1000
-    assert not {program: outcome["crash"] for program, outcome in found.items() if "crash" in outcome}
+    # The CPU device reports a made-up handle, on which NVIDIA's driver would crash.
+    crashes = [
+        f"{program}: {outcome}"
+        for program, outcome in found.items()
+        if "crash" in outcome
+        or ("float" in program and "is not that of a live" in outcome.get("message", ""))
+    ]
+    assert not crashes, "\n".join(crashes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._native.arguments import as_protocol_stream
 from .._native.driver import HOST, INVALID_VALUE, error_for
 from . import dlpack, dtypes
 from .description import Description
@@ -26,14 +27,15 @@ def describe_interface(array: Any, interface: dict[str, Any], *, is_on_host: boo
         raise BufferError("an array of Python objects means nothing to a device")
     address, is_readonly = interface["data"]
     address = int(address or 0)
-    shape, strides, stream = tuple(interface["shape"]), interface.get("strides"), interface.get("stream") or 0
+    shape, strides = tuple(interface["shape"]), interface.get("strides")
+    stream = as_protocol_stream(interface.get("stream") or 0, "the interface's stream")
     if min(shape, default=0) < 0 or (strides is not None and len(strides) != len(shape)):
         raise BufferError(f"the interface gives the shape {shape} and strides {strides}, which no array has")
     if not address and all(shape) and dtype.itemsize:
         raise BufferError(f"this {type(array).__name__} has no memory behind it")
     home, device_id = (HOST, HOST) if is_on_host or not address else _devices_of(address)
     # The interface of a NumPy scalar holds a copy of it.
-    memory = Description(address, home, bool(is_readonly), int(stream), (array, interface))
+    memory = Description(address, home, bool(is_readonly), stream, (array, interface))
     memory.device_type, memory.device_id = dlpack.CPU if is_on_host else dlpack.CUDA, device_id
     return memory.laid_out(shape, strides, dtypes.key_of(dtype), dtype.itemsize, dtype)
 

@@ -10,6 +10,7 @@ from cudakit.core._native.driver_api cimport HOST, LEGACY_STREAM
 from cudakit.core._stream.queueing cimport FOREIGN, follow_operand
 
 from cudakit.core._context.devices import ordinal_of
+from cudakit.core._native.arguments import as_protocol_stream
 
 
 @cython.trashcan(True)
@@ -76,7 +77,10 @@ cpdef Py_ssize_t consumer_stream(stream_ptr) except? -2:
     if stream_ptr is None:
         raise BufferError("the array is on a device: give the stream that will use it, or -1 to wait for nothing")
     if type(stream_ptr) is not int:
-        stream_ptr = stream_ptr.__cuda_stream__()[1] if hasattr(stream_ptr, "__cuda_stream__") else int(stream_ptr)
+        if hasattr(stream_ptr, "__cuda_stream__"):
+            stream_ptr = stream_ptr.__cuda_stream__()[1]
+        else:
+            stream_ptr = as_protocol_stream(stream_ptr, "the stream")
     cdef Py_ssize_t stream = stream_ptr
     if stream < NO_ORDERING:
         raise ValueError(f"{stream} is not a stream")

@@ -52,3 +52,9 @@ def as_handle(given: Any, name: str) -> int:
     if isinstance(given, Real) and not hasattr(given, "__index__"):
         raise wrong_type(name, "a handle or its address", given)
     return as_address(given, name)
+
+
+def as_protocol_stream(given: Any, name: str) -> int:
+    """A stream in an array protocol. The numbers up to 2 are codes and not handles, so a float may give those."""
+    number = int(given)
+    return as_handle(given, name) if number > 2 and isinstance(given, Real) else number
