@@ -158,7 +158,7 @@ def sweep(library, name, argument, scene, image):
     for value in wrong_values(library, arguments_of(library, name)[argument]):
         shown = type(value).__name__ if hasattr(value, "_members") else f"{value!a:.60}"
         attempt(f"{name}.{argument} = {shown}".replace("\n", " "), function, right | {argument: value})
-    if "CUstream" in scene:
+    if "CUstream" in scene and "Begin" in name:  # Other calls, such as a reset, may have destroyed it.
         driver.cuStreamEndCapture(scene["CUstream"])
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from cudakit import pathfinder
 from cudakit.cli import main
+from cudakit.pathfinder._toolkit import toolkit
 
 PROGRAM = '''
 import sys
@@ -77,7 +78,7 @@ def test_a_launch_makes_no_failing_driver_call(run, sanitizer):
 
 
 def test_a_missing_tool_gives_its_install_command(monkeypatch, capsys):
-    monkeypatch.setattr(pathfinder, "find_nvidia_binary_utility", lambda _: None)
+    monkeypatch.setattr(type(toolkit()), "find", lambda *_, **__: None)
     monkeypatch.setenv("PATH", "")
     monkeypatch.delenv("CUDAKIT_DEVICE", raising=False)
     assert main(["check", __file__]) == 1

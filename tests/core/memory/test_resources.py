@@ -270,6 +270,9 @@ def test_an_address_hint_is_taken():
     start = int(driver.cuMemAddressReserve(size := 1 << 38, 64 * MIB, 0, 0)[1])
     driver.cuMemAddressFree(start, size)
     start += size // 2
+    driver.cuMemAddressFree(taken := int(driver.cuMemAddressReserve(64 * MIB, 0, start, 0)[1]), 64 * MIB)
+    if taken != start:
+        pytest.skip("the driver itself ignores the hint on this machine")
     assert VirtualMemoryResource(0, {"addr_hint": start}).allocate(64 * MIB).handle == start
 
 
