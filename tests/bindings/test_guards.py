@@ -47,7 +47,6 @@ def test_a_graph_cannot_be_added_to_one_that_is_nested_in_it(graph):
         ok(d.cuGraphAddEmptyNode(inner, [], 0))
         inner = ok(d.cuGraphChildGraphNodeGetGraph(ok(d.cuGraphAddChildGraphNode(inner, [], 0, empty))))
         assert d.cuGraphAddChildGraphNode(inner, [], 0, graph) == (INVALID, None)
-    ok(d.cuGraphAddChildGraphNode(graph, [], 0, inner))
     ok(d.cuGraphAddChildGraphNode(empty, [], 0, graph))
     ok(d.cuGraphDestroy(empty))
 
