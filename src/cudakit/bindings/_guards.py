@@ -16,16 +16,28 @@ if TYPE_CHECKING:
 _INVALID_VALUE, _JIT_THREADS_PER_BLOCK, _GRAPH_NODE = 1, 1, 4
 
 
+class _QueryFailed(Exception):
+    """Holds the status of a guard's own query. The guarded call fails with it, since it may not be safe."""
+
+
+def _answer(result: tuple[Any, ...]) -> Any:
+    if result[0]:
+        raise _QueryFailed(int(result[0]))
+    return result[1:]
+
+
 def _is_its_own_child(graph: Any, child: Any) -> bool:
     """The driver would never finish cloning a child that holds the graph at any depth."""
     from cudakit.bindings import driver
 
     if int(graph) == int(child):
         return True
-    _, _, count = driver.cuGraphGetNodes(int(child))
-    nodes = driver.cuGraphGetNodes(int(child), count)[1] if count else []
-    nested = (node for node in nodes if driver.cuGraphNodeGetType(node)[1] == _GRAPH_NODE)
-    return any(_is_its_own_child(graph, driver.cuGraphChildGraphNodeGetGraph(node)[1]) for node in nested)
+    count = int(child) and _answer(driver.cuGraphGetNodes(int(child)))[1]
+    nodes = _answer(driver.cuGraphGetNodes(int(child), count))[0] if count else []
+    nested = (node for node in nodes if _answer(driver.cuGraphNodeGetType(node))[0] == _GRAPH_NODE)
+    return any(
+        _is_its_own_child(graph, *_answer(driver.cuGraphChildGraphNodeGetGraph(node))) for node in nested
+    )
 
 
 def _holds_its_own_graph(graph: Any, params: Any) -> bool:
@@ -77,15 +89,15 @@ def guarded(library: Library, name: str, parameters: list[Parameter], function: 
     def call(*arguments: Any, **keywords: Any) -> Any:
         given = dict(zip(inputs, arguments, strict=False), **keywords)
         try:
-            is_refused = would_crash(*[given[inputs[position]] for position in positions])
+            status = (
+                _INVALID_VALUE if would_crash(*[given[inputs[position]] for position in positions]) else 0
+            )
+        except _QueryFailed as error:
+            (status,) = error.args
         except Exception:  # The call itself refuses such an argument, and names it.
-            is_refused = False
-        if not is_refused:
+            status = 0
+        if not status:
             return function(*arguments, **keywords)
-        return (
-            library.fail(_INVALID_VALUE)
-            if library.fail
-            else (library[library.status](_INVALID_VALUE), *outputs)
-        )
+        return library.fail(status) if library.fail else (library[library.status](status), *outputs)
 
     return call
