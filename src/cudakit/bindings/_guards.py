@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from cudakit.bindings._library import Library
 
 # The driver and the runtime use the same numbers.
-_INVALID_VALUE, _JIT_THREADS_PER_BLOCK, _GRAPH_NODE = 1, 1, 4
+_INVALID_VALUE, _NOT_INITIALIZED, _JIT_THREADS_PER_BLOCK, _GRAPH_NODE = 1, 3, 1, 4
 
 
 class _QueryFailed(Exception):
@@ -93,7 +93,8 @@ def guarded(library: Library, name: str, parameters: list[Parameter], function: 
                 _INVALID_VALUE if would_crash(*[given[inputs[position]] for position in positions]) else 0
             )
         except _QueryFailed as error:
-            (status,) = error.args
+            # Before the driver has started, there is no graph to guard.
+            status = 0 if error.args[0] == _NOT_INITIALIZED else error.args[0]
         except Exception:  # The call itself refuses such an argument, and names it.
             status = 0
         if not status:
