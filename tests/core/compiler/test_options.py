@@ -223,7 +223,8 @@ def test_nvjitlink_accepts_a_hint(name):
 
 def test_an_option_of_a_ptx_program_reaches_the_linker():
     ptx = build(HUNGRY).code.decode()
-    common = {"target": "cubin", "code_type": "ptx", "ptxas_options": "-v"}
+    # A hit in nvJitLink's own cache, which outlasts the process, has no log.
+    common = {"target": "cubin", "code_type": "ptx", "ptxas_options": "-v", "no_cache": True}
     assert NO_SPILLS in outcome(ptx, **common)
     assert NO_SPILLS not in outcome(ptx, **common, max_register_count=24)
 
