@@ -49,6 +49,8 @@ def as_address(given: Any, name: str) -> int:
 
 def as_handle(given: Any, name: str) -> int:
     """Like `as_address`, but refuses every float, because the driver crashes on a wrong handle."""
+    if type(given) is int:  # A test against `Real` is slow, and a launch may come here for each array.
+        return in_range(given, name)
     if isinstance(given, Real) and not hasattr(given, "__index__"):
         raise wrong_type(name, "a handle or its address", given)
     return as_address(given, name)
@@ -57,4 +59,4 @@ def as_handle(given: Any, name: str) -> int:
 def as_protocol_stream(given: Any, name: str) -> int:
     """A stream in an array protocol. The numbers up to 2 are codes and not handles, so a float may give those."""
     number = int(given)
-    return as_handle(given, name) if number > 2 and isinstance(given, Real) else number
+    return as_handle(given, name) if number > 2 and isinstance(given, (int, Real)) else number
