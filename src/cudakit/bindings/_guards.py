@@ -83,15 +83,14 @@ def guarded(library: Library, name: str, parameters: list[Parameter], function: 
 
     would_crash, positions = guard
     inputs = [parameter.name for parameter in parameters if parameter.role in NATIVE_INPUTS]
+    positions = tuple(position % len(inputs) for position in positions)
     outputs = [None for parameter in parameters if parameter.role in NATIVE_OUTPUTS]
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        given = dict(zip(inputs, arguments, strict=False), **keywords)
+        given = (*arguments, *map(keywords.get, inputs[len(arguments) :])) if keywords else arguments
         try:
-            status = (
-                _INVALID_VALUE if would_crash(*[given[inputs[position]] for position in positions]) else 0
-            )
+            status = _INVALID_VALUE if would_crash(*map(given.__getitem__, positions)) else 0
         except _QueryFailed as error:
             # Before the driver has started, there is no graph to guard.
             status = 0 if error.args[0] == _NOT_INITIALIZED else error.args[0]
